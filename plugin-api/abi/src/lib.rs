@@ -1,0 +1,1 @@
+//! The bx-mcp plugin ABI.

@@ -1,0 +1,1 @@
+//! Confined files, walks, text and child processes for bx-mcp plugins.

@@ -1,0 +1,1 @@
+//! Write tools for the bx-mcp server.

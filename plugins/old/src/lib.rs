@@ -1,0 +1,1 @@
+//! Notes, messages, web pages, skills and archives.

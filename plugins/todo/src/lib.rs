@@ -1,0 +1,1 @@
+//! Finds TODO and FIXME markers in comments.

@@ -1,0 +1,194 @@
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value, json};
+
+use crate::context::Request;
+use crate::error::Cause;
+use crate::{Completion, Context, Error, Needs, Prompt, Resource, Result, Tool};
+
+/// What a plugin offers. The `setup` function named in [`export!`](crate::export) fills it in.
+///
+/// ```
+/// use bx_plugin::{Context, NoArguments, Plugin, Result, Tool, json};
+///
+/// #[derive(serde::Deserialize)]
+/// struct Settings {
+///     motto: String,
+/// }
+///
+/// fn setup(plugin: &mut Plugin) -> Result<()> {
+///     let Settings { motto } = plugin.settings()?;
+///     let tell = move |_: NoArguments, _: &Context| Ok(motto.clone());
+///     plugin.add_tool(Tool::new("motto", "Tells the motto.", tell).read_only());
+///     plugin.instructions("Begin each task by reading the motto.");
+///     Ok(())
+/// }
+///
+/// bx_plugin::export!(; setup);
+///
+/// fn main() {
+///     let plugin = bx_plugin::test_plugin!().settings(json!({"motto": "Test first."}));
+///     assert_eq!(plugin.call("motto", json!({})).text(), "Test first.");
+///
+///     let plugin = plugin.settings(json!({"motto": "", "moto": ""}));
+///     assert_eq!(plugin.manifest().unwrap_err(), "unknown setting `moto`");
+/// }
+/// ```
+pub struct Plugin {
+    work_dir: PathBuf,
+    settings: Map<String, Value>,
+    takes_settings: bool,
+    /// The manifest's keys other than its lists.
+    details: Map<String, Value>,
+    tools: Vec<Tool>,
+    prompts: Vec<Prompt>,
+    resources: Vec<Resource>,
+}
+
+impl Plugin {
+    /// The absolute path of the folder that the user works in.
+    pub fn work_dir(&self) -> &Path {
+        &self.work_dir
+    }
+
+    /// Reads the plugin's table in `bx-mcp.toml`. A setting that `T` lacks is an error that names
+    /// it, and so is any setting of a plugin that never calls this.
+    pub fn settings<T: DeserializeOwned>(&mut self) -> Result<T> {
+        self.takes_settings = true;
+        let mut unknown = Vec::new();
+        // A `?` in a path stands for an `Option`.
+        let mut note = |path: serde_ignored::Path| unknown.push(path.to_string().replace(".?", ""));
+        let settings = serde_path_to_error::deserialize(serde_ignored::Deserializer::new(
+            &self.settings,
+            &mut note,
+        ));
+        match (unknown.first(), settings) {
+            (Some(name), _) => Err(settings_error(format!("unknown setting `{name}`"))),
+            (None, Err(error)) => Err(settings_error(format!("bad setting: {error}"))),
+            (None, Ok(settings)) => Ok(settings),
+        }
+    }
+
+    /// Tells the model when and how to use the plugin.
+    pub fn instructions(&mut self, text: impl Into<String>) -> &mut Self {
+        self.detail("instructions", text.into().into())
+    }
+
+    /// Has the kernel confine the plugin to `needs`.
+    pub fn needs(&mut self, needs: Needs) -> &mut Self {
+        self.detail("needs", needs.to_json())
+    }
+
+    /// Has the host run `setup` again at this interval, at most once a second, and announce what
+    /// changed. For plugins whose lists come from files.
+    pub fn refresh_every(&mut self, interval: Duration) -> &mut Self {
+        self.detail("refresh_seconds", interval.as_secs().max(1).into())
+    }
+
+    /// Offers a tool.
+    pub fn add_tool(&mut self, tool: Tool) -> &mut Self {
+        self.tools.push(tool);
+        self
+    }
+
+    /// Offers a prompt.
+    pub fn add_prompt(&mut self, prompt: Prompt) -> &mut Self {
+        self.prompts.push(prompt);
+        self
+    }
+
+    /// Offers a resource or a resource template.
+    pub fn add_resource(&mut self, resource: Resource) -> &mut Self {
+        self.resources.push(resource);
+        self
+    }
+
+    fn detail(&mut self, key: &str, value: Value) -> &mut Self {
+        self.details.insert(key.into(), value);
+        self
+    }
+
+    pub(crate) fn build(
+        request: &Request,
+        version: &str,
+        setup: fn(&mut Self) -> Result<()>,
+    ) -> Result<Self> {
+        let mut plugin = Self {
+            work_dir: request.work_dir.clone(),
+            settings: request.settings.clone(),
+            takes_settings: false,
+            details: Map::from_iter([("version".into(), version.into())]),
+            tools: Vec::new(),
+            prompts: Vec::new(),
+            resources: Vec::new(),
+        };
+        setup(&mut plugin)?;
+        match plugin.settings.keys().next() {
+            Some(name) if !plugin.takes_settings => Err(settings_error(format!(
+                "unknown setting `{name}`: this plugin has no settings"
+            ))),
+            _ => Ok(plugin),
+        }
+    }
+
+    pub(crate) fn was_built_for(&self, request: &Request) -> bool {
+        self.work_dir == request.work_dir && self.settings == request.settings
+    }
+
+    pub(crate) fn manifest(&self) -> Value {
+        let resources_with = |key| {
+            let definitions = self.resources.iter().map(|it| &it.definition);
+            definitions
+                .filter(|it| it.get(key).is_some())
+                .cloned()
+                .collect::<Value>()
+        };
+        let mut manifest = Value::Object(self.details.clone());
+        manifest["tools"] = self.tools.iter().map(|it| it.definition.clone()).collect();
+        manifest["prompts"] = self
+            .prompts
+            .iter()
+            .map(|it| it.definition.clone())
+            .collect();
+        manifest["resources"] = resources_with("uri");
+        manifest["resourceTemplates"] = resources_with("uriTemplate");
+        manifest["completions"] = (self.prompts.iter().any(|it| it.completer.is_some())
+            || self.resources.iter().any(|it| it.completer.is_some()))
+        .into();
+        manifest
+    }
+
+    pub(crate) fn answer(&self, arguments: Map<String, Value>, context: &Context) -> Result<Value> {
+        let Request { method, name, .. } = &context.request;
+        let is_named = |definition: &Value| definition["name"] == **name;
+        let tool = || self.tools.iter().find(|it| is_named(&it.definition));
+        let prompt = || self.prompts.iter().find(|it| is_named(&it.definition));
+        let resource = || self.resources.iter().find(|it| is_named(&it.definition));
+        let missing = || format!("This plugin has nothing named `{name}` for {method}.");
+        match method.as_str() {
+            "tools/call" => (tool().ok_or_else(missing)?.handler)(arguments.into(), context),
+            "prompts/get" => (prompt().ok_or_else(missing)?.handler)(arguments.into(), context),
+            "resources/read" => resource()
+                .ok_or_else(missing)?
+                .read(arguments.into(), context),
+            "completion/complete" => {
+                let completer = if context.request.reference["type"] == "ref/prompt" {
+                    &prompt().ok_or_else(missing)?.completer
+                } else {
+                    &resource().ok_or_else(missing)?.completer
+                };
+                let typed = serde_json::from_value(context.request.argument.clone())?;
+                let typed = Completion { arguments, ..typed };
+                let values = completer.as_ref().map(|complete| complete(&typed, context));
+                Ok(json!({"completion": {"values": values.transpose()?.unwrap_or_default()}}))
+            }
+            _ => Err(format!("This plugin does not know the method {method}.").into()),
+        }
+    }
+}
+
+fn settings_error(message: String) -> Error {
+    Error(Cause::Settings(message))
+}

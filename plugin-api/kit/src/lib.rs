@@ -1,3 +1,46 @@
 //! Confined files, walks, text and child processes for bx-mcp plugins.
+//!
+//! A [`Root`] turns the paths that a model sends into [`RootPath`]s, which cannot lead outside
+//! it. Every [`Error`] is worded for that model, so a tool can pass it on with `?`.
+//!
+//! ```
+//! use bx_plugin_kit::{Encoding, Root};
+//!
+//! # let folder = tempfile::tempdir()?;
+//! # let work_dir = folder.path();
+//! let root = Root::open(work_dir)?;
+//! assert!(root.resolve("../secret").is_err());
+//!
+//! let notes = root.resolve("docs/notes.txt")?;
+//! notes.lock()?.write(b"first draft\r\n")?;
+//!
+//! // Lock, read, write: no other thread or process can slip an edit in between.
+//! let lock = notes.lock()?;
+//! let text = notes.read_text(Encoding::default())?;
+//! lock.write(&text.encode(&text.as_str().replace("first", "second"))?)?;
+//!
+//! let sizes = root.resolve(".")?.walk().run(|| (), |(), file| Ok(Some(file.metadata()?.len())))?;
+//! assert_eq!(sizes.found, [("docs/notes.txt".into(), 14)]);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
+#![warn(missing_docs)]
+
+mod error;
+mod lock;
+mod output;
 pub mod process;
+mod resolve;
+mod root;
+mod text;
+mod transaction;
+mod walk;
+mod write;
+
+pub use error::{Error, ErrorKind, Result};
+pub use output::{DEFAULT_BUDGET, MAX_BUDGET, Page, clip};
+pub use root::{MAX_FILE_BYTES, Root, RootPath};
+pub use text::{Encoding, Text};
+pub use transaction::Transaction;
+pub use walk::{Entry, EntryKind, Walk, Walked};
+pub use write::{FileLock, Written};

@@ -1,0 +1,82 @@
+//! Works out where a path leads, even one that does not exist yet.
+//!
+//! This only chooses a name. What keeps a race from leading outside the root is that the name is
+//! then opened beneath the root's descriptor.
+
+use std::ffi::OsStr;
+use std::path::{Component, Path, PathBuf};
+use std::{fs, io};
+
+use rustix::io::Errno;
+use unicode_normalization::UnicodeNormalization;
+
+/// Linux's own limits.
+const MAX_LINKS: usize = 40;
+const MAX_PATH_BYTES: usize = 4096;
+
+pub(crate) struct Resolution {
+    /// Absolute, and free of `..` and of links. After an error, how far the path led.
+    pub(crate) place: PathBuf,
+    /// The links that were followed.
+    pub(crate) links: Vec<PathBuf>,
+}
+
+impl Resolution {
+    pub(crate) fn starting_at(folder: &Path) -> Self {
+        Self {
+            place: folder.to_owned(),
+            links: Vec::new(),
+        }
+    }
+
+    pub(crate) fn advance(&mut self, path: &Path, follow_last: bool) -> io::Result<()> {
+        if path.as_os_str().len() > MAX_PATH_BYTES {
+            return Err(Errno::NAMETOOLONG.into());
+        }
+        let mut components = path.components().peekable();
+        while let Some(component) = components.next() {
+            match component {
+                Component::CurDir => {}
+                Component::RootDir | Component::Prefix(_) => self.place.push(component),
+                Component::ParentDir => _ = self.place.pop(),
+                Component::Normal(name) => {
+                    let is_link = self.enter(name)?;
+                    if is_link && (follow_last || components.peek().is_some()) {
+                        self.follow()?;
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Steps to `name`, in the Unicode form that is on disk, and tells whether it is a link.
+    fn enter(&mut self, name: &OsStr) -> io::Result<bool> {
+        self.place.push(name);
+        match fs::symlink_metadata(&self.place) {
+            Ok(metadata) => return Ok(metadata.is_symlink()),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+            Err(error) => return Err(error),
+        }
+        if let Some(name) = name.to_str().filter(|name| !name.is_ascii()) {
+            for form in [name.nfd().collect::<String>(), name.nfc().collect()] {
+                let twin = self.place.with_file_name(form);
+                if let Ok(metadata) = fs::symlink_metadata(&twin) {
+                    self.place = twin;
+                    return Ok(metadata.is_symlink());
+                }
+            }
+        }
+        Ok(false)
+    }
+
+    fn follow(&mut self) -> io::Result<()> {
+        if self.links.len() == MAX_LINKS {
+            return Err(Errno::LOOP.into());
+        }
+        let target = fs::read_link(&self.place)?;
+        self.links.push(self.place.clone());
+        self.place.pop();
+        self.advance(&target, true)
+    }
+}

@@ -1,0 +1,303 @@
+//! A folder that paths cannot leave, and reading inside it.
+
+use std::fs::{File, Metadata};
+use std::io::{self, Read};
+use std::os::fd::AsFd;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+use std::{ffi::OsStr, fmt};
+
+use cap_fs_ext::DirExt;
+use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
+use rustix::fs::{Mode, OFlags};
+
+use crate::error::At;
+use crate::resolve::Resolution;
+use crate::{Encoding, Error, ErrorKind, Result, Text, Walk};
+
+/// The largest file that is loaded whole. Larger ones can be streamed from [`RootPath::open`].
+pub const MAX_FILE_BYTES: u64 = 64 << 20;
+
+/// With these, opening a FIFO or a terminal neither waits nor has an effect.
+const HARMLESS: OFlags = OFlags::NONBLOCK.union(OFlags::NOCTTY);
+
+/// A folder that paths cannot leave. It is cheap enough to open for each call.
+#[derive(Debug)]
+pub struct Root {
+    dir: Dir,
+    path: PathBuf,
+    protected: Vec<PathBuf>,
+    /// Where the protected paths lead, and the links on the way there. Only writes need it.
+    guarded: OnceLock<Vec<PathBuf>>,
+}
+
+impl Root {
+    /// Opens a folder.
+    pub fn open(folder: impl AsRef<Path>) -> Result<Self> {
+        let folder = folder.as_ref();
+        let path = folder.canonicalize().at(folder.display())?;
+        Ok(Self {
+            dir: Dir::open_ambient_dir(&path, cap_std::ambient_authority()).at(folder.display())?,
+            path,
+            protected: Vec::new(),
+            guarded: OnceLock::new(),
+        })
+    }
+
+    /// Forbids changes at and below `paths`, which need not exist. `.git` is always protected.
+    #[must_use]
+    pub fn protect(mut self, paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Self {
+        self.protected
+            .extend(paths.into_iter().map(|path| path.as_ref().to_owned()));
+        self.guarded.take();
+        self
+    }
+
+    /// The folder's absolute path, free of links.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Finds where a relative or absolute `path` leads, following links. It need not exist.
+    pub fn resolve(&self, path: impl AsRef<Path>) -> Result<RootPath<'_>> {
+        self.resolve_typed(path.as_ref(), true)
+    }
+
+    /// Like [`resolve`](Self::resolve), but a link at the end stands for itself, as it does when
+    /// it is moved or deleted.
+    pub fn resolve_nofollow(&self, path: impl AsRef<Path>) -> Result<RootPath<'_>> {
+        self.resolve_typed(path.as_ref(), false)
+    }
+
+    /// Keeps `~/a` and `src\a` from becoming odd new names.
+    fn resolve_typed(&self, path: &Path, follow_last: bool) -> Result<RootPath<'_>> {
+        let on_disk = |path: &Path| self.path.join(path).symlink_metadata().is_ok();
+        if path.starts_with("~") && !on_disk("~".as_ref()) {
+            return Err(self.outside().at(path.display()));
+        }
+        if let Some(typed) = path.to_str()
+            && let Some((folder, _)) = typed.split_once('\\')
+            && !on_disk(path)
+            && on_disk(folder.as_ref())
+        {
+            return self.locate(typed.replace('\\', "/").as_ref(), follow_last);
+        }
+        self.locate(path, follow_last)
+    }
+
+    fn locate(&self, path: &Path, follow_last: bool) -> Result<RootPath<'_>> {
+        let mut resolution = Resolution::starting_at(&self.path);
+        let outcome = resolution.advance(path, follow_last);
+        // Checked first, so that an error tells nothing of what lies outside.
+        let Ok(relative) = resolution.place.strip_prefix(&self.path) else {
+            return Err(self.outside().at(path.display()));
+        };
+        outcome.at(path.display())?;
+        Ok(RootPath {
+            root: self,
+            relative: relative.to_owned(),
+        })
+    }
+
+    fn outside(&self) -> Error {
+        ErrorKind::Outside(self.path.display().to_string()).into()
+    }
+
+    fn guarded(&self) -> &[PathBuf] {
+        self.guarded.get_or_init(|| {
+            let git = Path::new(".git");
+            let mut guarded = Vec::new();
+            for path in self.protected.iter().map(PathBuf::as_path).chain([git]) {
+                let mut resolution = Resolution::starting_at(&self.path);
+                // A path that cannot be followed to its end is guarded as far as it leads.
+                _ = resolution.advance(path, true);
+                guarded.push(resolution.place);
+                guarded.append(&mut resolution.links);
+            }
+            guarded
+        })
+    }
+
+    /// Opens a folder so that it can be listed and locked. No link is followed, so one that is
+    /// swapped in after a path was checked cannot lead into a protected folder.
+    pub(crate) fn open_folder(&self, relative: &Path) -> io::Result<Dir> {
+        let mut reached = None;
+        for name in relative {
+            let parent: &Dir = reached.as_ref().unwrap_or(&self.dir);
+            reached = Some(parent.open_dir_nofollow(name)?);
+        }
+        let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC;
+        let reached = reached.as_ref().unwrap_or(&self.dir);
+        let folder = rustix::fs::openat(reached, ".", flags, Mode::empty())?;
+        Ok(Dir::from_std_file(folder.into()))
+    }
+
+    pub(crate) fn dir(&self) -> &Dir {
+        &self.dir
+    }
+}
+
+/// A place inside a [`Root`]. It displays relative to the root, which itself is `.`.
+#[derive(Clone, Debug)]
+pub struct RootPath<'r> {
+    root: &'r Root,
+    relative: PathBuf,
+}
+
+impl<'r> RootPath<'r> {
+    /// The path from the root, which is empty for the root itself.
+    pub fn relative(&self) -> &Path {
+        &self.relative
+    }
+
+    /// The absolute path, for messages and child processes. Opening it is not confined.
+    pub fn absolute(&self) -> PathBuf {
+        self.root.path.iter().chain(&self.relative).collect()
+    }
+
+    /// Resolves `path` from this folder. A link at the end stands for itself.
+    pub fn join(&self, path: impl AsRef<Path>) -> Result<Self> {
+        self.root.locate(&self.relative.join(path), false)
+    }
+
+    /// Whether anything, even a dangling link, is here.
+    pub fn exists(&self) -> bool {
+        self.root.dir.symlink_metadata(self.or_dot()).is_ok()
+    }
+
+    /// Describes what is here, without following a link.
+    pub fn metadata(&self) -> Result<Metadata> {
+        let handle = self.open_with(OFlags::PATH | OFlags::NOFOLLOW);
+        handle.and_then(|handle| handle.metadata()).at(self)
+    }
+
+    /// The target of the link that is here, as it is stored.
+    pub fn read_link(&self) -> Result<PathBuf> {
+        self.root.dir.read_link_contents(self.or_dot()).at(self)
+    }
+
+    /// Opens a regular file for reading, and refuses anything else without waiting.
+    pub fn open(&self) -> Result<File> {
+        regular(self.open_with(HARMLESS).at(self)?).at(self)
+    }
+
+    /// Reads a whole file of at most [`MAX_FILE_BYTES`].
+    pub fn read(&self) -> Result<Vec<u8>> {
+        read_whole(self.open()?).at(self)
+    }
+
+    /// Reads and decodes a whole text file.
+    pub fn read_text(&self, encoding: Encoding) -> Result<Text> {
+        Text::decode(self.read()?, encoding).at(self)
+    }
+
+    /// Prepares a walk of this folder, or of this one file.
+    pub fn walk(&self) -> Walk<'r> {
+        Walk::new(self.clone())
+    }
+
+    /// Fails if this place is protected. Every write checks this; a dry run can ask ahead.
+    pub fn check_writable(&self) -> Result<()> {
+        let absolute = self.absolute();
+        if self.relative.as_os_str().is_empty() {
+            self.refuse("the work dir itself")
+        } else if self.relative.iter().any(is_git) {
+            self.refuse(".git")
+        } else if (self.root.guarded().iter()).any(|guarded| absolute.starts_with(guarded)) {
+            self.refuse(GUARDED)
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Moving, deleting or linking a folder also changes all that lies below it.
+    pub(crate) fn check_tree_writable(&self) -> Result<()> {
+        self.check_writable()?;
+        let absolute = self.absolute();
+        if (self.root.guarded().iter()).any(|guarded| guarded.starts_with(&absolute)) {
+            return self.refuse(GUARDED);
+        }
+        Ok(())
+    }
+
+    pub(crate) fn refuse(&self, what: &'static str) -> Result<()> {
+        Err(ErrorKind::Protected(what)).at(self)
+    }
+
+    pub(crate) fn root(&self) -> &'r Root {
+        self.root
+    }
+
+    pub(crate) fn folder(&self) -> &Path {
+        self.relative.parent().unwrap_or(&self.relative)
+    }
+
+    pub(crate) fn name(&self) -> &OsStr {
+        self.relative.file_name().unwrap_or(".".as_ref())
+    }
+
+    fn or_dot(&self) -> &Path {
+        or_dot(&self.relative)
+    }
+
+    fn open_with(&self, flags: OFlags) -> io::Result<File> {
+        let mut options = OpenOptions::new();
+        options.read(true).custom_flags(flags.bits().cast_signed());
+        Ok(self.root.dir.open_with(self.or_dot(), &options)?.into_std())
+    }
+}
+
+const GUARDED: &str = "git's data or the server's own plugins, settings and data";
+
+impl fmt::Display for RootPath<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.or_dot().display().fmt(f)
+    }
+}
+
+pub(crate) fn or_dot(path: &Path) -> &Path {
+    if path.as_os_str().is_empty() {
+        ".".as_ref()
+    } else {
+        path
+    }
+}
+
+/// In any letter case, since some file systems ignore it.
+pub(crate) fn is_git(name: &OsStr) -> bool {
+    name.eq_ignore_ascii_case(".git")
+}
+
+/// Opens a regular file by its bare name in `folder`, which cannot lead anywhere else.
+pub(crate) fn open_in(folder: impl AsFd, name: &OsStr) -> Result<File> {
+    let flags = HARMLESS | OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+    match rustix::fs::openat(folder, name, flags, Mode::empty()) {
+        Ok(file) => regular(file.into()),
+        Err(rustix::io::Errno::LOOP) => Err(ErrorKind::NotRegular.into()),
+        Err(errno) => Err(io::Error::from(errno).into()),
+    }
+}
+
+fn regular(file: File) -> Result<File> {
+    let metadata = file.metadata()?;
+    if metadata.is_file() {
+        Ok(file)
+    } else if metadata.is_dir() {
+        Err(ErrorKind::IsFolder.into())
+    } else {
+        Err(ErrorKind::NotRegular.into())
+    }
+}
+
+pub(crate) fn read_whole(file: File) -> Result<Vec<u8>> {
+    let size = file.metadata()?.len();
+    if size > MAX_FILE_BYTES {
+        return Err(ErrorKind::TooLarge.into());
+    }
+    let mut bytes = Vec::with_capacity(size as usize + 1);
+    // The file may be growing.
+    if file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)? as u64 > MAX_FILE_BYTES {
+        return Err(ErrorKind::TooLarge.into());
+    }
+    Ok(bytes)
+}

@@ -1,0 +1,149 @@
+//! Bytes to text and back. A BOM decides the encoding, else the caller; nothing is guessed.
+
+use std::borrow::Cow;
+use std::io::Read;
+
+use encoding_rs::{UTF_8, UTF_16BE, UTF_16LE};
+
+use crate::{ErrorKind, Result};
+
+/// A text encoding. The default is UTF-8.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Encoding(&'static encoding_rs::Encoding);
+
+impl Default for Encoding {
+    fn default() -> Self {
+        Self(UTF_8)
+    }
+}
+
+impl Encoding {
+    /// The encoding with this WHATWG label, in any letter case, or UTF-8 for `None`.
+    pub fn from_label(label: Option<&str>) -> Result<Self> {
+        let Some(label) = label else {
+            return Ok(Self::default());
+        };
+        encoding_rs::Encoding::for_label_no_replacement(label.as_bytes())
+            .map(Self)
+            .ok_or_else(|| ErrorKind::UnknownEncoding(crate::clip(label, 40).into()).into())
+    }
+
+    /// The standard name, which is also a label.
+    pub fn name(self) -> &'static str {
+        self.0.name()
+    }
+
+    /// The encoding of content that begins with `start`: its BOM's, else this one.
+    #[must_use]
+    pub fn or_bom(self, start: &[u8]) -> Self {
+        encoding_rs::Encoding::for_bom(start).map_or(self, |(encoding, _)| Self(encoding))
+    }
+
+    /// Decodes for display. Bytes that do not decode become U+FFFD and set the flag.
+    pub fn decode_lossy(self, bytes: &[u8]) -> (Cow<'_, str>, bool) {
+        let (text, _, malformed) = self.0.decode(bytes);
+        (text, malformed)
+    }
+
+    /// Streams `source` as UTF-8 without a BOM. UTF-8 passes through unchecked; in any other
+    /// encoding, bytes that do not decode become U+FFFD.
+    pub fn reader<R: Read>(self, source: R) -> impl Read + use<R> {
+        encoding_rs_io::DecodeReaderBytesBuilder::new()
+            .encoding((self.0 != UTF_8).then_some(self.0))
+            .utf8_passthru(true)
+            .bom_override(true)
+            .strip_bom(true)
+            .build(source)
+    }
+
+    /// Encodes `text` with no BOM. A character that the encoding lacks is an error.
+    pub fn encode(self, text: &str) -> Result<Cow<'_, [u8]>> {
+        // encoding_rs has no UTF-16 encoder.
+        if self.0 == UTF_16LE {
+            return Ok(text.encode_utf16().flat_map(u16::to_le_bytes).collect());
+        }
+        if self.0 == UTF_16BE {
+            return Ok(text.encode_utf16().flat_map(u16::to_be_bytes).collect());
+        }
+        let (bytes, _, unmappable) = self.0.encode(text);
+        let lacks = |character: &char| self.0.encode(character.encode_utf8(&mut [0; 4])).2;
+        if unmappable && let Some(character) = text.chars().find(lacks) {
+            let encoding = self.name();
+            return Err(ErrorKind::Unencodable {
+                encoding,
+                character,
+            }
+            .into());
+        }
+        Ok(bytes)
+    }
+}
+
+/// A file's text, with what it takes to write a changed version in the same form.
+#[derive(Clone, Debug)]
+pub struct Text {
+    content: String,
+    encoding: Encoding,
+    bom: Vec<u8>,
+    /// The bytes after the BOM, kept only where `content` is not those very bytes.
+    source: Option<Vec<u8>>,
+}
+
+impl Text {
+    /// Decodes strictly: binary content and bytes that do not decode are errors.
+    pub fn decode(mut bytes: Vec<u8>, encoding: Encoding) -> Result<Self> {
+        let bom_length = encoding_rs::Encoding::for_bom(&bytes).map_or(0, |(_, length)| length);
+        let encoding = encoding.or_bom(&bytes);
+        let bom = bytes.drain(..bom_length).collect();
+        let (content, malformed) = encoding.0.decode_without_bom_handling(&bytes);
+        if content.contains('\0') {
+            return Err(ErrorKind::Binary.into());
+        }
+        if malformed {
+            let good = content.split('\u{FFFD}').next().unwrap_or_default();
+            return Err(ErrorKind::Undecodable {
+                encoding: encoding.name(),
+                line: good.matches('\n').count() as u64 + 1,
+            }
+            .into());
+        }
+        Ok(Self {
+            content: content.into_owned(),
+            encoding,
+            bom,
+            source: (encoding.0 != UTF_8).then_some(bytes),
+        })
+    }
+
+    /// The text, without its BOM and with its line endings as they are.
+    pub fn as_str(&self) -> &str {
+        &self.content
+    }
+
+    /// The encoding that the text was stored in.
+    pub fn encoding(&self) -> Encoding {
+        self.encoding
+    }
+
+    /// The ending that most lines have: `"\r\n"` or `"\n"`.
+    pub fn line_ending(&self) -> &'static str {
+        let bytes = self.content.as_bytes();
+        let crlf = memchr::memmem::find_iter(bytes, b"\r\n").count();
+        if crlf * 2 > memchr::memchr_iter(b'\n', bytes).count() {
+            "\r\n"
+        } else {
+            "\n"
+        }
+    }
+
+    /// The bytes of `changed` with this text's encoding and BOM. It is an error if the parts that
+    /// did not change would come out as other bytes than they were.
+    pub fn encode(&self, changed: &str) -> Result<Vec<u8>> {
+        if let Some(source) = &self.source
+            && !(self.encoding.encode(&self.content)).is_ok_and(|again| *again == **source)
+        {
+            return Err(ErrorKind::Irreversible(self.encoding.name()).into());
+        }
+        Ok([&self.bom[..], &self.encoding.encode(changed)?].concat())
+    }
+}

@@ -1,1 +1,27 @@
-//! Runs shell commands.
+//! The terminal plugin: shell commands that can outlast the call that started them.
+
+mod outcome;
+mod output;
+mod process;
+mod registry;
+mod session;
+mod shell;
+#[cfg(test)]
+mod tests;
+mod tools;
+mod wait;
+
+use bx_plugin::{Plugin, Result};
+
+bx_plugin::export!(
+    tools::run_terminal_command::run_terminal_command,
+    tools::read_process_output::read_process_output,
+    tools::write_stdin::write_stdin,
+    tools::kill_process::kill_process,
+    tools::list_sessions::list_sessions;
+    setup
+);
+
+fn setup(plugin: &mut Plugin) -> Result<()> {
+    Ok(plugin.settings::<shell::Settings>()?.check()?)
+}

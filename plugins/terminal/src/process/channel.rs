@@ -1,0 +1,114 @@
+//! A command's standard streams: pipes, or a pseudo-terminal.
+
+use std::fs::File;
+use std::io::{self, ErrorKind, Write};
+use std::os::fd::OwnedFd;
+use std::process::Command;
+use std::time::Duration;
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::ioctl_fionbio;
+use rustix::pty::{self, OpenptFlags};
+use rustix::termios::{self, LocalModes, QueueSelector, Winsize};
+
+/// Wide, so that programs seldom wrap or clip their lines.
+const WINDOW: Winsize = Winsize {
+    ws_row: 50,
+    ws_col: 200,
+    ws_xpixel: 0,
+    ws_ypixel: 0,
+};
+
+/// The plugin's ends of a command's streams. Neither ever blocks.
+pub struct Channel {
+    pub input: Input,
+    /// Stdout and stderr share it, which keeps their order.
+    pub output: File,
+}
+
+impl Channel {
+    pub fn attach(command: &mut Command, tty: bool) -> io::Result<Self> {
+        let channel = if tty {
+            Self::terminal(command)?
+        } else {
+            Self::pipes(command)?
+        };
+        ioctl_fionbio(&channel.input.writer, true)?;
+        ioctl_fionbio(&channel.output, true)?;
+        Ok(channel)
+    }
+
+    fn pipes(command: &mut Command) -> io::Result<Self> {
+        let (stdin, writer) = io::pipe()?;
+        let (output, stdout) = io::pipe()?;
+        command
+            .stdin(stdin)
+            .stderr(stdout.try_clone()?)
+            .stdout(stdout);
+        Ok(Self {
+            input: Input {
+                writer: OwnedFd::from(writer).into(),
+                terminal: None,
+            },
+            output: OwnedFd::from(output).into(),
+        })
+    }
+
+    fn terminal(command: &mut Command) -> io::Result<Self> {
+        let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
+        let controller = File::from(pty::openpt(flags)?);
+        pty::unlockpt(&controller)?;
+        termios::tcsetwinsize(&controller, WINDOW)?;
+        let terminal = pty::ioctl_tiocgptpeer(&controller, flags)?;
+        command
+            .stdin(terminal.try_clone()?)
+            .stdout(terminal.try_clone()?)
+            .stderr(terminal.try_clone()?);
+        Ok(Self {
+            input: Input {
+                writer: controller.try_clone()?,
+                terminal: Some(terminal),
+            },
+            output: controller,
+        })
+    }
+}
+
+/// The way into a command.
+pub struct Input {
+    writer: File,
+    /// Held open, so that output goes on if a program closes its streams and opens `/dev/tty`.
+    terminal: Option<OwnedFd>,
+}
+
+impl Input {
+    /// Writes what fits, waiting up to `patience` for room if nothing does.
+    pub fn write(&self, bytes: &[u8], patience: Duration) -> io::Result<usize> {
+        match (&self.writer).write(bytes) {
+            Err(error) if error.kind() == ErrorKind::WouldBlock => {
+                let mut room = [PollFd::new(&self.writer, PollFlags::OUT)];
+                let _ = poll(&mut room, Timespec::try_from(patience).ok().as_ref());
+                Ok(0)
+            }
+            written => written,
+        }
+    }
+
+    /// Whether the terminal collects whole lines before the program sees them.
+    pub fn is_line_buffered(&self) -> bool {
+        self.terminal_in_mode(LocalModes::ICANON).is_some()
+    }
+
+    /// Drops unread input, as Ctrl-C will. Behind a full queue, the terminal would never see that key.
+    pub fn clear_way_for_interrupt(&self) {
+        if let Some(terminal) = self.terminal_in_mode(LocalModes::ISIG) {
+            let _ = termios::tcflush(terminal, QueueSelector::IFlush);
+        }
+    }
+
+    fn terminal_in_mode(&self, mode: LocalModes) -> Option<&OwnedFd> {
+        self.terminal.as_ref().filter(|terminal| {
+            termios::tcgetattr(terminal).is_ok_and(|modes| modes.local_modes.contains(mode))
+        })
+    }
+}

@@ -1,0 +1,160 @@
+//! One command, from its start until its last process has gone.
+
+mod monitor;
+
+use std::io;
+use std::process::{Command, ExitStatus};
+use std::sync::Arc;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use encoding_rs::Encoding;
+use parking_lot::{Condvar, Mutex, MutexGuard};
+use rustix::process::Signal;
+
+use self::monitor::Monitor;
+use crate::output::{Transcript, one_line};
+use crate::process::{Channel, Input, Reaper};
+
+/// How long processes get to clean up before SIGKILL.
+pub const GRACE: Duration = Duration::from_secs(2);
+/// The longest that [`Session::terminate`] tries.
+pub const TERMINATE_LIMIT: Duration = Duration::from_secs(10);
+const KILL_INTERVAL: Duration = Duration::from_millis(50);
+
+/// What to start.
+pub struct Launch {
+    /// The command as the caller wrote it.
+    pub script: String,
+    pub command: Command,
+    pub tty: bool,
+    pub timeout: Option<Duration>,
+    pub encoding: &'static Encoding,
+}
+
+pub struct Session {
+    pub id: u64,
+    /// The start of the command, for listings.
+    pub label: String,
+    pub tty: bool,
+    pub encoding: &'static Encoding,
+    pub started: Instant,
+    pub reaper: Reaper,
+    /// Held for a whole write, so that two are never interleaved.
+    pub typing: Mutex<()>,
+    state: Mutex<State>,
+    changed: Condvar,
+}
+
+pub struct State {
+    pub transcript: Transcript,
+    /// The offset of the first byte that no call has returned.
+    pub unread_from: usize,
+    pub last_output: Instant,
+    /// The offset after the last output that held bytes which did not decode.
+    pub undecodable_until: usize,
+    /// `None` once closed.
+    pub input: Option<Arc<Input>>,
+    /// How the shell ended. Its jobs may outlive it.
+    pub exit: Option<ExitStatus>,
+    pub exit_was_returned: bool,
+    pub timed_out: bool,
+    /// When the last process ended.
+    pub finished: Option<Instant>,
+}
+
+impl State {
+    pub fn is_finished(&self) -> bool {
+        self.finished.is_some()
+    }
+
+    /// Whether a caller who waits for the command's end has news.
+    pub fn has_ended(&self) -> bool {
+        let shell_just_exited = self.exit.is_some() && !self.exit_was_returned;
+        self.is_finished() || (shell_just_exited && !self.timed_out)
+    }
+}
+
+impl Session {
+    pub fn start(id: u64, mut launch: Launch) -> io::Result<Arc<Self>> {
+        let transcript = Transcript::new()?;
+        let Channel { input, output } = Channel::attach(&mut launch.command, launch.tty)?;
+        let (reaper, reports) = Reaper::spawn(launch.command, launch.tty)?;
+        let started = Instant::now();
+        let session = Arc::new(Self {
+            id,
+            label: one_line(&launch.script),
+            tty: launch.tty,
+            encoding: launch.encoding,
+            started,
+            reaper,
+            typing: Mutex::new(()),
+            state: Mutex::new(State {
+                transcript,
+                unread_from: 0,
+                last_output: started,
+                undecodable_until: 0,
+                input: Some(Arc::new(input)),
+                exit: None,
+                exit_was_returned: false,
+                timed_out: false,
+                finished: None,
+            }),
+            changed: Condvar::new(),
+        });
+        let deadline = launch
+            .timeout
+            .and_then(|timeout| started.checked_add(timeout));
+        let monitor = Monitor::new(Arc::clone(&session), output, reports, deadline);
+        if let Err(error) = thread::Builder::new().spawn(|| monitor.run()) {
+            // With no monitor, nothing marks the session finished, so this runs every round.
+            session.kill_after(Duration::ZERO);
+            session.reaper.collect();
+            return Err(error);
+        }
+        Ok(session)
+    }
+
+    pub fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock()
+    }
+
+    /// Waits until `done` holds or `deadline` passes, and returns whether it holds.
+    pub fn wait_until(&self, deadline: Instant, done: impl Fn(&State) -> bool) -> bool {
+        let mut state = self.state();
+        self.changed
+            .wait_while_until(&mut state, |state| !done(state), deadline);
+        done(&state)
+    }
+
+    /// Ends every process, with SIGKILL once `grace` is over. Returns at once, because the host
+    /// replaces a plugin that is slow to leave a cancelled call.
+    pub fn terminate(self: &Arc<Self>, grace: Duration) {
+        if !grace.is_zero() {
+            // A stopped process would not act on SIGTERM.
+            self.reaper.signal_all(&[Signal::TERM, Signal::CONT]);
+        }
+        let session = Arc::clone(self);
+        if thread::Builder::new()
+            .spawn(move || session.kill_after(grace))
+            .is_err()
+        {
+            self.reaper.signal_all(&[Signal::KILL]);
+        }
+    }
+
+    /// Kills in rounds, since a process may fork just before it is hit.
+    fn kill_after(&self, grace: Duration) {
+        let give_up = Instant::now() + TERMINATE_LIMIT;
+        let mut next_round = Instant::now() + grace;
+        while next_round < give_up && !self.wait_until(next_round, State::is_finished) {
+            self.reaper.signal_all(&[Signal::KILL]);
+            next_round = Instant::now() + KILL_INTERVAL;
+        }
+    }
+
+    fn update(&self, change: impl FnOnce(&mut State)) {
+        change(&mut self.state());
+        self.changed.notify_all();
+    }
+}

@@ -1,0 +1,176 @@
+use super::*;
+
+#[test]
+fn a_failing_command_is_a_result_with_both_streams_in_order() {
+    let user = User::new();
+    let reply = user.ok(
+        "run_terminal_command",
+        json!({"command": "echo a; echo b >&2; printf 中; exit 3"}),
+    );
+    assert_eq!(
+        reply.structured(),
+        &json!({"output": "a\nb\n中", "exit_code": 3})
+    );
+    assert_eq!(reply.text(), "a\nb\n中\n[exit code 3]");
+    assert_eq!(user.ok("list_sessions", json!({})).text(), "No sessions.");
+}
+
+#[test]
+fn a_signal_differs_from_an_exit_code() {
+    let user = User::new();
+    assert_eq!(
+        user.run("kill -TERM $$"),
+        json!({"output": "", "signal": "SIGTERM"})
+    );
+    assert_eq!(
+        user.run("exit 143"),
+        json!({"output": "", "exit_code": 143})
+    );
+}
+
+#[test]
+fn a_script_that_ends_its_own_process_group_ends_only_itself() {
+    assert_eq!(User::new().run("kill 0")["signal"], "SIGTERM");
+}
+
+#[test]
+fn a_closed_pipe_ends_its_writer_quietly() {
+    assert_eq!(
+        User::new().run("yes | head -1"),
+        json!({"output": "y\n", "exit_code": 0})
+    );
+}
+
+#[test]
+fn a_command_inherits_only_its_standard_streams() {
+    let user = User::new();
+    for tty in [false, true] {
+        let outcome = user.run_with(json!({"command": "ls -1 /proc/$$/fd; :", "tty": tty}));
+        assert_eq!(output(&outcome), "0\n1\n2\n");
+    }
+}
+
+#[test]
+fn only_tty_gives_a_terminal() {
+    let user = User::new();
+    let command = "test -t 0 && test -t 1 && stty size </dev/tty";
+    assert_eq!(
+        output(&user.run_with(json!({"command": command, "tty": true}))),
+        "50 200\n"
+    );
+    assert_eq!(user.run(command)["exit_code"], 1);
+    assert_eq!(user.run("echo >/dev/tty")["exit_code"], 1);
+}
+
+#[test]
+fn cwd_and_env_are_taken_literally() {
+    let user = User::new();
+    fs::create_dir(user.path().join("子 $dir")).unwrap();
+    let arguments = json!({"command": r#"echo "${PWD##*/} $X""#, "cwd": "子 $dir", "env": {"X": "$(id);", "PATH": ""}});
+    assert_eq!(output(&user.run_with(arguments)), "子 $dir $(id);\n");
+}
+
+#[test]
+fn bad_arguments_name_their_cause() {
+    let user = User::new();
+    for (arguments, cause) in [
+        (json!({"command": " "}), "is empty"),
+        (json!({"command": "a\0b"}), "NUL"),
+        (json!({"command": "#".repeat(3 << 20)}), "too long"),
+        (
+            json!({"command": ":", "cwd": "missing"}),
+            "missing is not a folder",
+        ),
+        (json!({"command": ":", "cwd": ".."}), "outside the work dir"),
+        (json!({"command": ":", "env": {"A=B": "c"}}), "A=B"),
+        (
+            json!({"command": ":", "encoding": "klingon"}),
+            "Unknown encoding",
+        ),
+    ] {
+        let error = user.error("run_terminal_command", arguments);
+        assert!(error.contains(cause), "{error}");
+    }
+}
+
+#[test]
+fn extreme_times_are_accepted() {
+    let arguments = json!({"command": "echo ok", "wait_ms": u64::MAX, "timeout_ms": u64::MAX});
+    assert_eq!(
+        User::new().ok("run_terminal_command", arguments).text(),
+        "ok\n[exit code 0]"
+    );
+}
+
+#[test]
+fn settings_choose_the_shell_and_the_environment() {
+    let user = User::with_settings(json!({
+        "shell": "sh",
+        "shell_args": ["-e", "-c"],
+        "inherit_env": ["PATH", "CARGO_PKG_N*"],
+        "env": {"PAGER": "mine", "A": "setting", "B": "setting"},
+    }));
+    let command =
+        "echo ${0##*/} $PAGER $A $B $CARGO_PKG_NAME ${CARGO_PKG_VERSION-unset}; false; echo on";
+    let outcome = user.run_with(json!({"command": command, "env": {"B": "call"}}));
+    assert_eq!(
+        outcome,
+        json!({"output": "sh mine setting call bx-terminal unset\n", "exit_code": 1})
+    );
+}
+
+#[test]
+fn bad_settings_are_named() {
+    for shell in ["/no/such/shell", "no-such-shell"] {
+        let error = User::with_settings(json!({"shell": shell}))
+            .error("run_terminal_command", json!({"command": ":"}));
+        assert!(error.contains(shell), "{error}");
+    }
+    let error = User::with_settings(json!({"encoding": "klingon"}))
+        .plugin
+        .manifest()
+        .unwrap_err();
+    assert!(error.contains("klingon"), "{error}");
+}
+
+#[test]
+fn nothing_waits_for_a_pager_an_editor_or_a_password() {
+    let user = User::with_settings(
+        json!({"env": {"GIT_CONFIG_GLOBAL": "/dev/null", "GIT_CONFIG_NOSYSTEM": "1"}}),
+    );
+    let prepared = user.run(
+        "git init -q && git config user.name A && git config user.email a@example.com &&
+         git config core.pager 'sleep 600' && git config core.editor 'sleep 600 #' &&
+         git config core.askpass ./ask && echo 'sleep 600' >ask && chmod +x ask &&
+         git commit --allow-empty -m first",
+    );
+    assert_eq!(prepared["exit_code"], 0, "{prepared}");
+
+    for tty in [false, true] {
+        let log = user.run_with(json!({"command": "git log", "tty": tty}));
+        assert!(
+            output(&log).contains("first") && log["exit_code"] == 0,
+            "{log}"
+        );
+        let manual = user.run_with(json!({"command": "man ls", "tty": tty}));
+        assert!(manual["exit_code"].is_number(), "{manual}");
+    }
+    assert_eq!(user.run("git commit --allow-empty")["exit_code"], 1);
+    let password = user.run("echo url=https://example.invalid | git credential fill");
+    assert!(
+        output(&password).contains("terminal prompts disabled"),
+        "{password}"
+    );
+}
+
+#[test]
+fn progress_carries_the_latest_line() {
+    let user = User::new();
+    // Progress is reported once a second, and this wait has nothing but its length to end it.
+    let id = user.start("echo one; echo two; cat", false, "two");
+    let reply = user.ok(
+        "read_process_output",
+        json!({"session_id": id, "wait_ms": 1100}),
+    );
+    assert_eq!(reply.progress()[0]["message"], "two");
+}

@@ -1,0 +1,173 @@
+use std::borrow::Cow;
+use std::time::{Duration, Instant};
+
+use bx_plugin::{Context, Result, Structured, bail, tool};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::outcome::{Outcome, Reading, Selection};
+use crate::process::Input;
+use crate::registry::SESSIONS;
+use crate::session::Session;
+use crate::wait::{CANCEL_POLL, Wait};
+
+const DEFAULT_WAIT: Duration = Duration::from_secs(5);
+const QUIET: Duration = Duration::from_millis(200);
+const CTRL_C: u8 = 3;
+const CTRL_D: u8 = 4;
+/// Linux drops the rest of a longer line, unless the program reads key by key.
+const MAX_TERMINAL_LINE: usize = 4095;
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Args {
+    session_id: u64,
+    /// End lines with \n. \u0003 is Ctrl-C
+    #[serde(default)]
+    chars: String,
+    /// Then send end of input
+    close: Option<bool>,
+    wait_ms: Option<u64>,
+}
+
+/// Types into a running session and returns the output that follows.
+#[tool(destructive, open_world)]
+pub fn write_stdin(#[args] args: Args, context: &Context) -> Result<Structured<Outcome>> {
+    let session = SESSIONS.lock().get(context.caller(), args.session_id)?;
+    let (keys, _, unmappable) = session.encoding.encode(&args.chars);
+    if unmappable {
+        bail!(
+            "`chars` cannot be written in {}, the session's encoding. Nothing was sent.",
+            session.encoding.name()
+        );
+    }
+    let close = args.close.unwrap_or(false);
+    let mut wait = Wait::new(
+        context,
+        &session,
+        args.wait_ms.map_or(DEFAULT_WAIT, Duration::from_millis),
+    );
+
+    let typist = Typist {
+        session: &session,
+        context,
+        wait: &wait,
+    };
+    let problem = if session.tty {
+        typist.on_terminal(keys, close)?
+    } else {
+        typist.on_pipe(&keys, close)?
+    };
+    let typed = Instant::now();
+    wait.until(|state| state.has_ended() || state.last_output.max(typed).elapsed() >= QUIET)?;
+
+    let mut reading = Reading::take(&session, Selection::default());
+    if let Some(problem) = problem {
+        reading.note(problem);
+    }
+    Ok(reading.finish())
+}
+
+/// Its methods return a note if only part of the input was taken, and fail if none could be.
+struct Typist<'a> {
+    session: &'a Session,
+    context: &'a Context<'a>,
+    wait: &'a Wait<'a>,
+}
+
+impl Typist<'_> {
+    fn on_terminal(&self, mut keys: Cow<[u8]>, close: bool) -> Result<Option<String>> {
+        let Some(input) = self.session.state().input.clone() else {
+            return if keys.is_empty() {
+                Ok(None)
+            } else {
+                Err(self.closed())
+            };
+        };
+        let mut lines = keys.split(|key| matches!(*key, b'\n' | b'\r' | CTRL_D));
+        if input.is_line_buffered() && lines.any(|line| line.len() > MAX_TERMINAL_LINE) {
+            bail!(
+                "A terminal takes at most {MAX_TERMINAL_LINE} bytes a line, so nothing was sent. \
+                 Split the line, or run the command without `tty`."
+            );
+        }
+        if keys.first() == Some(&CTRL_C) {
+            input.clear_way_for_interrupt();
+        }
+        if close {
+            // In the middle of a line, the first Ctrl-D only hands that line over.
+            let is_mid_line = keys.last().is_some_and(|key| !matches!(key, b'\n' | b'\r'));
+            keys.to_mut()
+                .extend(std::iter::repeat_n(CTRL_D, 1 + usize::from(is_mid_line)));
+        }
+        self.send(&input, &keys)
+    }
+
+    /// A pipe gives no key a meaning, so Ctrl-C and a final Ctrl-D are acted out.
+    fn on_pipe(&self, keys: &[u8], close: bool) -> Result<Option<String>> {
+        let before_end = keys.strip_suffix(&[CTRL_D]);
+        let keys = before_end.unwrap_or(keys);
+        // As on a terminal, Ctrl-C discards what was typed before it.
+        let text = keys.rsplit(|&key| key == CTRL_C).next().unwrap_or(keys);
+        if text.len() < keys.len() {
+            self.session.reaper.interrupt();
+        }
+        let mut problem = None;
+        if !text.is_empty() {
+            let input = self.session.state().input.clone();
+            problem = self.send(&*input.ok_or_else(|| self.closed())?, text)?;
+        }
+        if (close || before_end.is_some()) && problem.is_none() {
+            self.session.state().input = None;
+        }
+        Ok(problem)
+    }
+
+    fn send(&self, input: &Input, bytes: &[u8]) -> Result<Option<String>> {
+        let short = |sent, cause| {
+            Ok(Some(format!(
+                "Only {sent} of {} bytes were sent: {cause}.",
+                bytes.len()
+            )))
+        };
+        let _turn = loop {
+            if let Some(turn) = self.session.typing.try_lock_for(CANCEL_POLL) {
+                break turn;
+            }
+            self.context.check_cancelled()?;
+            if self.wait.is_over() {
+                return short(0, "another write is under way");
+            }
+        };
+        let mut sent = 0;
+        let mut last_accepted = Instant::now();
+        while sent < bytes.len() {
+            self.context.check_cancelled()?;
+            match input.write(&bytes[sent..], CANCEL_POLL) {
+                Ok(0) if self.session.state().is_finished() => {
+                    return short(sent, "the command ended");
+                }
+                Ok(0) if self.wait.is_over() && last_accepted.elapsed() >= QUIET => {
+                    return short(sent, "the command is not reading, and its input stays open");
+                }
+                Ok(0) => {}
+                Ok(count) => (sent, last_accepted) = (sent + count, Instant::now()),
+                Err(_) => return short(sent, "the command closed its input"),
+            }
+        }
+        Ok(None)
+    }
+
+    fn closed(&self) -> bx_plugin::Error {
+        let has_ended = self.session.state().is_finished();
+        let cause = if has_ended {
+            "has ended"
+        } else {
+            "has had its input closed"
+        };
+        format!(
+            "Session {} {cause}, so nothing was sent. See read_process_output.",
+            self.session.id
+        )
+        .into()
+    }
+}

@@ -1,0 +1,53 @@
+use bx_plugin::{Context, Result, bail, tool};
+
+/// Moves or renames a file or folder. `destination` is its full new path.
+#[tool(destructive)]
+pub fn move_file(
+    source: String,
+    destination: String,
+    overwrite: Option<bool>,
+    context: &Context,
+) -> Result<String> {
+    let root = crate::root(context)?;
+    let from = root.resolve_nofollow(&source)?;
+    let to = root.resolve_nofollow(&destination)?;
+    let is_folder = from.metadata()?.is_dir();
+    from.check_writable()?;
+    if to.relative().starts_with(from.relative()) {
+        bail!("{from} cannot be moved onto or into itself; choose another destination");
+    }
+    let target = root.resolve(&destination).and_then(|path| path.metadata());
+    if target.is_ok_and(|target| target.is_dir()) || (destination.ends_with('/') && !is_folder) {
+        let name = from.relative().file_name().unwrap_or_default();
+        let example = to.relative().join(name);
+        bail!(
+            "{to} is a folder; give the full new path, such as {}",
+            example.display()
+        );
+    }
+    if root
+        .resolve(&source)
+        .is_ok_and(|target| target.relative() == to.relative())
+    {
+        bail!(
+            "{from} is a link to {to}, whose content the move would destroy; delete the link instead"
+        );
+    }
+
+    let mut transaction = root.transaction([&from, &to])?;
+    let replaces = to.exists();
+    if replaces {
+        if overwrite != Some(true) {
+            bail!("{to} already exists; pass `overwrite`: true to replace it");
+        }
+        transaction.remove(&to)?;
+    }
+    transaction.rename(&from, &to)?;
+    transaction.commit()?;
+    let note = if replaces {
+        ", replacing what was there"
+    } else {
+        ""
+    };
+    Ok(format!("Moved {from} to {to}{note}."))
+}

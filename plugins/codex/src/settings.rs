@@ -1,0 +1,10 @@
+//! The `[plugins.codex]` table.
+
+use serde::Deserialize;
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Settings {
+    /// The encoding of files that have no BOM.
+    pub encoding: Option<String>,
+}

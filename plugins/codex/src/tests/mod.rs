@@ -1,0 +1,60 @@
+//! Tests of the tools, through the plugin's real exports.
+
+use std::fs;
+use std::path::PathBuf;
+
+use bx_plugin::testing::TestPlugin;
+use serde_json::Value;
+use tempfile::TempDir;
+
+/// A work dir of its own, inside a folder that can hold things outside it.
+struct Project(TempDir);
+
+impl Project {
+    fn new() -> Self {
+        let project = Self(TempDir::new().unwrap());
+        fs::create_dir(project.path("")).unwrap();
+        project
+    }
+
+    fn with(self, path: &str, content: impl AsRef<[u8]>) -> Self {
+        fs::create_dir_all(self.path(path).parent().unwrap()).unwrap();
+        fs::write(self.path(path), content).unwrap();
+        self
+    }
+
+    fn path(&self, path: &str) -> PathBuf {
+        self.0.path().join("work").join(path)
+    }
+
+    fn bytes(&self, path: &str) -> Vec<u8> {
+        fs::read(self.path(path)).unwrap()
+    }
+
+    fn text(&self, path: &str) -> String {
+        String::from_utf8(self.bytes(path)).unwrap()
+    }
+
+    fn plugin(&self) -> TestPlugin {
+        bx_plugin::test_plugin!().work_dir(self.path(""))
+    }
+
+    /// The text of a call that must succeed.
+    #[track_caller]
+    fn ok(&self, tool: &str, arguments: Value) -> String {
+        let reply = self.plugin().call(tool, arguments.clone());
+        assert!(!reply.is_error(), "{tool} {arguments}: {}", reply.text());
+        reply.text().into()
+    }
+
+    /// Checks that a call fails with a message that holds `expected`.
+    #[track_caller]
+    fn refuses(&self, tool: &str, arguments: Value, expected: &str) {
+        let reply = self.plugin().call(tool, arguments.clone());
+        let text = reply.text();
+        assert!(
+            reply.is_error() && text.contains(expected),
+            "{tool} {arguments}: {text}"
+        );
+    }
+}

@@ -1,0 +1,202 @@
+//! Walks the root and finds each file's markers.
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use bx_plugin::{Context, Result};
+use bx_plugin_kit::{Encoding, Entry, EntryKind, ErrorKind, MAX_FILE_BYTES, Root, RootPath, clip};
+use memchr::{memchr, memmem};
+
+use crate::markers::{Marker, Markers};
+use crate::settings::Settings;
+
+const NEVER_SCANNED: [&str; 4] = [".git", "node_modules", ".venv", "__pycache__"];
+/// In a repository, `.gitignore` tells whether these are output or source.
+const USUALLY_OUTPUT: [&str; 2] = ["dist", "build"];
+const READ_BYTES: usize = 64 << 10;
+
+pub struct Scanner<'a> {
+    context: &'a Context<'a>,
+    /// The marker words, which [`Marker::kind`] indexes.
+    pub kinds: Vec<String>,
+    encoding: Encoding,
+}
+
+pub struct Scanned<T> {
+    /// The files that hold a marker, sorted by path.
+    pub files: Vec<(String, T)>,
+    /// What the result lacks, and what to do about it.
+    pub warnings: Vec<String>,
+}
+
+impl<'a> Scanner<'a> {
+    pub fn new(context: &'a Context<'a>, encoding: Option<&str>) -> Result<Self> {
+        let settings: Settings = context.settings()?;
+        let encoding = match encoding.filter(|label| !label.is_empty()) {
+            None => settings.encoding(),
+            label => Encoding::from_label(label)?,
+        };
+        Ok(Self {
+            context,
+            kinds: settings.kinds(),
+            encoding,
+        })
+    }
+
+    /// Calls `digest` with the text and the markers of each file that has any.
+    pub fn scan<T: Send>(
+        &self,
+        path_prefix: Option<&str>,
+        digest: impl Fn(&[u8], &[Marker]) -> T + Sync,
+    ) -> Result<Scanned<T>> {
+        let root = open_root(self.context.work_dir())?;
+        let path_prefix = path_prefix.unwrap_or_default();
+        let (start, name_start) = locate(&root, path_prefix)?;
+        if let Some(name) = NEVER_SCANNED
+            .iter()
+            .find(|name| start.relative().iter().any(|part| part == **name))
+        {
+            return Ok(Scanned {
+                files: Vec::new(),
+                warnings: vec![format!("[{name} is never scanned]")],
+            });
+        }
+        let markers = Markers::new(&self.kinds);
+        let prefix_exists = AtomicBool::new(name_start.is_none());
+        let lacks_prefix = |entry: &Entry| match &name_start {
+            Some(name_start) if entry.path().parent() == Some(start.relative()) => {
+                let has_prefix = entry.name().to_string_lossy().starts_with(name_start);
+                prefix_exists.fetch_or(has_prefix, Relaxed);
+                !has_prefix
+            }
+            _ => false,
+        };
+        let walk = start
+            .walk()
+            .skip(lacks_prefix)
+            .skip(|entry| is_skipped(&root, entry));
+        let walked =
+            walk.cancel_when(|| self.context.is_cancelled())
+                .run(Vec::new, |buffer, entry| {
+                    let text = load(self.encoding.reader(entry.open()?), buffer)
+                        .map_err(|error| error.at(entry.path().display()))?;
+                    let Some(text) = text.filter(|text| markers.may_be_in(text)) else {
+                        return Ok(None);
+                    };
+                    end_lines_with_line_feeds(text);
+                    let found = markers.find(&entry.name().to_string_lossy(), text);
+                    Ok(Some((
+                        (!found.is_empty()).then(|| digest(text, &found)),
+                        self.is_garbled(text),
+                    )))
+                })?;
+        if !prefix_exists.into_inner() {
+            return Err(no_such_prefix(&root, path_prefix));
+        }
+        let garbled = walked
+            .found
+            .iter()
+            .filter(|(_, (_, is_garbled))| *is_garbled)
+            .map(|(path, _)| path);
+        let warnings = walked
+            .unreadable_note()
+            .into_iter()
+            .chain(self.garbled_note(garbled))
+            .collect();
+        let files = walked
+            .found
+            .into_iter()
+            .filter_map(|(path, (digest, _))| Some((path.display().to_string(), digest?)));
+        Ok(Scanned {
+            files: files.collect(),
+            warnings,
+        })
+    }
+
+    /// The reader passes UTF-8 on unchecked, and marks what fails in any other encoding.
+    fn is_garbled(&self, text: &[u8]) -> bool {
+        str::from_utf8(text).is_err()
+            || self.encoding != Encoding::default()
+                && memmem::find(text, "\u{FFFD}".as_bytes()).is_some()
+    }
+
+    fn garbled_note<'p>(&self, mut paths: impl Iterator<Item = &'p PathBuf>) -> Option<String> {
+        let first = paths.next()?.display();
+        Some(format!(
+            "[{} not valid {}, so text may be garbled; the first is {first}. Pass its `encoding`, such as gbk or windows-1252]",
+            1 + paths.count(),
+            self.encoding.name(),
+        ))
+    }
+}
+
+fn open_root(work_dir: &Path) -> Result<Root> {
+    match std::env::var_os("TODO_ROOT").filter(|folder| !folder.is_empty()) {
+        None => Ok(Root::open(work_dir)?),
+        Some(folder) => Root::open(work_dir.join(folder)).map_err(|error| {
+            format!("TODO_ROOT is {error}. Set it to a folder, or unset it to scan the work dir.")
+                .into()
+        }),
+    }
+}
+
+/// Where to start the walk and, if the prefix stops in the middle of a name, that much of the name.
+fn locate<'r>(root: &'r Root, path_prefix: &str) -> Result<(RootPath<'r>, Option<String>)> {
+    let path = root.resolve(if path_prefix.is_empty() {
+        "."
+    } else {
+        path_prefix
+    })?;
+    if path.exists() {
+        return Ok((path, None));
+    }
+    let folder = path.join("..")?;
+    match path.relative().file_name() {
+        Some(name) if folder.exists() && !path_prefix.ends_with(['/', '\\']) => {
+            Ok((folder, Some(name.to_string_lossy().into_owned())))
+        }
+        _ => Err(no_such_prefix(root, path_prefix)),
+    }
+}
+
+fn no_such_prefix(root: &Root, path_prefix: &str) -> bx_plugin::Error {
+    let (path_prefix, root) = (clip(path_prefix, 500), root.path().display());
+    format!("No path in {root} starts with {path_prefix:?}. Check its spelling and case, or leave out path_prefix.").into()
+}
+
+fn is_skipped(root: &Root, entry: &Entry) -> bool {
+    let is_named = |names: &[&str]| names.iter().any(|name| entry.name() == *name);
+    let in_repository = || {
+        root.path()
+            .join(entry.path())
+            .ancestors()
+            .any(|folder| folder.join(".git").exists())
+    };
+    entry.kind() == EntryKind::Folder
+        && (is_named(&NEVER_SCANNED) || is_named(&USUALLY_OUTPUT) && !in_repository())
+}
+
+/// Reads into a buffer that lasts from file to file. Gives `None` as soon as a file proves binary.
+fn load(mut file: impl Read, buffer: &mut Vec<u8>) -> bx_plugin_kit::Result<Option<&mut [u8]>> {
+    let mut length = 0;
+    while length as u64 <= MAX_FILE_BYTES {
+        buffer.resize(buffer.len().max(length + READ_BYTES), 0);
+        let free = &mut buffer[length..length + READ_BYTES];
+        match file.read(free)? {
+            0 => return Ok(Some(&mut buffer[..length])),
+            read if memchr(0, &free[..read]).is_some() => return Ok(None),
+            read => length += read,
+        }
+    }
+    Err(ErrorKind::TooLarge.into())
+}
+
+/// Editors take a lone carriage return for a line's end in a file that has no other kind.
+fn end_lines_with_line_feeds(text: &mut [u8]) {
+    if memchr(b'\n', text).is_none() {
+        text.iter_mut()
+            .filter(|byte| **byte == b'\r')
+            .for_each(|byte| *byte = b'\n');
+    }
+}

@@ -1,0 +1,23 @@
+mod languages;
+mod notes;
+mod properties;
+mod tools;
+
+use crate::markers::Markers;
+use crate::note::Note;
+use crate::settings::Settings;
+
+fn notes(name: &str, text: &[u8]) -> Vec<Note> {
+    let markers = Markers::new(&Settings::default().kinds()).find(name, text);
+    markers
+        .iter()
+        .map(|marker| Note::read(text, marker))
+        .collect()
+}
+
+fn texts(name: &str, text: &str) -> Vec<String> {
+    notes(name, text.as_bytes())
+        .into_iter()
+        .map(|note| note.text)
+        .collect()
+}

@@ -1,12 +1,26 @@
 //! The codex tool set: reads, searches and edits code inside the work dir.
 
+mod cancellable;
 mod delete_file;
 mod diff;
+mod edit;
+mod edit_file;
+mod file_glob_search;
+mod glob;
+mod grep;
+mod grep_search;
+mod hash;
+mod hints;
 mod lines;
+mod list_directory;
 mod move_file;
+mod read;
+mod read_file;
+mod read_multiple_files;
 mod settings;
 #[cfg(test)]
 mod tests;
+mod write_file;
 
 use bx_plugin::{Context, Needs, Plugin, Result};
 use bx_plugin_kit::{Encoding, Root};
@@ -14,6 +28,13 @@ use bx_plugin_kit::{Encoding, Root};
 use crate::settings::Settings;
 
 bx_plugin::export!(
+    read_file::read_file,
+    read_multiple_files::read_multiple_files,
+    write_file::write_file,
+    edit_file::edit_file,
+    grep_search::grep_search,
+    file_glob_search::file_glob_search,
+    list_directory::list_directory,
     move_file::move_file,
     delete_file::delete_file;
     setup

@@ -1,0 +1,116 @@
+use bx_plugin::{Context, Result, bail, tool};
+use bx_plugin_kit::{Encoding, ErrorKind, Page};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::glob::Glob;
+use crate::grep::{Printer, Query};
+use crate::hints;
+use crate::lines::{one_line, with_notes};
+
+const MAX_CONTEXT_LINES: usize = 50;
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Arguments {
+    query: String,
+    /// A folder or a file
+    path: Option<String>,
+    /// e.g. *.rs; a leading ! excludes
+    glob: Option<String>,
+    literal: Option<bool>,
+    ignore_case: Option<bool>,
+    context_lines: Option<usize>,
+    output_mode: Option<Mode>,
+    include_ignored: Option<bool>,
+    offset: Option<usize>,
+    limit: Option<usize>,
+    encoding: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum Mode {
+    Content,
+    Files,
+    Count,
+}
+
+/// Searches file contents with a ripgrep regex, giving `path:line:text`. Honours .gitignore.
+#[tool(read_only)]
+pub fn grep_search(#[args] arguments: Arguments, context: &Context) -> Result<String> {
+    let mode = arguments.output_mode.unwrap_or(Mode::Content);
+    let context_lines = arguments.context_lines.unwrap_or(0);
+    if context_lines > MAX_CONTEXT_LINES {
+        bail!("`context_lines` may be at most {MAX_CONTEXT_LINES}; use read_file to see more");
+    }
+    let encoding = crate::encoding(arguments.encoding.as_deref(), context)?;
+    let [literal, ignore_case] =
+        [arguments.literal, arguments.ignore_case].map(|flag| flag == Some(true));
+    let query = Query::new(&arguments.query, literal, ignore_case, encoding)?;
+    let root = crate::root(context)?;
+    let start = root.resolve(arguments.path.unwrap_or_default())?;
+    let is_one_file = !start
+        .metadata()
+        .map_err(|error| hints::explain(error, &start))?
+        .is_dir();
+
+    let mut walk = (start.walk())
+        .include_ignored(arguments.include_ignored == Some(true))
+        .cancel_when(|| context.is_cancelled());
+    if let Some(glob) = arguments.glob.filter(|glob| !glob.is_empty()) {
+        let excluded = glob.strip_prefix('!');
+        let (excludes, glob) = (
+            excluded.is_some(),
+            Glob::new(excluded.unwrap_or(&glob), &root, &start)?,
+        );
+        walk = walk.skip(move |entry| {
+            if excludes {
+                glob.matches(entry)
+            } else {
+                glob.rules_out(entry)
+            }
+        });
+    }
+    // The walk only counts, so memory does not grow with the matches. The few files whose lines
+    // are on the page are then searched again.
+    let walked = walk.run(
+        || query.counter(mode == Mode::Files),
+        |counter, entry| match counter.count(entry.open()?, context)? {
+            None if is_one_file => Err(ErrorKind::Binary.into()),
+            count => Ok(count.filter(|&count| count > 0)),
+        },
+    )?;
+
+    let mut page = Page::new(arguments.offset, arguments.limit.filter(|&limit| limit > 0));
+    let files = walked
+        .found
+        .iter()
+        .map(|(path, count)| (one_line(path), count));
+    let total = walked.found.iter().map(|(_, count)| count).sum();
+    let (text, note) = match mode {
+        _ if total == 0 => {
+            let may_be_encoding = !arguments.query.is_ascii() && encoding == Encoding::default();
+            let hint = "[files that are not UTF-8 need `encoding` to match this query]";
+            (
+                page.finish(0, "matches"),
+                may_be_encoding.then(|| hint.into()),
+            )
+        }
+        Mode::Files => {
+            page.fill(files.map(|(path, _)| path));
+            (page.finish(walked.found.len(), "files"), None)
+        }
+        Mode::Count => {
+            page.fill(files.map(|(path, count)| format!("{path}:{count}")));
+            let note = (walked.found.len() > 1).then(|| format!("[{total} matching lines in all]"));
+            (page.finish(walked.found.len(), "files"), note)
+        }
+        Mode::Content => {
+            let mut printer = Printer::new(&query, context_lines, &mut page);
+            printer.print(&root, &walked.found, context)?;
+            let note = printer.note();
+            (page.finish(total, "matches"), note)
+        }
+    };
+    Ok(with_notes(text, [note, walked.unreadable_note()]))
+}

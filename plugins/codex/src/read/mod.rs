@@ -1,0 +1,216 @@
+//! Reads part of a file of any size, in bounded memory.
+
+mod numbered;
+mod seek;
+
+use std::fs::File;
+use std::io::{BufRead, BufReader, Read, Seek};
+
+use bx_plugin::{Context, Result, bail};
+use bx_plugin_kit::{DEFAULT_BUDGET, Encoding, Error, ErrorKind, MAX_BUDGET, RootPath};
+
+use self::numbered::{End, Numbered};
+use crate::cancellable::Cancellable;
+use crate::hash;
+use crate::lines::counted;
+
+/// A file up to this size is loaded, which gives its hash and its number of lines.
+const MAX_LOADED_BYTES: u64 = 2 << 20;
+
+/// How much of a larger file is looked at to tell text from images and other binaries.
+const HEAD_BYTES: u64 = 8 << 10;
+
+/// In base64 this still fits in one result.
+const MAX_IMAGE_BYTES: u64 = 5 << 20;
+
+pub struct Request {
+    pub start: Start,
+    pub limit: Option<u64>,
+    pub budget: usize,
+    pub encoding: Encoding,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Start {
+    /// Both count from 1, the column in bytes of UTF-8.
+    At { line: u64, column: u64 },
+    /// This many lines before the end.
+    Tail(u64),
+}
+
+/// The bytes of lines that a call may return, less room for its closing note. Asking for a few
+/// lines is not asking for a megabyte of one of them, so the budget grows with their number.
+pub fn budget(lines_asked_for: Option<u64>) -> usize {
+    let asked_for = lines_asked_for.unwrap_or(0).saturating_mul(1 << 10);
+    asked_for.clamp(DEFAULT_BUDGET as u64, MAX_BUDGET as u64) as usize - 200
+}
+
+pub struct Opened<'p> {
+    path: &'p RootPath<'p>,
+    file: File,
+    head: Vec<u8>,
+    /// Whether `head` is the whole file.
+    is_loaded: bool,
+}
+
+impl<'p> Opened<'p> {
+    pub fn new(path: &'p RootPath<'p>) -> Result<Self> {
+        let file = path
+            .open()
+            .map_err(|error| crate::hints::explain(error, path))?;
+        let size = file.metadata()?.len();
+        let wanted = if size <= MAX_LOADED_BYTES {
+            MAX_LOADED_BYTES + 1
+        } else {
+            HEAD_BYTES
+        };
+        let mut head = Vec::with_capacity(wanted.min(size + 1) as usize);
+        let is_loaded = ((&file).take(wanted).read_to_end(&mut head)? as u64) < wanted;
+        Ok(Self {
+            path,
+            file,
+            head,
+            is_loaded,
+        })
+    }
+
+    /// The media type, for the kinds of image that models accept.
+    pub fn image_type(&self) -> Option<&'static str> {
+        match self.head[..] {
+            [0x89, b'P', b'N', b'G', b'\r', b'\n', ..] => Some("image/png"),
+            [0xFF, 0xD8, 0xFF, ..] => Some("image/jpeg"),
+            [b'G', b'I', b'F', b'8', b'7' | b'9', b'a', ..] if self.head.contains(&0) => {
+                Some("image/gif")
+            }
+            [
+                b'R',
+                b'I',
+                b'F',
+                b'F',
+                _,
+                _,
+                _,
+                _,
+                b'W',
+                b'E',
+                b'B',
+                b'P',
+                ..,
+            ] => Some("image/webp"),
+            _ => None,
+        }
+    }
+
+    pub fn into_image(mut self) -> Result<Vec<u8>> {
+        self.file
+            .take(MAX_IMAGE_BYTES)
+            .read_to_end(&mut self.head)?;
+        if self.head.len() as u64 > MAX_IMAGE_BYTES {
+            let (path, limit) = (self.path, MAX_IMAGE_BYTES >> 20);
+            bail!("{path} is larger than {limit} MiB, the limit for an image; scale it down first");
+        }
+        Ok(self.head)
+    }
+
+    /// The numbered lines, and a note that gives the hash or says how to go on.
+    pub fn into_lines(self, request: &Request, context: &Context) -> Result<String> {
+        let (lines, total) = self
+            .select(request, context)
+            .map_err(|error| error.at(self.path))?;
+        let Numbered {
+            text,
+            first,
+            last,
+            end,
+        } = lines;
+        let of_total = total
+            .map(|total| format!(" of {total}"))
+            .unwrap_or_default();
+        let note = match end {
+            End::Missed { lines: 0 } => format!("[empty file; hash {}]", hash::of(&self.head)),
+            End::Missed { lines } => {
+                bail!(
+                    "{} has {}; `offset` {first} is past its end",
+                    self.path,
+                    counted(lines, "line")
+                )
+            }
+            End::MoreLines => format!(
+                "[lines {first}-{last}{of_total}; continue with offset={}]",
+                last + 1
+            ),
+            End::CutLine { column } => {
+                format!(
+                    "[line {last}{of_total} is cut; continue with offset={last} column={column}]"
+                )
+            }
+            End::OfFile
+                if self.is_loaded
+                    && first == 1
+                    && !matches!(request.start, Start::At { column: 2.., .. }) =>
+            {
+                format!("[hash {}]", hash::of(&self.head))
+            }
+            End::OfFile => "[end of file]".into(),
+        };
+        Ok(text + &note)
+    }
+
+    /// Also gives the file's number of lines, where that costs nothing more.
+    fn select(
+        &self,
+        request: &Request,
+        context: &Context,
+    ) -> Result<(Numbered, Option<u64>), Error> {
+        let encoding = request.encoding.or_bom(&self.head);
+        let (head, malformed) = encoding.decode_lossy(&self.head);
+        if head.as_bytes()[..head.len().min(HEAD_BYTES as usize)].contains(&0) {
+            return Err(ErrorKind::Binary.into());
+        }
+        // A decoder marks bad bytes with U+FFFD, which a sound file may hold too. Streamed UTF-8
+        // has no decoder.
+        let marks_errors = if self.is_loaded {
+            malformed
+        } else {
+            encoding != Encoding::default()
+        };
+        let number = |source: &mut dyn BufRead, lines_before, line, column| {
+            let place = numbered::Place {
+                lines_before,
+                line,
+                column,
+            };
+            numbered::read(source, place, request, encoding, marks_errors)
+        };
+        let first_of_tail = |total: u64, lines| total.saturating_sub(lines) + 1;
+
+        if self.is_loaded {
+            let total = seek::count_lines(head.as_bytes());
+            let (line, column) = match request.start {
+                Start::At { line, column } => (line, column),
+                Start::Tail(lines) => (first_of_tail(total, lines), 1),
+            };
+            return Ok((number(&mut head.as_bytes(), 0, line, column)?, Some(total)));
+        }
+        let stream = || {
+            (&self.file).rewind()?;
+            let decoded = encoding.reader(Cancellable(&self.file, context));
+            Ok::<_, Error>(BufReader::with_capacity(64 << 10, decoded))
+        };
+        match request.start {
+            Start::At { line, column } => Ok((number(&mut stream()?, 0, line, column)?, None)),
+            Start::Tail(lines) => {
+                let (lines_before, ending) = seek::ending(stream()?)?;
+                let total = lines_before + seek::count_lines(&ending);
+                let line = first_of_tail(total, lines);
+                // The first line of `ending` may lack its start.
+                let lines = if line > lines_before + 1 {
+                    number(&mut &ending[..], lines_before, line, 1)?
+                } else {
+                    number(&mut stream()?, 0, line, 1)?
+                };
+                Ok((lines, Some(total)))
+            }
+        }
+    }
+}

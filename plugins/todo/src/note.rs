@@ -1,6 +1,6 @@
 //! Reads what a marker says: its owner and its text.
 
-use memchr::memchr;
+use memchr::{memchr, memmem};
 
 use crate::markers::Marker;
 
@@ -54,9 +54,9 @@ impl Note {
 }
 
 fn is_in_html_comment(file: &[u8], marker: &Marker) -> bool {
-    file[..marker.word.start]
-        .trim_ascii_end()
-        .ends_with(b"<!--")
+    const LOOK_BACK_BYTES: usize = 2048;
+    let before = &file[marker.word.start.saturating_sub(LOOK_BACK_BYTES)..marker.word.start];
+    memmem::rfind(before, b"<!--") > memmem::rfind(before, b"-->")
 }
 
 /// `(ann): text`. After a space, brackets hold an owner only if a colon follows.

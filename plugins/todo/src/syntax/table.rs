@@ -103,7 +103,7 @@ pub static LANGUAGES: &[Language] = &[
         long(DOUBLE).hole("#{"), long(SINGLE), measured("%", quote_operator).only(not_after_word),
     ], REGEX, SCRIPT_HEREDOC]),
     Language::new(".pl .pm .t !perl", &[HASH, &[
-        block("=", "\n=cut").only(perl_documentation), quoting("$"), quoting("\\"),
+        block("=", "\n=cut").only(perl_documentation), quoting("$"), plain("\\#"),
         long(DOUBLE), long(SINGLE).only(not_after_word),
         measured("q", quote_operator).only(perl_operator), measured("m", quote_operator).only(perl_operator),
         measured("s", quote_operator).only(perl_operator), measured("tr", quote_operator).only(perl_operator),

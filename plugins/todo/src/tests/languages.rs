@@ -92,6 +92,7 @@ fn scripts() {
         "=begin\nTODO yes\n=end\ns = <<~SQL\n  # TODO no\nSQL\nlist << item if s =~ /# TODO no/ # TODO yes",
     ]);
     check("a.pl", &["$n = $#a; s/'/# TODO no/; qw(# TODO no); # it's TODO yes\n=head1 A\nTODO yes\n=cut\nTODO no"]);
+    check("a.pm", &["$r = \\\"a\"; # TODO yes\n$s = \"b\";"]);
     check("a.php", &[
         "<p>don't # TODO no</p><?php #[A('TODO no')]\n$s = '?> // TODO no'; // TODO yes ?> // TODO no <!-- TODO yes -->",
         "<?php $s = <<<EOT\n  // TODO no\n  EOT; # TODO yes",

@@ -42,10 +42,10 @@ fn closers_are_not_text() {
         ["", "", "glob a/* b"]
     );
     for path in ["a.html", "a.md"] {
-        assert_eq!(texts(path, "<!--\none\nTODO: a --> b -->\n").len(), 1);
+        assert_eq!(texts(path, "<!--\none\nTODO: a --> b\n"), ["a"]);
         assert_eq!(texts(path, "<!--\none\nTODO: third -->\n"), ["third"]);
     }
-    assert_eq!(texts("a.md", "TODO: a --> b"), ["a --> b"]);
+    assert_eq!(texts("a.md", "<!-- c --> TODO: a --> b"), ["a --> b"]);
 }
 
 #[test]

@@ -1,0 +1,383 @@
+use bx_plugin_kit::DEFAULT_BUDGET;
+
+use super::*;
+
+/// "你好" in GBK.
+const GBK_LINE: &[u8] = b"\xc4\xe3\xba\xc3\n";
+
+/// Three commits, each of which adds a line to `a.txt`.
+fn with_history() -> Fixture {
+    let repo = Fixture::new();
+    repo.sh(
+        "echo second >>a.txt; git commit -qam 'fix(core): Über' --author 'Bob <bob@example.com>'",
+    );
+    repo.sh("echo third >>a.txt; git commit -qam third");
+    repo
+}
+
+fn next_offset(page: &str) -> Option<usize> {
+    page.rsplit_once("continue with offset=")?
+        .1
+        .strip_suffix(']')?
+        .parse()
+        .ok()
+}
+
+#[test]
+fn diff_compares_the_right_two_states() {
+    let repo = with_history();
+    repo.sh("echo staged >>a.txt; git add a.txt; echo unstaged >>a.txt");
+    let added = |arguments| {
+        let diff = repo.ok("git_diff", arguments);
+        let lines = diff.lines().filter(|line| !line.starts_with("+++"));
+        lines
+            .filter_map(|line| line.strip_prefix('+'))
+            .collect::<Vec<_>>()
+            .join(" ")
+    };
+    assert_eq!(added(json!({})), "unstaged");
+    assert_eq!(added(json!({"staged": true})), "staged");
+    assert_eq!(added(json!({"target": "HEAD~1"})), "third staged unstaged");
+    assert_eq!(
+        added(json!({"target": "HEAD~1", "staged": true})),
+        "third staged"
+    );
+    assert_eq!(added(json!({"target": "HEAD~2..HEAD"})), "second third");
+    assert_eq!(added(json!({"target": "HEAD~1.."})), "third");
+    repo.sh(
+        "git stash -q; git switch -qc side HEAD~2; echo side >>sub/b.txt; git commit -qam side",
+    );
+    assert_eq!(
+        repo.ok("git_diff", json!({"target": "main...side", "stat": true})),
+        "1 file changed, +1 -0\n+1 -0 sub/b.txt"
+    );
+    assert_has(
+        &repo.ok("git_diff", json!({"files": ["*.txt"]})),
+        &["No unstaged changes", "not globs"],
+    );
+}
+
+#[test]
+fn display_settings_do_not_change_the_output() {
+    let repo = with_history();
+    repo.sh("echo x >中文.txt; git add .; git commit -qm 名字; echo y >中文.txt");
+    let read_all = || {
+        every_read()
+            .into_iter()
+            .map(|(tool, arguments)| repo.ok(tool, arguments))
+            .collect::<Vec<_>>()
+    };
+    let plain = read_all();
+    assert_has(&plain[1], &["--- a/中文.txt"]);
+    repo.global_config(
+        "[color]\nui = always\ndiff = always\nstatus = always\nbranch = always\n[core]\nquotePath = true\n\
+         [diff]\nnoprefix = true\ncontext = 0\n[format]\npretty = raw\n[log]\ndate = relative\nfollow = true\n\
+         [i18n]\nlogOutputEncoding = GBK\n[alias]\nstatus = log\n[status]\nshort = true\nshowStash = true\n",
+    );
+    assert_eq!(read_all(), plain);
+}
+
+#[test]
+fn a_file_that_was_only_touched_is_no_change() {
+    let repo = Fixture::new();
+    repo.sh(
+        r"printf '\0\1' >bin; git add bin; git commit -qm bin; touch -t 200101010000 a.txt bin",
+    );
+    for arguments in [
+        json!({}),
+        json!({"stat": true}),
+        json!({"target": "HEAD", "stat": true}),
+    ] {
+        assert!(repo.ok("git_diff", arguments).starts_with("No "));
+    }
+    repo.write("bin", b"\0\x02");
+    assert_eq!(
+        repo.ok("git_diff", json!({"stat": true})),
+        "1 file changed, +0 -0\nbinary bin"
+    );
+}
+
+#[test]
+fn a_gbk_file_is_shown_and_the_encoding_is_asked_for() {
+    let repo = Fixture::new();
+    repo.write("中文.txt", GBK_LINE);
+    repo.sh("git add .; git commit -qm gbk");
+    let calls = [
+        ("git_diff", json!({"target": "HEAD~1"})),
+        ("git_show", json!({})),
+        ("git_show", json!({"path": "中文.txt"})),
+        ("git_show", json!({"path": "中文.txt", "blame": true})),
+    ];
+    for (tool, mut arguments) in calls {
+        assert_has(
+            &repo.ok(tool, arguments.clone()),
+            &["\u{fffd}", "pass `encoding`"],
+        );
+        arguments["encoding"] = json!("GBK");
+        assert!(repo.ok(tool, arguments).ends_with("你好"));
+    }
+    assert_has(
+        &repo.ok("git_show", json!({"encoding": "gbk"})),
+        &["+++ b/中文.txt"],
+    );
+}
+
+#[test]
+fn a_large_diff_is_a_summary_and_pages_that_add_up() {
+    let repo = Fixture::new();
+    let lines: Vec<_> = (0..5000).map(|number| format!("{number:0>200}")).collect();
+    repo.write("a.txt", lines.join("\n") + "\n");
+    let mut page = repo.ok("git_diff", json!({}));
+    assert!(page.starts_with("1 file changed, +5000 -1\n+5000 -1 a.txt\n\ndiff --git"));
+    let mut seen = Vec::new();
+    loop {
+        assert!(page.len() <= DEFAULT_BUDGET);
+        seen.extend(
+            page.lines()
+                .filter(|line| line.len() == 201)
+                .map(|line| line[1..].to_owned()),
+        );
+        let Some(offset) = next_offset(&page) else {
+            break;
+        };
+        page = repo.ok("git_diff", json!({"offset": offset}));
+    }
+    assert_eq!(seen, lines);
+    assert_has(
+        &repo.error("git_diff", json!({"offset": 9999})),
+        &["past the end"],
+    );
+}
+
+#[test]
+fn many_files_and_one_huge_line_stay_within_the_budget() {
+    let repo = Fixture::new();
+    for number in 0..400 {
+        repo.write(&format!("{number:0>100}"), "new\n");
+    }
+    repo.write("a.txt", "中".repeat(1 << 20));
+    let diff = repo.ok("git_diff", json!({}));
+    assert!(diff.len() < 9000 && diff.contains("[line clipped") && !diff.contains("encoding"));
+    assert_has(&repo.ok("git_add", json!({"files": ["."]})), &["[351 more"]);
+    let calls = [
+        ("git_status", json!({})),
+        ("git_diff", json!({"staged": true})),
+        ("git_diff", json!({"staged": true, "stat": true})),
+    ];
+    for (tool, arguments) in calls {
+        let page = repo.ok(tool, arguments);
+        assert!(
+            page.len() <= DEFAULT_BUDGET && next_offset(&page).is_some(),
+            "{page}"
+        );
+    }
+}
+
+#[test]
+fn log_filters_and_pages() {
+    let repo = with_history();
+    let subjects = |arguments| {
+        let log = repo.ok("git_log", arguments);
+        let subjects = log
+            .lines()
+            .filter_map(|line| line.split_once(": ")?.1.split(" (").next());
+        subjects.collect::<Vec<_>>().join(", ")
+    };
+    assert_eq!(subjects(json!({})), "third, fix(core): Über, first");
+    assert_eq!(
+        subjects(json!({"revision": "HEAD~2..HEAD"})),
+        "third, fix(core): Über"
+    );
+    assert_eq!(subjects(json!({"grep": "FIX(core)"})), "fix(core): Über");
+    assert_eq!(subjects(json!({"grep": "über"})), "fix(core): Über");
+    assert_eq!(subjects(json!({"author": "bob"})), "fix(core): Über");
+    assert_eq!(subjects(json!({"files": ["sub"]})), "first");
+    assert_eq!(
+        next_offset(&repo.ok("git_log", json!({"max_count": 1, "offset": 1}))),
+        Some(2)
+    );
+    assert_eq!(subjects(json!({"max_count": 1, "offset": 2})), "first");
+    assert_eq!(
+        next_offset(&repo.ok("git_log", json!({"max_count": 3}))),
+        None
+    );
+    assert_eq!(
+        repo.ok("git_log", json!({"grep": "--all"})),
+        "No commits match."
+    );
+}
+
+#[test]
+fn a_date_means_the_whole_day_and_nonsense_is_refused() {
+    let repo = Fixture::empty();
+    for time in [
+        "05-01T23:59:59",
+        "05-02T00:00:00",
+        "05-02T23:59:59",
+        "05-03T00:00:00",
+    ] {
+        repo.sh(&format!(
+            "GIT_COMMITTER_DATE=2020-{time}Z git commit -q --allow-empty -m {time}"
+        ));
+    }
+    let mut repo = repo;
+    repo.env["TZ"] = json!("UTC");
+    let log = repo.ok(
+        "git_log",
+        json!({"since": "2020-05-02", "until": "2020-05-02"}),
+    );
+    assert_eq!(
+        (log.lines().count(), log.matches("05-02T").count()),
+        (2, 2),
+        "{log}"
+    );
+    assert_has(
+        &repo.error("git_log", json!({"since": "昨天"})),
+        &["is not a date"],
+    );
+}
+
+#[test]
+fn show_gives_commits_files_folders_and_blame() {
+    let repo = with_history();
+    repo.sh("git tag -am release v1 HEAD~1");
+    let commit = repo.ok("git_show", json!({"revision": "v1"}));
+    assert_has(
+        &commit,
+        &[
+            "Author: Bob <bob@example.com>",
+            "\n    fix(core): Über\n",
+            "+second",
+        ],
+    );
+    assert_has(
+        &repo.ok("git_show", json!({"revision": "HEAD~2"})),
+        &["+one", "+two"],
+    );
+    assert_has(
+        &repo.ok("git_show", json!({"revision": "HEAD~2..HEAD"})),
+        &["+second\n+third"],
+    );
+    assert_eq!(
+        repo.ok("git_show", json!({"revision": "HEAD~1", "path": "a.txt"})),
+        "1\tone\n2\tsecond"
+    );
+    assert_eq!(
+        repo.ok("git_show", json!({"revision": "HEAD~2:a.txt"})),
+        "1\tone"
+    );
+    assert_eq!(repo.ok("git_show", json!({"path": "."})), "a.txt\nsub/");
+    assert_eq!(repo.ok("git_show", json!({"path": "sub/"})), "b.txt");
+    let id = repo.sh("git rev-parse HEAD~1");
+    assert_eq!(
+        repo.ok(
+            "git_show",
+            json!({"path": "a.txt", "blame": true, "offset": 2, "limit": 1})
+        ),
+        format!("{id:.10} Bob: fix(core): Über\n2\tsecond\n[More follows; continue with offset=3]")
+    );
+    assert!(
+        repo.ok(
+            "git_show",
+            json!({"path": "a.txt", "blame": true, "offset": 2})
+        )
+        .ends_with("3\tthird")
+    );
+    assert_has(
+        &repo.error("git_show", json!({"path": "nope"})),
+        &["does not exist in HEAD"],
+    );
+}
+
+#[test]
+fn any_number_is_taken() {
+    let repo = with_history();
+    let file = |offset: u64, limit: u64, blame| json!({"path": "a.txt", "offset": offset, "limit": limit, "blame": blame});
+    assert_eq!(
+        repo.ok("git_show", file(2, 1, false)),
+        "2\tsecond\n[More follows; continue with offset=3]"
+    );
+    for blame in [false, true] {
+        assert_eq!(
+            repo.ok("git_show", file(0, 0, blame)),
+            repo.ok("git_show", file(1, u64::MAX, blame))
+        );
+        repo.error("git_show", file(u64::MAX, u64::MAX, blame));
+    }
+    for count in [0, u64::MAX] {
+        assert_eq!(
+            repo.ok("git_log", json!({"max_count": count}))
+                .lines()
+                .count(),
+            3
+        );
+    }
+    assert_has(
+        &repo.error("git_log", json!({"offset": u64::MAX})),
+        &["past the end"],
+    );
+    let diff = |lines: u32| {
+        repo.ok(
+            "git_diff",
+            json!({"target": "HEAD~1", "context_lines": lines}),
+        )
+    };
+    assert_has(&diff(u32::MAX), &[" one\n second\n+third"]);
+    assert_lacks(&diff(0), "\n second");
+}
+
+#[test]
+fn a_merge_is_shown_against_its_first_parent() {
+    let repo = with_history();
+    repo.sh("git switch -qc side HEAD~2; echo side >>sub/b.txt; git commit -qam side; git switch -q main; git merge -q --no-edit side");
+    let merge = repo.ok("git_show", json!({}));
+    assert_has(&merge, &["+side"]);
+    assert_lacks(&merge, "+third");
+}
+
+#[test]
+fn a_file_reads_the_same_however_it_was_saved() {
+    let repo = Fixture::empty();
+    repo.write("bom", "\u{feff}a\r\nb\r\n");
+    repo.write("utf16", b"\xff\xfea\0\n\0b\0");
+    repo.write("binary", b"\0\x01");
+    repo.sh("git add .; git commit -qm saved");
+    assert_eq!(repo.ok("git_show", json!({"path": "bom"})), "1\ta\n2\tb");
+    assert_eq!(repo.ok("git_show", json!({"path": "utf16"})), "1\ta\n2\tb");
+    assert_has(
+        &repo.error("git_show", json!({"path": "binary"})),
+        &["is binary"],
+    );
+}
+
+#[test]
+fn no_argument_becomes_an_option() {
+    let repo = with_history();
+    for revision in ["--output=x", "HEAD..--output=x", "--output=x...HEAD"] {
+        for (tool, name) in [
+            ("git_diff", "target"),
+            ("git_log", "revision"),
+            ("git_show", "revision"),
+        ] {
+            assert_has(
+                &repo.error(tool, json!({name: revision})),
+                &["cannot start with `-`"],
+            );
+        }
+    }
+    for action in ["create", "switch", "delete"] {
+        assert_has(
+            &repo.error("git_branch", json!({"action": action, "name": "-D"})),
+            &["cannot start with `-`"],
+        );
+    }
+    assert_has(
+        &repo.error(
+            "git_branch",
+            json!({"action": "create", "name": "b", "base": "-f"}),
+        ),
+        &["cannot start"],
+    );
+    assert_has(&repo.error("git_log", json!({"grep": "a\0b"})), &["NUL"]);
+    assert!(!repo.has("x"));
+}

@@ -1,0 +1,235 @@
+use std::ffi::OsString;
+use std::path::Path;
+
+use bx_plugin::{Context, Result, bail, tool};
+use bx_plugin_kit::Encoding;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::changes::{CONTEXT_LINES, Comparison};
+use crate::page::Page;
+use crate::records::Records;
+use crate::repo::{Repo, literal};
+use crate::revision::split_path;
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Args {
+    /// Default HEAD
+    revision: Option<String>,
+    path: Option<String>,
+    /// Who last changed each line of `path`
+    blame: Option<bool>,
+    /// First line, from 1
+    offset: Option<usize>,
+    limit: Option<usize>,
+    encoding: Option<String>,
+    repo_path: Option<String>,
+}
+
+/// Show a commit's message and diff or, with `path`, a file or folder as it was at that commit.
+#[tool(read_only)]
+pub fn git_show(#[args] args: Args, context: &Context) -> Result<String> {
+    let encoding = Encoding::from_label(args.encoding.as_deref())?;
+    let repo = Repo::open(context, args.repo_path.as_deref())?;
+    let revision = args
+        .revision
+        .as_deref()
+        .filter(|it| !it.is_empty())
+        .unwrap_or("HEAD");
+    let (revision, path) = match (
+        split_path(revision),
+        args.path.as_deref().filter(|it| !it.is_empty()),
+    ) {
+        (Some(("", _)), _) => {
+            bail!("`{revision}` names no commit. For what is staged, use git_diff.")
+        }
+        (Some(_), Some(_)) => bail!("`{revision}` already names a path. Leave out `path`."),
+        (Some((revision, path)), None) => {
+            (revision, Some(if path.is_empty() { "." } else { path }))
+        }
+        (None, path) => (revision, path),
+    };
+    let wants_blame = args.blame == Some(true);
+    let page = Page::from_line(args.offset, args.limit);
+    if !wants_blame && let Some(range) = repo.git.range(revision)? {
+        let files = Vec::from_iter(path.map(String::from));
+        let patch =
+            Comparison::of_range(&repo, &range, &files)?.patch(page, CONTEXT_LINES, encoding)?;
+        return Ok(patch.unwrap_or_else(|| "No differences.".into()));
+    }
+    let id = repo.git.commit(revision)?;
+    let Some(typed) = path else {
+        if wants_blame {
+            bail!("`blame` needs the `path` of a file.");
+        }
+        return commit(&repo, &id, page, encoding);
+    };
+    let path = repo.path(typed)?;
+    let object = OsString::from_iter([id.as_ref(), ":".as_ref(), path.as_os_str()]);
+    match (kind(&repo, &id, &path)?.as_deref(), wants_blame) {
+        (Some("blob"), false) => file(&repo, object, page, encoding),
+        (Some("blob"), true) => blame(&repo, &id, &path, &args, encoding),
+        (Some("tree"), false) => folder(&repo, object, page),
+        (Some("tree"), true) => bail!("`{typed}` is a folder. `blame` needs a file."),
+        (Some(_), _) => bail!("`{typed}` is a submodule. Pass it as `repo_path` to look inside."),
+        (None, _) => bail!(
+            "`{typed}` does not exist in {revision}. git_log with `files` finds where it did."
+        ),
+    }
+}
+
+/// `blob`, `tree` or `commit`.
+fn kind(repo: &Repo<'_>, id: &str, path: &Path) -> Result<Option<String>> {
+    if path.as_os_str().is_empty() {
+        return Ok(Some("tree".into()));
+    }
+    let entry = repo
+        .git
+        .read(["ls-tree", "--full-tree", id])
+        .args([literal(path.as_os_str())])
+        .text()?;
+    Ok(entry.and_then(|entry| entry.split(' ').nth(1).map(String::from)))
+}
+
+fn commit(repo: &Repo<'_>, id: &str, mut page: Page, encoding: Encoding) -> Result<String> {
+    let format = "commit %H%d%nParents: %p%nAuthor: %aN <%aE>%nDate: %aI%n%n%w(0,4,4)%B";
+    let mut lines = repo.log(format).args(["-1", id, "--"]).records(b'\n')?;
+    while let Some(line) = lines.next()? {
+        page.push(line.text().trim_end());
+    }
+    let patch = Comparison::of_commit(repo, id, &[])?.patch(page, CONTEXT_LINES, encoding)?;
+    Ok(patch.unwrap_or_default())
+}
+
+fn folder(repo: &Repo<'_>, object: OsString, mut page: Page) -> Result<String> {
+    let mut entries = repo
+        .git
+        .read(["ls-tree", "--full-tree"])
+        .args([object])
+        .records(b'\n')?;
+    while let Some(entry) = entries.next()? {
+        let entry = entry.text();
+        let (details, name) = entry.split_once('\t').unwrap_or_default();
+        if !page.push(&format!(
+            "{name}{}",
+            if details.contains("blob") { "" } else { "/" }
+        )) {
+            break;
+        }
+    }
+    page.finish()
+}
+
+fn file(repo: &Repo<'_>, object: OsString, mut page: Page, encoding: Encoding) -> Result<String> {
+    let content = repo
+        .git
+        .read(["cat-file", "blob"])
+        .args([object])
+        .stream()?;
+    let mut lines = Records::new(encoding.reader(content), b'\n');
+    for number in 1_u64.. {
+        let Some(mut line) = lines.next()? else { break };
+        refuse_binary(&line.bytes)?;
+        line.bytes.pop_if(|last| *last == b'\r');
+        if !page.push_content(&format!("{number}\t"), &line, Encoding::default()) {
+            break;
+        }
+    }
+    if page.is_empty() {
+        Ok("The file is empty.".into())
+    } else {
+        page.finish()
+    }
+}
+
+fn blame(
+    repo: &Repo<'_>,
+    id: &str,
+    path: &Path,
+    args: &Args,
+    encoding: Encoding,
+) -> Result<String> {
+    // Blaming only the page is much quicker. One more line shows whether there is another page.
+    let first = args.offset.unwrap_or(1).clamp(1, 1 << 30);
+    let limit = args.limit.filter(|&limit| limit > 0);
+    let count = limit.unwrap_or(usize::MAX).min(1 << 30) + 1;
+    let range = (first > 1 || limit.is_some()).then(|| format!("-L{first},+{count}"));
+    let call = repo.git.read([
+        "blame",
+        "--line-porcelain",
+        "--no-textconv",
+        "--no-ignore-revs-file",
+        "--encoding=UTF-8",
+    ]);
+    let mut lines = call
+        .args(range)
+        .args([id, "--"])
+        .args([repo.root.join(path)])
+        .records(b'\n')?;
+
+    let mut page = Page::from_line(args.offset, args.limit).already_skipped();
+    let mut origin = Origin::default();
+    let mut shown_commit = String::new();
+    while let Some(mut line) = lines.next()? {
+        if !line.bytes.starts_with(b"\t") {
+            origin.note(&line.text());
+            continue;
+        }
+        refuse_binary(&line.bytes)?;
+        line.bytes.remove(0);
+        line.bytes.pop_if(|last| *last == b'\r');
+        let Origin {
+            commit,
+            number,
+            author,
+            subject,
+        } = std::mem::take(&mut origin);
+        // Each run of lines from one commit has one heading.
+        let heading = if commit == shown_commit {
+            String::new()
+        } else {
+            format!("{commit:.10} {author}: {subject}\n")
+        };
+        shown_commit = commit;
+        if !page.push_content(&format!("{heading}{number}\t"), &line, encoding) {
+            break;
+        }
+    }
+    if page.is_empty() {
+        Ok("The file is empty.".into())
+    } else {
+        page.finish()
+    }
+}
+
+/// What `blame --line-porcelain` says before each line.
+#[derive(Default)]
+struct Origin {
+    commit: String,
+    number: String,
+    author: String,
+    subject: String,
+}
+
+impl Origin {
+    fn note(&mut self, header: &str) {
+        match header.split_once(' ').unwrap_or_default() {
+            (commit, numbers) if self.commit.is_empty() => {
+                self.commit = commit.into();
+                self.number = numbers.split(' ').nth(1).unwrap_or_default().into();
+            }
+            ("author", name) => self.author = name.into(),
+            ("summary", subject) => self.subject = subject.into(),
+            _ => {}
+        }
+    }
+}
+
+fn refuse_binary(line: &[u8]) -> Result<()> {
+    if line.contains(&0) {
+        bail!(
+            "The file is binary (it holds NUL bytes). If it is UTF-16 text, pass `encoding`, without `blame`."
+        );
+    }
+    Ok(())
+}

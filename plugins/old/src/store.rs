@@ -1,0 +1,132 @@
+//! The SQLite file behind `bixiu_talk` and `memory`.
+//!
+//! It keeps SQLite's rollback journal, so a commit is in the one file and on disk before it is
+//! acknowledged, and reading never changes the file.
+
+use std::fs::{self, DirBuilder, Permissions};
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use bx_plugin::{Result, bail};
+use rusqlite::config::DbConfig;
+use rusqlite::{Connection, Transaction, TransactionBehavior};
+
+pub const FILE_NAME: &str = "old.sqlite3";
+const LOCK_WAIT: Duration = Duration::from_secs(30);
+
+/// Entry `n` takes a file from version `n` to `n + 1`. Released entries never change.
+const MIGRATIONS: &[&str] = &["
+    CREATE TABLE messages (
+        id      INTEGER PRIMARY KEY AUTOINCREMENT,
+        channel TEXT NOT NULL COLLATE NOCASE,
+        sender  TEXT NOT NULL,
+        time    TEXT NOT NULL DEFAULT (strftime('%Y-%m-%dT%H:%M:%SZ')),
+        message TEXT NOT NULL
+    ) STRICT;
+    CREATE INDEX messages_by_channel ON messages (channel, id);
+    CREATE TABLE notes (
+        work_dir BLOB NOT NULL,
+        name     TEXT NOT NULL COLLATE NOCASE,
+        time     TEXT NOT NULL DEFAULT (strftime('%Y-%m-%dT%H:%M:%SZ')),
+        content  TEXT NOT NULL,
+        PRIMARY KEY (work_dir, name)
+    ) STRICT;
+"];
+const VERSION: u32 = MIGRATIONS.len() as u32;
+
+pub struct Store {
+    connection: Connection,
+    path: PathBuf,
+}
+
+impl Store {
+    pub fn open(data_dir: &Path) -> Result<Self> {
+        let path = data_dir.join(FILE_NAME);
+        DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(data_dir)
+            .map_err(|error| unusable(&path, error))?;
+        let connection = connect(&path).map_err(|error| unusable(&path, error))?;
+        let store = Self { connection, path };
+        if store.read(version)? < VERSION {
+            // By path: closing a descriptor of our own would drop other threads' SQLite locks.
+            fs::set_permissions(&store.path, Permissions::from_mode(0o600))
+                .map_err(|error| unusable(&store.path, error))?;
+            store.write(migrate)?;
+        }
+        Ok(store)
+    }
+
+    pub fn read<T>(&self, work: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
+        self.transact(TransactionBehavior::Deferred, work)
+    }
+
+    pub fn write<T>(&self, work: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
+        self.transact(TransactionBehavior::Immediate, work)
+    }
+
+    /// Every transaction checks the version, since a newer server may upgrade the file at any time.
+    fn transact<T>(
+        &self,
+        behavior: TransactionBehavior,
+        work: impl FnOnce(&Connection) -> rusqlite::Result<T>,
+    ) -> Result<T> {
+        let failed = |error| unusable(&self.path, error);
+        let transaction = Transaction::new_unchecked(&self.connection, behavior).map_err(failed)?;
+        let found = version(&transaction).map_err(failed)?;
+        if found > VERSION {
+            bail!(
+                "{} was written by a newer bx-mcp (format version {found}; this one reads up to \
+                 {VERSION}). It was left untouched: upgrade bx-mcp to use it.",
+                self.path.display()
+            );
+        }
+        let value = work(&transaction).map_err(failed)?;
+        transaction.commit().map_err(failed)?;
+        Ok(value)
+    }
+}
+
+fn connect(path: &Path) -> rusqlite::Result<Connection> {
+    let connection = Connection::open(path)?;
+    connection.busy_timeout(LOCK_WAIT)?;
+    // A newer version may use a write-ahead log, which closing would fold into its file.
+    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+    connection.execute_batch("PRAGMA synchronous = EXTRA; PRAGMA secure_delete = ON")?;
+    Ok(connection)
+}
+
+fn version(connection: &Connection) -> rusqlite::Result<u32> {
+    connection.pragma_query_value(None, "user_version", |row| row.get(0))
+}
+
+fn migrate(connection: &Connection) -> rusqlite::Result<()> {
+    for migration in MIGRATIONS.iter().skip(version(connection)? as usize) {
+        connection.execute_batch(migration)?;
+    }
+    connection.pragma_update(None, "user_version", VERSION)
+}
+
+fn unusable(path: &Path, error: impl std::fmt::Display) -> String {
+    format!(
+        "Cannot use {}: {error}. Nothing was changed. Check the file's permissions and the free \
+         space; if it is damaged, move it aside to start afresh.",
+        path.display()
+    )
+}
+
+const MAX_LABEL_CHARS: usize = 200;
+
+/// Checks the name of a channel, a sender or a note, which are all shown on one line.
+pub fn label<'a>(argument: &str, value: &'a str) -> Result<&'a str> {
+    let value = value.trim();
+    if value.is_empty()
+        || value.chars().count() > MAX_LABEL_CHARS
+        || value.contains(char::is_control)
+    {
+        bail!("`{argument}` must be one line of 1 to {MAX_LABEL_CHARS} characters.");
+    }
+    Ok(value)
+}

@@ -1,0 +1,101 @@
+use serde_json::json;
+
+use super::{Project, assert_has};
+
+fn with_skills() -> Project {
+    let project = Project::new();
+    project.write(
+        ".agents/skills/pdf/SKILL.md",
+        "---\nname: pdf-tools\ndescription: >\n  Fills\n  forms\nversion: 1\n---\nBody",
+    );
+    project.write(".agents/skills/pdf/docs/forms.md", "表单");
+    project.write(
+        ".devin/skills/team/部署/skill.md",
+        "\u{feff}---\r\ndescription: Use when: shipping\r\n---\r\nShip",
+    );
+    project.write(
+        ".claude/skills/other/SKILL.md",
+        "---\nname: PDF tools\ndescription: \"Same name\"\n---\n",
+    );
+    project.write("data/plain/SKILL.md", "No front matter");
+    project.shell("ln -s ../../.agents/skills/pdf .claude/skills/linked");
+    project
+}
+
+#[test]
+fn skills_are_listed_once_each_however_they_were_saved() {
+    assert_eq!(
+        with_skills().ok("read_skill", json!({})),
+        "pdf-tools: Fills forms\n部署: Use when: shipping\nPDF-tools-2: Same name\nplain: (no description)"
+    );
+    assert_has(&Project::new().ok("read_skill", json!({})), "No skills");
+}
+
+#[test]
+fn a_skill_and_its_files_are_read() {
+    let project = with_skills();
+    for name in ["pdf-tools", "PDF Tools", "pdf"] {
+        assert_has(
+            &project.ok("read_skill", json!({"name": name})),
+            "Body\n[Skill folder: .agents/skills/pdf. Other files, for read_skill's `file`: docs/forms.md]",
+        );
+    }
+    assert_eq!(
+        project.ok(
+            "read_skill",
+            json!({"name": "pdf", "file": "docs/forms.md"})
+        ),
+        "表单"
+    );
+    project.refuses(
+        "read_skill",
+        json!({"name": "absent"}),
+        "no skill named absent",
+    );
+
+    project.write("data/plain/SKILL.md", b"\xd6\xd0\xce\xc4");
+    project.refuses("read_skill", json!({"name": "plain"}), "`encoding`");
+    assert_has(
+        &project.ok("read_skill", json!({"name": "plain", "encoding": "gbk"})),
+        "中文",
+    );
+}
+
+#[test]
+fn nothing_outside_is_read_and_no_fifo_is_waited_on() {
+    let project = with_skills();
+    let listed = project.ok("read_skill", json!({}));
+    project.write("../outside/SKILL.md", "secret");
+    project.write("private.txt", "secret");
+    project.shell("ln -s ../../outside data/out; mkdir data/pipe; mkfifo data/pipe/SKILL.md");
+    assert_eq!(project.ok("read_skill", json!({})), listed);
+    for file in ["../../private.txt", "../out/SKILL.md"] {
+        project.refuses(
+            "read_skill",
+            json!({"name": "plain", "file": file}),
+            "outside",
+        );
+    }
+}
+
+#[test]
+fn each_skill_is_a_prompt_and_new_ones_appear() {
+    let project = with_skills();
+    let prompts = || {
+        project.plugin.manifest().unwrap()["prompts"]
+            .as_array()
+            .unwrap()
+            .clone()
+    };
+    assert_eq!(
+        (prompts().len(), &prompts()[0]["description"]),
+        (4, &json!("Fills forms"))
+    );
+    project.write("data/skills/new/SKILL.md", "Fresh");
+    assert_eq!(prompts().len(), 5);
+    let reply = project.plugin.prompt("new", json!({"task": "try it"}));
+    assert_eq!(
+        reply.text(),
+        "Fresh\n[Skill folder: data/skills/new]\n\nTask: try it"
+    );
+}

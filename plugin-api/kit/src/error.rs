@@ -34,8 +34,8 @@ pub enum ErrorKind {
     /// The path is a FIFO, a socket, a device or a link that was not followed.
     #[error("is not a regular file (a FIFO, socket, device or link); name a regular file")]
     NotRegular,
-    /// The file's mode lets nobody write it.
-    #[error("is read-only; make it writable first (chmod u+w)")]
+    /// The file's mode does not let this user write it.
+    #[error("is read-only; make it writable first")]
     ReadOnly,
     /// The file is larger than [`MAX_FILE_BYTES`](crate::MAX_FILE_BYTES).
     #[error("is larger than {} MiB, the limit for loading a whole file", crate::MAX_FILE_BYTES >> 20)]

@@ -32,6 +32,8 @@ mod output;
 pub mod process;
 mod resolve;
 mod root;
+#[cfg(test)]
+mod tests;
 mod text;
 mod transaction;
 mod walk;

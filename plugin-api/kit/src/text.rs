@@ -50,7 +50,8 @@ impl Encoding {
     pub fn reader<R: Read>(self, source: R) -> impl Read + use<R> {
         encoding_rs_io::DecodeReaderBytesBuilder::new()
             .encoding((self.0 != UTF_8).then_some(self.0))
-            .utf8_passthru(true)
+            // Passing through also makes the decoder overlook a UTF-8 BOM.
+            .utf8_passthru(self.0 == UTF_8)
             .bom_override(true)
             .strip_bom(true)
             .build(source)
@@ -58,6 +59,9 @@ impl Encoding {
 
     /// Encodes `text` with no BOM. A character that the encoding lacks is an error.
     pub fn encode(self, text: &str) -> Result<Cow<'_, [u8]>> {
+        if self.0 == UTF_8 {
+            return Ok(text.as_bytes().into());
+        }
         // encoding_rs has no UTF-16 encoder.
         if self.0 == UTF_16LE {
             return Ok(text.encode_utf16().flat_map(u16::to_le_bytes).collect());
@@ -65,9 +69,15 @@ impl Encoding {
         if self.0 == UTF_16BE {
             return Ok(text.encode_utf16().flat_map(u16::to_be_bytes).collect());
         }
-        let (bytes, _, unmappable) = self.0.encode(text);
-        let lacks = |character: &char| self.0.encode(character.encode_utf8(&mut [0; 4])).2;
-        if unmappable && let Some(character) = text.chars().find(lacks) {
+        // The encoder writes an HTML escape, or a lookalike, for a character that it lacks.
+        let bytes = self.0.encode(text).0;
+        let read_back = self.0.decode_without_bom_handling(&bytes).0;
+        if read_back != text {
+            let mut read_back = read_back.chars();
+            let lacked = text
+                .chars()
+                .find(|&character| read_back.next() != Some(character));
+            let character = lacked.unwrap_or(char::REPLACEMENT_CHARACTER);
             let encoding = self.name();
             return Err(ErrorKind::Unencodable {
                 encoding,

@@ -8,7 +8,8 @@ use std::os::unix::fs::{MetadataExt, fchown};
 
 use cap_std::fs::Dir;
 use cap_tempfile::TempFile;
-use rustix::fs::{Mode, XattrFlags};
+use rustix::fs::{Access, AtFlags, Mode, XattrFlags};
+use rustix::io::Errno;
 
 use crate::error::At;
 use crate::lock::FolderLocks;
@@ -85,7 +86,8 @@ pub(crate) fn stage<'d>(
     if let Some(old) = &old {
         let metadata = old.metadata()?;
         // A rename would succeed regardless, but the mode says what the owner wants.
-        if metadata.permissions().readonly() {
+        let access = rustix::fs::accessat(folder, name, Access::WRITE_OK, AtFlags::empty());
+        if metadata.permissions().readonly() || access == Err(Errno::ACCESS) {
             return Err(ErrorKind::ReadOnly.into());
         }
         other_links = metadata.nlink().saturating_sub(1);
@@ -122,7 +124,7 @@ fn set_mode(file: impl AsFd, mode: u32) -> io::Result<()> {
 fn copy_attributes(from: &File, to: impl AsFd) {
     /// Linux's limit on a value, and on the list of names.
     const MAX_BYTES: usize = 64 << 10;
-    if !rustix::fs::flistxattr(from, &mut [0u8; 0][..]).is_ok_and(|length| length > 0) {
+    if !rustix::fs::flistxattr_query(from).is_ok_and(|length| length > 0) {
         return;
     }
     let (mut names, mut value) = (vec![0u8; MAX_BYTES], vec![0u8; MAX_BYTES]);

@@ -62,9 +62,6 @@ impl Query {
             .line_terminator(matcher.line_terminator().unwrap_or(LineTerminator::crlf()))
             .binary_detection(BinaryDetection::quit(0))
             .heap_limit(Some(MAX_LINE_BYTES));
-        if encoding != Encoding::default() {
-            searcher.encoding(Some(grep_searcher::Encoding::new(encoding.name())?));
-        }
         Ok(Self {
             matcher,
             searcher,
@@ -76,6 +73,7 @@ impl Query {
     pub fn counter(&self, stop_at_first: bool) -> Counter {
         Counter {
             matcher: self.matcher.clone(),
+            encoding: self.encoding,
             searcher: self.searcher.clone().line_number(false).build(),
             stop_at_first,
         }
@@ -84,6 +82,7 @@ impl Query {
 
 pub struct Counter {
     matcher: RegexMatcher,
+    encoding: Encoding,
     searcher: Searcher,
     stop_at_first: bool,
 }
@@ -95,9 +94,13 @@ impl Counter {
             lines: Some(0),
             stop_at_first: self.stop_at_first,
         };
-        let searched =
-            self.searcher
-                .search_reader(&self.matcher, Cancellable(file, context), &mut tally);
+        let searched = search(
+            &mut self.searcher,
+            &self.matcher,
+            self.encoding,
+            Cancellable(file, context),
+            &mut tally,
+        );
         match searched {
             // The searcher has no error kind of its own for this.
             Err(error) if error.to_string().contains("allocation limit") => {
@@ -108,6 +111,21 @@ impl Counter {
             }
             searched => searched.map(|()| tally.lines),
         }
+    }
+}
+
+/// The searcher follows a BOM by itself, but given an encoding it overlooks a UTF-8 one.
+fn search(
+    searcher: &mut Searcher,
+    matcher: &RegexMatcher,
+    encoding: Encoding,
+    file: Cancellable<File>,
+    sink: impl Sink<Error = io::Error>,
+) -> io::Result<()> {
+    if encoding == Encoding::default() {
+        searcher.search_reader(matcher, file, sink)
+    } else {
+        searcher.search_reader(matcher, encoding.reader(file), sink)
     }
 }
 

@@ -9,7 +9,7 @@ use bx_plugin_kit::{Encoding, Error, ErrorKind, Page, Root};
 use grep_matcher::Matcher;
 use grep_searcher::{Searcher, Sink, SinkContext, SinkContextKind, SinkMatch};
 
-use super::Query;
+use super::{Query, search};
 use crate::cancellable::Cancellable;
 use crate::lines::{excerpt, one_line};
 
@@ -70,8 +70,13 @@ impl<'a> Printer<'a> {
                 .resolve(path)
                 .and_then(|path| path.open())
                 .and_then(|file| {
-                    Ok(searcher.search_reader(
-                        &self.query.matcher,
+                    let Query {
+                        matcher, encoding, ..
+                    } = self.query;
+                    Ok(search(
+                        &mut searcher,
+                        matcher,
+                        *encoding,
                         Cancellable(file, context),
                         &mut *self,
                     )?)

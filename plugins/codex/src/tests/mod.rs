@@ -1,7 +1,17 @@
 //! Tests of the tools, through the plugin's real exports.
 
+mod confinement;
+mod edit_file;
+mod edit_properties;
+mod grep_search;
+mod listing;
+mod move_and_delete;
+mod read_file;
+mod write_file;
+
 use std::fs;
 use std::path::PathBuf;
+use std::process::Command;
 
 use bx_plugin::testing::TestPlugin;
 use serde_json::Value;
@@ -20,6 +30,11 @@ impl Project {
     fn with(self, path: &str, content: impl AsRef<[u8]>) -> Self {
         fs::create_dir_all(self.path(path).parent().unwrap()).unwrap();
         fs::write(self.path(path), content).unwrap();
+        self
+    }
+
+    fn with_link(self, path: &str, target: impl AsRef<std::path::Path>) -> Self {
+        std::os::unix::fs::symlink(target, self.path(path)).unwrap();
         self
     }
 
@@ -57,4 +72,26 @@ impl Project {
             "{tool} {arguments}: {text}"
         );
     }
+}
+
+/// Limits bind a whole process, so this runs the calling `test` again in one of its own, under
+/// `ulimit`. It is true in that process, and false in the first once the other has passed.
+fn is_under_ulimit(limit: &str, test: &str) -> bool {
+    const MARK: &str = "BX_TEST_UNDER_ULIMIT";
+    if std::env::var_os(MARK).is_some() {
+        return true;
+    }
+    let output = Command::new("sh")
+        .args([
+            "-c",
+            &format!("trap '' XFSZ; ulimit {limit} && exec \"$0\" \"$1\""),
+        ])
+        .arg(std::env::current_exe().unwrap())
+        .arg(test)
+        .env(MARK, "1")
+        .output()
+        .unwrap();
+    let report = String::from_utf8_lossy(&output.stdout);
+    assert!(report.contains(" 1 passed"), "{report}");
+    false
 }

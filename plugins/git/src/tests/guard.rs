@@ -1,6 +1,10 @@
 //! Reads run none of the repository's programs and write nothing. Each test also shows that plain
 //! git does run the program, so that it cannot pass for want of a trigger.
 
+use landlock::{
+    ABI, AccessFs, Ruleset, RulesetAttr, RulesetCreatedAttr, RulesetStatus, path_beneath_rules,
+};
+
 use super::*;
 
 /// A history whose files all have the `x` filter and diff driver, and changes that only reading the
@@ -186,4 +190,38 @@ fn reads_write_nothing_and_need_no_lock() {
     assert_ne!(snapshot(), before);
     repo.write(".git/index.lock", "");
     assert_eq!(read_all(), answers);
+}
+
+#[test]
+fn reads_work_where_the_kernel_denies_all_writes() {
+    let repo = baited();
+    let read_all = || {
+        every_read()
+            .into_iter()
+            .map(|(tool, arguments)| repo.ok(tool, arguments))
+            .collect::<Vec<_>>()
+    };
+    let answers = read_all();
+    // Landlock binds only this thread and what it starts.
+    let confined = || {
+        let writes = AccessFs::from_write(ABI::V1);
+        let rules = Ruleset::default()
+            .handle_access(writes)
+            .unwrap()
+            .create()
+            .unwrap();
+        let rules = rules
+            .add_rules(path_beneath_rules(["/dev/null"], AccessFs::WriteFile))
+            .unwrap();
+        if rules.restrict_self().unwrap().ruleset == RulesetStatus::NotEnforced {
+            eprintln!("skipped: this kernel has no Landlock");
+            return;
+        }
+        assert_eq!(read_all(), answers);
+        assert_has(
+            &repo.error("git_add", json!({"files": ["a.txt"]})),
+            &["Permission denied"],
+        );
+    };
+    std::thread::scope(|scope| scope.spawn(confined).join().unwrap());
 }

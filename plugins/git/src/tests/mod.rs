@@ -1,7 +1,6 @@
 //! Each test has its own repository, home folder and global git config.
 
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -10,13 +9,16 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 mod branches;
+mod diffs;
 mod guard;
-mod reading;
+mod history;
 mod scope;
 mod status;
 mod writing;
 
-const IDENTITY: &str = "[user]\nname = Ann\nemail = ann@example.com\n";
+/// Maintenance would go on in the background after a commit.
+const BASE_CONFIG: &str =
+    "[user]\nname = Ann\nemail = ann@example.com\n[maintenance]\nauto = false\n";
 
 struct Fixture {
     /// Holds `home` and `repo`.
@@ -73,7 +75,7 @@ impl Fixture {
     fn global_config(&self, text: &str) {
         fs::write(
             self.folder.path().join("home/gitconfig"),
-            format!("{IDENTITY}{text}"),
+            format!("{BASE_CONFIG}{text}"),
         )
         .unwrap();
     }
@@ -112,9 +114,11 @@ impl Fixture {
         fs::write(path, content).unwrap();
     }
 
+    /// Another process makes the file: one written here could still be open in a child that another
+    /// test is starting, and then it cannot be run.
     fn script(&self, path: &str, body: &str) {
-        self.write(path, format!("#!/bin/sh\n{body}\n"));
-        fs::set_permissions(self.root.join(path), fs::Permissions::from_mode(0o755)).unwrap();
+        self.write("../script", format!("#!/bin/sh\n{body}\n"));
+        self.sh(&format!("install -D -m 755 ../script {path}"));
     }
 
     fn has(&self, path: impl AsRef<Path>) -> bool {
@@ -144,6 +148,24 @@ impl Fixture {
         );
         reply.text().to_owned()
     }
+}
+
+/// Three commits, each of which adds a line to `a.txt`.
+fn with_history() -> Fixture {
+    let repo = Fixture::new();
+    repo.sh(
+        "echo second >>a.txt; git commit -qam 'fix(core): Über' --author 'Bob <bob@example.com>'",
+    );
+    repo.sh("echo third >>a.txt; git commit -qam third");
+    repo
+}
+
+fn next_offset(page: &str) -> Option<usize> {
+    page.rsplit_once("continue with offset=")?
+        .1
+        .strip_suffix(']')?
+        .parse()
+        .ok()
 }
 
 #[track_caller]

@@ -1,23 +1,30 @@
 //! The codex tool set: reads, searches and edits code inside the work dir.
 
+mod apply_patch;
 mod cancellable;
 mod delete_file;
 mod diff;
 mod edit;
 mod edit_file;
 mod file_glob_search;
+mod find_symbol;
 mod glob;
 mod grep;
 mod grep_search;
 mod hash;
 mod hints;
 mod lines;
+mod lint_code;
 mod list_directory;
 mod move_file;
+mod patch;
 mod read;
 mod read_file;
 mod read_multiple_files;
+mod refactor_code;
+mod report;
 mod settings;
+mod syntax;
 #[cfg(test)]
 mod tests;
 mod write_file;
@@ -36,7 +43,10 @@ bx_plugin::export!(
     file_glob_search::file_glob_search,
     list_directory::list_directory,
     move_file::move_file,
-    delete_file::delete_file;
+    delete_file::delete_file,
+    apply_patch::apply_patch,
+    find_symbol::find_symbol,
+    refactor_code::refactor_code;
     setup
 );
 
@@ -47,7 +57,11 @@ fn setup(plugin: &mut Plugin) -> Result<()> {
         "File paths are relative to the work dir, and lines count from 1. \
          Search, then read only the lines that you need.",
     );
-    plugin.needs(Needs::nothing().write_work_dir());
+    plugin.add_tool(lint_code::tool(&settings.linters));
+    // A linter keeps caches in the home folder and may fetch dependencies.
+    if settings.linters.is_empty() {
+        plugin.needs(Needs::nothing().write_work_dir());
+    }
     Ok(())
 }
 

@@ -1,12 +1,18 @@
 //! Tests of the tools, through the plugin's real exports.
 
+mod apply_patch;
 mod confinement;
 mod edit_file;
 mod edit_properties;
+mod find_symbol;
 mod grep_search;
+mod lint_code;
 mod listing;
 mod move_and_delete;
+mod patch_properties;
 mod read_file;
+mod refactor_code;
+mod samples;
 mod write_file;
 
 use std::fs;

@@ -1,0 +1,302 @@
+//! `find_symbol`: definitions, references and outlines.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use bx_plugin::{Context, Result, bail, tool};
+use bx_plugin_kit::{Page, RootPath};
+use memchr::memmem::Finder;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::lines::counted;
+use crate::syntax::mentions::mentions;
+use crate::syntax::search::{Candidate, Search};
+use crate::syntax::{Definition, Language, Lines, SUPPORTED, Source, Symbol};
+
+const DEFAULT_MATCHES: usize = 50;
+const DEFAULT_OUTLINE_LINES: usize = 500;
+const MAX_BODY_BYTES: usize = 24 << 10;
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Args {
+    /// Exact: `parse` or `Parser.parse`
+    name: Option<String>,
+    path: Option<String>,
+    #[serde(default)]
+    include_body: bool,
+    /// Also list uses, not in strings or comments
+    #[serde(default)]
+    references: bool,
+    offset: Option<usize>,
+    limit: Option<usize>,
+    encoding: Option<String>,
+}
+
+/// Finds where a name is defined, by syntax tree (Rust, Python, JS, TS, Go, Java, C). `path` alone outlines a file or folder.
+#[tool(read_only)]
+pub fn find_symbol(#[args] args: Args, context: &Context) -> Result<String> {
+    let root = &crate::root(context)?;
+    let encoding = crate::encoding(args.encoding.as_deref(), context)?;
+    let search = Search {
+        root,
+        encoding,
+        context,
+    };
+    let scope = search.scope(args.path.as_deref())?;
+    let name = args.name.as_deref().filter(|name| !name.trim().is_empty());
+    let default_limit = name.map_or(DEFAULT_OUTLINE_LINES, |_| DEFAULT_MATCHES);
+    let offset = args.offset.unwrap_or(0);
+    let end = offset.saturating_add(args.limit.unwrap_or(default_limit).max(1));
+    // One more than the page shows whether the list goes on.
+    let mut list = List {
+        wanted: end.saturating_add(1),
+        ..List::default()
+    };
+    match name {
+        Some(name) => list.matches(&search, &scope, &Symbol::parse(name)?, &args)?,
+        None if args.path.is_some() => list.outline(&search, &scope)?,
+        None => bail!("pass `name` to find a symbol, or `path` for an outline"),
+    }
+
+    let mut page = Page::new(args.offset, args.limit);
+    page.fill(list.items.iter().take(end));
+    let next = page.next_offset();
+    let mut lines = Vec::from_iter(list.heading);
+    if !list.items.is_empty() {
+        lines.push(page.finish(next.min(list.items.len()), "results"));
+    }
+    if next < list.items.len() {
+        lines.push(format!(
+            "[more follow{}; continue with offset={next}, or narrow `path`]",
+            list.extent
+        ));
+    }
+    if let Some(first) = list.problems.iter().min() {
+        lines.push(format!(
+            "[{} not fully read; the first: {first}]",
+            counted(list.problems.len(), "file")
+        ));
+    }
+    lines.extend(list.unreadable);
+    Ok(lines.join("\n"))
+}
+
+/// The results from the first on, as far as the page needs them.
+#[derive(Default)]
+struct List {
+    wanted: usize,
+    heading: Option<String>,
+    items: Vec<String>,
+    /// What is known of the whole list without parsing all of it.
+    extent: String,
+    problems: Vec<String>,
+    unreadable: Option<String>,
+}
+
+/// What one file adds to the list.
+#[derive(Default, Clone)]
+struct Found {
+    definitions: Vec<String>,
+    references: Vec<String>,
+    problem: Option<String>,
+}
+
+impl Found {
+    fn or_problem(result: Result<Self>) -> Self {
+        result.unwrap_or_else(|error| Self {
+            problem: Some(error.message().into()),
+            ..Self::default()
+        })
+    }
+}
+
+impl List {
+    fn matches<'a>(
+        &mut self,
+        search: &Search<'a>,
+        scope: &RootPath<'a>,
+        symbol: &Symbol<'_>,
+        args: &Args,
+    ) -> Result<()> {
+        let walked = search.candidates(scope, symbol.name)?;
+        let (candidates, wanted) = (&walked.found, self.wanted);
+        let examine = |path: &Path, file: &Candidate| {
+            Found::or_problem(examine(search, path, file.language, symbol, args, wanted))
+        };
+        let likely: Vec<_> = candidates
+            .iter()
+            .filter(|(_, file)| file.may_define)
+            .cloned()
+            .collect();
+        let parsed = search.until(
+            &likely,
+            wanted,
+            |found: &Found| found.definitions.len(),
+            examine,
+        )?;
+        self.items
+            .extend(parsed.iter().flat_map(|found| found.definitions.clone()));
+        self.problems
+            .extend(parsed.iter().filter_map(|found| found.problem.clone()));
+        let defined = !self.items.is_empty();
+
+        if args.references {
+            let known: HashMap<&Path, Found> =
+                likely.iter().map(|(path, _)| &**path).zip(parsed).collect();
+            let missing = wanted.saturating_sub(self.items.len());
+            let count = |found: &Found| found.references.len();
+            for found in search.until(candidates, missing, count, |path, file| {
+                match known.get(path) {
+                    Some(found) => Found {
+                        problem: None,
+                        ..found.clone()
+                    },
+                    None => examine(path, file),
+                }
+            })? {
+                self.items.extend(found.references);
+                self.problems.extend(found.problem);
+            }
+        }
+        let (name, files) = (symbol.name, counted(candidates.len(), "file"));
+        let asked = args.name.as_deref().unwrap_or(name).trim();
+        self.heading = (!defined).then(|| match candidates.len() {
+            0 => format!("`{name}` is not in the {SUPPORTED} files of `{scope}`. Names are exact; try grep_search."),
+            _ if !self.items.is_empty() => format!("No definition of `{asked}` in `{scope}`. References:"),
+            _ if args.references => format!("`{name}` is only in strings and comments, in {files}."),
+            _ => format!("No definition of `{asked}` in `{scope}`. `{name}` is in {files}; pass `references` to see where."),
+        });
+        self.extent = format!(" (`{name}` is in {files})");
+        self.unreadable = walked.unreadable_note();
+        Ok(())
+    }
+
+    fn outline<'a>(&mut self, search: &Search<'a>, scope: &RootPath<'a>) -> Result<()> {
+        let walked = search.sources(scope)?;
+        let files: &[(PathBuf, Language)] = &walked.found;
+        let is_folder = scope.metadata()?.is_dir();
+        let examine = |path: &Path, language: &Language| {
+            let (text, problem) = search.read_lossy(path)?;
+            let mut definitions = outline(&search.parse(path, *language, &text)?, is_folder);
+            if let Some(first) = definitions.first_mut().filter(|_| is_folder) {
+                *first = format!("{}\n{first}", path.display());
+            }
+            Ok(Found {
+                definitions,
+                problem,
+                references: Vec::new(),
+            })
+        };
+        let parsed = match files {
+            [(path, language)] if !is_folder => vec![examine(path, language)?],
+            _ => search.until(
+                files,
+                self.wanted,
+                |found: &Found| found.definitions.len(),
+                |path, language| Found::or_problem(examine(path, language)),
+            )?,
+        };
+        for found in parsed {
+            self.items.extend(found.definitions);
+            self.problems.extend(found.problem);
+        }
+        self.heading = self
+            .items
+            .is_empty()
+            .then(|| format!("No definitions in `{scope}`."));
+        self.unreadable = walked.unreadable_note();
+        Ok(())
+    }
+}
+
+/// At most `wanted` of each kind of result from one file.
+fn examine(
+    search: &Search<'_>,
+    path: &Path,
+    language: Language,
+    symbol: &Symbol<'_>,
+    args: &Args,
+    wanted: usize,
+) -> Result<Found> {
+    let (text, problem) = search.read_lossy(path)?;
+    let source = search.parse(path, language, &text)?;
+    let (lines, file) = (Lines::new(&text), path.display());
+    let hits = mentions(&Finder::new(symbol.name), text.as_bytes());
+    let mut definitions = source.definitions(Some(&hits));
+    definitions.retain(|definition| symbol.matches(definition, path));
+    definitions.sort_by_key(|definition| definition.name_start);
+
+    let mut uses = if args.references {
+        source.identifiers(&hits, symbol.name.len())
+    } else {
+        Vec::new()
+    };
+    uses.retain(|hit| {
+        definitions
+            .binary_search_by_key(hit, |definition| definition.name_start)
+            .is_err()
+    });
+    uses.dedup_by_key(|hit| lines.number(*hit));
+    let reference = |&hit: &usize| format!("{file}:{}:{}", lines.number(hit), lines.excerpt(hit));
+    let describe = |definition: &Definition<'_>| {
+        let span = lines.span(definition.start..definition.code.end);
+        let heading = format!(
+            "{file}:{span} {} {}",
+            definition.kind,
+            definition.qualified_name()
+        );
+        match args.include_body {
+            true => format!("{heading}\n{}", body(&text, &lines, definition)),
+            false => format!("{heading}: {}", signature(&lines, definition)),
+        }
+    };
+    Ok(Found {
+        definitions: definitions.iter().take(wanted).map(describe).collect(),
+        references: uses.iter().take(wanted).map(reference).collect(),
+        problem,
+    })
+}
+
+fn signature(lines: &Lines<'_>, definition: &Definition<'_>) -> String {
+    lines
+        .excerpt(definition.name_start)
+        .trim_end_matches([' ', '{'])
+        .to_owned()
+}
+
+/// The definition as it stands in the file, ready to be changed and sent to `refactor_code`.
+fn body(text: &str, lines: &Lines<'_>, definition: &Definition<'_>) -> String {
+    let start = text[..definition.start].trim_end_matches([' ', '\t']).len();
+    let body = &text[start..definition.code.end];
+    let shown = &body[..body.floor_char_boundary(MAX_BODY_BYTES)];
+    if shown.len() == body.len() {
+        return body.replace("\r\n", "\n");
+    }
+    let whole_lines = shown.rsplit_once('\n').map_or(shown, |(whole, _)| whole);
+    let next = lines.number(start + shown.len());
+    format!(
+        "{}\n[cut; read_file has the rest from line {next}]",
+        whole_lines.replace("\r\n", "\n")
+    )
+}
+
+fn outline(source: &Source<'_>, top_level_only: bool) -> Vec<String> {
+    let lines = Lines::new(source.text);
+    let mut previous_line = 0;
+    let mut definitions = source.definitions(None);
+    definitions.retain(|definition| definition.depth == 0 || !top_level_only);
+    let describe = |definition: &Definition<'_>| {
+        let line = lines.number(definition.name_start);
+        let label = match std::mem::replace(&mut previous_line, line) == line {
+            true => format!("{} {}", definition.kind, definition.name),
+            false => signature(&lines, definition),
+        };
+        let indent = "  ".repeat(definition.depth + usize::from(top_level_only));
+        format!(
+            "{indent}{} {label}",
+            lines.span(definition.start..definition.code.end)
+        )
+    };
+    definitions.iter().map(describe).collect()
+}

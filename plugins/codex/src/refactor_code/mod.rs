@@ -1,0 +1,93 @@
+//! `refactor_code`: edits that name a symbol rather than quote its text.
+
+mod rename;
+mod rewrite;
+
+use std::ops::Range;
+use std::path::Path;
+
+use bx_plugin::{Context, Result, bail, tool};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::syntax::search::Search;
+use crate::syntax::splice::Placement;
+use crate::syntax::{Lines, Source, Symbol, SyntaxError};
+
+#[derive(Deserialize, JsonSchema, Clone, Copy)]
+#[serde(rename_all = "snake_case")]
+enum Operation {
+    Rename,
+    Replace,
+    InsertBefore,
+    InsertAfter,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Args {
+    operation: Operation,
+    symbol: String,
+    path: Option<String>,
+    new_name: Option<String>,
+    /// Whole definition, signature included
+    body: Option<String>,
+    /// Picks one of several definitions
+    line: Option<usize>,
+    #[serde(default)]
+    dry_run: bool,
+    encoding: Option<String>,
+}
+
+/// Renames a symbol across files, or replaces or inserts next to its definition. Refuses new syntax errors. Not type-aware: rename changes every identifier of that name under `path`, but no string or comment.
+#[tool(destructive)]
+pub fn refactor_code(#[args] args: Args, context: &Context) -> Result<String> {
+    let root = &crate::root(context)?;
+    let encoding = crate::encoding(args.encoding.as_deref(), context)?;
+    let search = Search {
+        root,
+        encoding,
+        context,
+    };
+    let scope = search.scope(args.path.as_deref())?;
+    let symbol = Symbol::parse(&args.symbol)?;
+    let placement = match args.operation {
+        Operation::Rename => return rename::rename(&search, &scope, &symbol, &args),
+        Operation::Replace => Placement::Instead,
+        Operation::InsertBefore => Placement::Before,
+        Operation::InsertAfter => Placement::After,
+    };
+    rewrite::rewrite(&search, &scope, &symbol, placement, &args)
+}
+
+/// Fails if `new` has more syntax errors than `old`, or has one in `added` that did not replace one.
+/// Files with errors stay editable, since valid code that a grammar does not know looks the same.
+fn check_syntax(
+    path: &Path,
+    old: &Source<'_>,
+    new: &Source<'_>,
+    added: Range<usize>,
+) -> Result<()> {
+    let (before, after) = (old.errors(), new.errors());
+    let removed_end = (added.end + old.text.len()).saturating_sub(new.text.len());
+    let replaced_one = before
+        .iter()
+        .any(|error| (added.start..removed_end).contains(&error.offset));
+    let inside = after.iter().find(|error| added.contains(&error.offset));
+    let is_new = |error: &&SyntaxError| before.iter().all(|old| old.message != error.message);
+    let culprit = match after.len() > before.len() {
+        true => inside
+            .or(after.iter().take(100).find(is_new))
+            .or(after.last()),
+        false => inside.filter(|_| !replaced_one),
+    };
+    if let Some(error) = culprit {
+        let position = Lines::new(new.text).position(error.offset);
+        bail!(
+            "this would leave a syntax error at {}:{position}: {}. No file was changed. \
+             Mend the code or, if it is valid, use edit_file",
+            path.display(),
+            error.message
+        );
+    }
+    Ok(())
+}

@@ -1,0 +1,218 @@
+//! Finds definitions in a tree: their names, kinds, scopes and extents.
+
+use std::ops::Range;
+
+use tree_sitter::Node;
+
+use super::shapes::{is_function, outermost, receiver};
+use super::source::within;
+use super::{Kind, Source};
+
+/// Definitions nested deeper than this are not listed.
+const MAX_NESTING: usize = 32;
+/// Each macro around an item costs another parse of it.
+const MAX_MACRO_NESTING: usize = 3;
+
+#[derive(Debug, Clone)]
+pub struct Definition<'a> {
+    pub name: &'a str,
+    pub name_start: usize,
+    pub kind: Kind,
+    /// The names of the enclosing definitions, outermost first, or a Go method's receiver.
+    pub scope: Vec<&'a str>,
+    /// How many definitions enclose this one.
+    pub depth: usize,
+    /// The code, with its attributes, decorators and `export`.
+    pub code: Range<usize>,
+    /// Where the comment that documents it starts, or else the code.
+    pub start: usize,
+}
+
+impl Definition<'_> {
+    pub fn qualified_name(&self) -> String {
+        [&self.scope[..], &[self.name]].concat().join(".")
+    }
+}
+
+/// The comments and attributes that run, with no empty line, up to `end`.
+#[derive(Clone, Copy)]
+struct Lead {
+    start: usize,
+    first_attribute: Option<usize>,
+    end: usize,
+}
+
+/// What a node inherits from those above it.
+#[derive(Clone, Copy, Default)]
+struct Frame {
+    lead: Option<Lead>,
+    /// The innermost enclosing definition, as an index into those found.
+    owner: Option<usize>,
+    in_function: bool,
+}
+
+impl<'a> Source<'a> {
+    /// The definitions in order: all of them, or those around the sorted offsets in `near`.
+    pub fn definitions(&self, near: Option<&[usize]>) -> Vec<Definition<'a>> {
+        self.definitions_within(near, MAX_MACRO_NESTING)
+    }
+
+    fn definitions_within(
+        &self,
+        near: Option<&[usize]>,
+        macro_levels: usize,
+    ) -> Vec<Definition<'a>> {
+        let mut found: Vec<Definition<'a>> = Vec::new();
+        let mut frames: Vec<Frame> = Vec::new();
+        let mut run = None;
+        self.visit(|node, ancestors| {
+            if !node.is_named() || self.extend_lead(&mut run, node) {
+                return false;
+            }
+            if near.is_some_and(|offsets| within(offsets, node.byte_range()).is_empty()) {
+                return false;
+            }
+            frames.truncate(ancestors.len());
+            let above = frames.last().copied().unwrap_or_default();
+            let lead = run.filter(|lead| self.adjoins(lead, node));
+            let mut frame = Frame { lead, ..above };
+            frame.in_function |= is_function(node.kind());
+
+            let owner = above.owner.map(|index| &found[index]);
+            let (owner_kind, depth) = (owner.map(|o| o.kind), owner.map_or(0, |o| o.depth + 1));
+            let scope = || owner.map_or(Vec::new(), |o| [&o.scope[..], &[o.name]].concat());
+            if node.kind() == "macro_invocation" && !above.in_function && macro_levels > 0 {
+                let scope = scope();
+                for inner in self
+                    .items_in_macro(node, near, macro_levels - 1)
+                    .into_iter()
+                    .flatten()
+                {
+                    let scope = [&scope[..], &inner.scope].concat();
+                    found.push(Definition {
+                        scope,
+                        depth: depth + inner.depth,
+                        ..inner
+                    });
+                }
+                return false;
+            }
+            let names = self.names(node, ancestors);
+            let mut scope = if names.is_empty() {
+                Vec::new()
+            } else {
+                scope()
+            };
+            scope.extend(receiver(node).map(|receiver| self.text_of(receiver)));
+            for (kind, name) in names {
+                let kind = match (kind, owner_kind) {
+                    (Kind::Variable | Kind::Constant | Kind::Field | Kind::Declaration, _)
+                        if above.in_function =>
+                    {
+                        continue;
+                    }
+                    (Kind::Function, Some(Kind::Class | Kind::Impl | Kind::Trait)) => Kind::Method,
+                    (Kind::Variable, Some(Kind::Class)) => Kind::Field,
+                    _ => kind,
+                };
+                let (outer, level) = outermost(node, ancestors);
+                let lead = frames.get(level).map_or(lead, |frame| frame.lead);
+                let code_start = lead
+                    .and_then(|l| l.first_attribute)
+                    .unwrap_or(outer.start_byte());
+                // In Python's `a = b = 1`, `b` is no member of `a`.
+                if node.kind() != "assignment" {
+                    frame.owner = Some(found.len());
+                }
+                frame.in_function &= !matches!(kind, Kind::Class | Kind::Struct | Kind::Interface);
+                found.push(Definition {
+                    name: self.text_of(name),
+                    name_start: name.start_byte(),
+                    kind,
+                    scope: scope.clone(),
+                    depth,
+                    code: code_start..outer.start_byte() + self.text_of(outer).trim_end().len(),
+                    start: lead.map_or(code_start, |lead| lead.start),
+                });
+            }
+            frames.push(frame);
+            depth < MAX_NESTING
+        });
+        found
+    }
+
+    /// Rust's grammar leaves the body of `cfg_unix! { … }` as tokens, but it is usually items.
+    fn items_in_macro(
+        &self,
+        call: Node<'_>,
+        near: Option<&[usize]>,
+        levels: usize,
+    ) -> Option<Vec<Definition<'a>>> {
+        let tokens = call.child(call.child_count().checked_sub(1)?)?;
+        let text = self.text_of(tokens).strip_prefix('{')?.strip_suffix('}')?;
+        let shift = tokens.start_byte() + 1;
+        let near: Option<Vec<_>> = near.map(|offsets| {
+            within(offsets, shift..shift + text.len())
+                .iter()
+                .map(|offset| offset - shift)
+                .collect()
+        });
+        let body = Source::parse(self.language, text, &|| false).ok()?;
+        let mut items = body.definitions_within(near.as_deref(), levels);
+        for item in &mut items {
+            for offset in [
+                &mut item.name_start,
+                &mut item.start,
+                &mut item.code.start,
+                &mut item.code.end,
+            ] {
+                *offset += shift;
+            }
+        }
+        Some(items)
+    }
+
+    /// If `node` is a comment or an attribute, adds it to the run and says so.
+    fn extend_lead(&self, run: &mut Option<Lead>, node: Node<'_>) -> bool {
+        let is_attribute = matches!(node.kind(), "attribute_item" | "decorator");
+        if !is_attribute && !node.kind().ends_with("comment") {
+            return false;
+        }
+        let (text, start) = (self.text_of(node), node.start_byte());
+        let end = start + text.trim_end().len();
+        let before = self
+            .text
+            .get(..start)
+            .unwrap_or_default()
+            .trim_end_matches([' ', '\t']);
+        let opens_line = before.is_empty() || before.ends_with('\n');
+        let about_the_file = ["//!", "/*!", "#!"]
+            .iter()
+            .any(|mark| text.starts_with(mark));
+        let attribute = is_attribute.then_some(start);
+        *run = match run.filter(|lead| self.adjoins(lead, node)) {
+            _ if about_the_file => None,
+            Some(lead) => Some(Lead {
+                first_attribute: lead.first_attribute.or(attribute),
+                end,
+                ..lead
+            }),
+            None if opens_line || is_attribute => Some(Lead {
+                start,
+                first_attribute: attribute,
+                end,
+            }),
+            None => None,
+        };
+        true
+    }
+
+    fn adjoins(&self, lead: &Lead, node: Node<'_>) -> bool {
+        let Some(gap) = self.text.get(lead.end..node.start_byte()) else {
+            return false;
+        };
+        // Looked at from its end, where a long gap shows at once that it holds code.
+        gap.trim_end().is_empty()
+            && (lead.first_attribute.is_some() || gap.matches('\n').count() < 2)
+    }
+}

@@ -1,0 +1,113 @@
+//! Finds syntax errors.
+
+use bx_plugin_kit::clip;
+use tree_sitter::Node;
+
+use super::{Language, Source};
+
+#[derive(Debug)]
+pub struct SyntaxError {
+    pub offset: usize,
+    pub message: String,
+}
+
+impl Source<'_> {
+    /// The syntax errors, in order.
+    pub fn errors(&self) -> Vec<SyntaxError> {
+        let mut errors = Vec::new();
+        let is_python = self.language == Language::Python;
+        self.visit(|node, ancestors| {
+            let mut report = |offset, message| errors.push(SyntaxError { offset, message });
+            if node.is_missing() {
+                report(node.start_byte(), format!("missing `{}`", node.kind()));
+            } else if node.is_error() {
+                // Recovery wraps whole valid statements too; an error inside is nearer the cause.
+                if node
+                    .children(&mut node.walk())
+                    .any(|child| child.has_error())
+                {
+                    return true;
+                }
+                let culprit = first_stray_token(node);
+                let rest = self
+                    .text
+                    .get(culprit.start_byte()..node.end_byte())
+                    .unwrap_or_default();
+                let text = clip(rest, 60);
+                let text = text.lines().next().unwrap_or_default().trim();
+                report(culprit.start_byte(), format!("cannot parse `{text}`"));
+                return false;
+            } else if node.has_error()
+                && !node
+                    .children(&mut node.walk())
+                    .any(|child| child.has_error())
+            {
+                // The grammar hides some tokens, such as the line break that ends a statement.
+                report(
+                    node.end_byte(),
+                    "the statement is incomplete or runs into the next".into(),
+                );
+            } else if is_python && matches!(node.kind(), "block" | "module") {
+                errors.extend(self.indentation_error(node, ancestors.is_empty()));
+            }
+            is_python || node.has_error()
+        });
+        errors.sort_by_key(|error| error.offset);
+        errors.dedup_by_key(|error| error.offset);
+        errors
+    }
+
+    /// The grammar accepts empty and ragged blocks, which Python does not.
+    fn indentation_error(&self, block: Node<'_>, is_module: bool) -> Option<SyntaxError> {
+        let error = |offset, message: &str| {
+            Some(SyntaxError {
+                offset,
+                message: message.into(),
+            })
+        };
+        let mut cursor = block.walk();
+        let mut statements = block
+            .named_children(&mut cursor)
+            .filter(|n| !n.is_extra())
+            .peekable();
+        if block.has_error() {
+            return None;
+        } else if statements.peek().is_none() && !is_module {
+            return error(block.start_byte(), "expected an indented block");
+        }
+        let mut expected = is_module.then_some("");
+        for statement in statements {
+            let before = self.text.get(..statement.start_byte())?;
+            let line_start = before.trim_end_matches([' ', '\t']);
+            let indent = &before[line_start.len()..];
+            let continued = line_start.trim_end_matches(['\r', '\n']).ends_with('\\');
+            let opens_line = line_start.is_empty() || (line_start.ends_with('\n') && !continued);
+            if opens_line && *expected.get_or_insert(indent) != indent {
+                return error(
+                    statement.start_byte(),
+                    "the indentation differs from the rest of its block",
+                );
+            }
+        }
+        None
+    }
+}
+
+/// The first part of an error node that is not a whole statement or definition.
+fn first_stray_token(error: Node<'_>) -> Node<'_> {
+    let is_whole = |node: &Node<'_>| {
+        let endings = [
+            "comment",
+            "declaration",
+            "definition",
+            "item",
+            "statement",
+            "clause",
+        ];
+        endings.iter().any(|ending| node.kind().ends_with(ending))
+    };
+    let stray = error
+        .children(&mut error.walk())
+        .find(|node| !is_whole(node));
+    stray.unwrap_or(error)
+}

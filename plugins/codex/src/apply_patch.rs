@@ -12,6 +12,9 @@ use serde::Deserialize;
 use crate::patch::{self, Action, BOM, Change, FilePatch};
 use crate::report;
 
+/// A short patch could otherwise copy, or go through, one large file without end.
+const MAX_LOADED_BYTES: usize = 512 << 20;
+
 #[derive(Deserialize, JsonSchema)]
 pub struct Args {
     input: String,
@@ -41,6 +44,7 @@ pub fn apply_patch(#[args] args: Args, context: &Context) -> Result<String> {
 
     let mut plan = Plan {
         encoding,
+        loaded: 0,
         files: BTreeMap::new(),
     };
     let mut lines = Vec::new();
@@ -115,6 +119,7 @@ impl Content {
 /// The files that the patch has touched so far, with their content unless they are deleted.
 struct Plan<'r> {
     encoding: Encoding,
+    loaded: usize,
     files: BTreeMap<PathBuf, (RootPath<'r>, Option<Content>)>,
 }
 
@@ -127,6 +132,13 @@ impl<'r> Plan<'r> {
             (Some(old), Action::Copy { .. }) => Content::read(old)?,
             (Some(old), _) => self.take(old)?,
         };
+        self.loaded += content.bytes.len();
+        if self.loaded > MAX_LOADED_BYTES {
+            bail!(
+                "the patch goes through more than {} MiB of files. Split it",
+                MAX_LOADED_BYTES >> 20
+            );
+        }
         let Some(path) = sides.old.as_ref().or(sides.new.as_ref()) else {
             bail!("the patch names no file");
         };

@@ -109,7 +109,7 @@ impl File<'_> {
 
         let mut starts = Vec::new();
         for start in self.candidates(&old) {
-            if start >= anchored.unwrap_or(0) && self.fits(&old, start)? {
+            if self.fits(&old, start)? && start >= anchored.unwrap_or(0) {
                 starts.push(start);
             }
         }
@@ -132,7 +132,7 @@ impl File<'_> {
         }
     }
 
-    /// The line that `@@ text` names: the next one that is the text, else that begins with it.
+    /// The line that `@@ text` names: the next one that is the text, else that holds it.
     /// Failing that, the last one above, since two hunks may name the same function.
     fn anchor(&self, anchor: &str, from: usize) -> Result<usize, String> {
         let from = from.min(self.lines.len());
@@ -140,14 +140,13 @@ impl File<'_> {
             for number in (from..self.lines.len()).chain((0..from).rev()) {
                 let line = self.lines[number];
                 self.spend(line)?;
-                let rest = line.trim_start().strip_prefix(anchor);
-                if rest.is_some_and(|rest| rest.is_empty() || !whole) {
+                if line.trim_start() == anchor || (!whole && line.contains(anchor)) {
                     return Ok(number);
                 }
             }
         }
         Err(format!(
-            "no line begins with {}. Put a line of the file after `@@`, or nothing",
+            "no line holds {}. Put a line of the file after `@@`, or nothing",
             quote(anchor)
         ))
     }

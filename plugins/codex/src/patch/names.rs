@@ -65,7 +65,10 @@ const NO_FILE: &str = "/dev/null";
 /// Git marks a missing side by name, and `diff -N` by dating it at the epoch.
 fn is_absent(header: &str) -> bool {
     let (name, date) = header.split_once('\t').unwrap_or((header, ""));
-    name.trim() == NO_FILE || date.starts_with("1970-01-01 00:00:00.000000000 +0000")
+    let in_some_zone = ["1970-01-01 ", "1969-12-31 "]
+        .iter()
+        .any(|day| date.starts_with(day));
+    name.trim() == NO_FILE || (in_some_zone && date.contains(":00.000000000 "))
 }
 
 fn file_name(header: &str) -> Result<String, &'static str> {

@@ -6,7 +6,7 @@ use tree_sitter::Node;
 
 use super::shapes::{is_function, outermost, receiver};
 use super::source::within;
-use super::{Kind, Source};
+use super::{Kind, Language, Source};
 
 /// Definitions nested deeper than this are not listed.
 const MAX_NESTING: usize = 32;
@@ -103,12 +103,17 @@ impl<'a> Source<'a> {
             } else {
                 scope()
             };
-            scope.extend(receiver(node).map(|receiver| self.text_of(receiver)));
+            let receiver = names.first().and_then(|_| receiver(node));
+            scope.extend(receiver.map(|receiver| self.text_of(receiver)));
             for (kind, name) in names {
                 let kind = match (kind, owner_kind) {
                     (Kind::Variable | Kind::Constant | Kind::Field | Kind::Declaration, _)
                         if above.in_function =>
                     {
+                        continue;
+                    }
+                    // That is how the grammar reads `for_each(item) { … }`.
+                    (Kind::Function, _) if above.in_function && self.language == Language::C => {
                         continue;
                     }
                     (Kind::Function, Some(Kind::Class | Kind::Impl | Kind::Trait)) => Kind::Method,

@@ -43,7 +43,7 @@ pub fn may_define(language: Language, text: &[u8], start: usize, length: usize) 
         b'!' => !around.line.ends_with(b"macro_rules!"),
         _ => b"+-|&?[<\"'%^~@".contains(&previous),
     };
-    if follows_operator || around.follows(&["return"]) || around.line.starts_with(b"//") {
+    if follows_operator || around.follows(&["return"]) || around.is_comment() {
         return false;
     }
     match language {
@@ -52,11 +52,11 @@ pub fn may_define(language: Language, text: &[u8], start: usize, length: usize) 
         Language::Go => around.go(previous),
         Language::C => around.c(previous),
         Language::Java => {
-            !b".(".contains(&previous) && !around.precedes(".") && !around.follows(&["new"])
+            !b".(".contains(&previous) && !around.precedes(&["."]) && !around.follows(&["new"])
         }
         Language::JavaScript | Language::TypeScript | Language::Tsx => match previous {
-            b'.' => around.precedes("=") || around.precedes("{"),
-            _ => previous != b'(' && !around.precedes(".") && !around.follows(&["new", "await"]),
+            b'.' => around.precedes(&["=", "{"]),
+            _ => previous != b'(' && !around.precedes(&["."]) && !around.follows(&["new", "await"]),
         },
     }
 }
@@ -77,8 +77,17 @@ impl Around<'_> {
         words.iter().any(|word| last == Some(word.as_bytes()))
     }
 
-    fn precedes(&self, text: &str) -> bool {
-        self.after.starts_with(text.as_bytes())
+    fn precedes(&self, texts: &[&str]) -> bool {
+        texts
+            .iter()
+            .any(|text| self.after.starts_with(text.as_bytes()))
+    }
+
+    fn is_comment(&self) -> bool {
+        let opens = [&b"/*"[..], b"* ", b"*\t"]
+            .iter()
+            .any(|mark| self.line.starts_with(mark));
+        self.line.starts_with(b"//") || (opens && memchr::memmem::find(self.line, b"*/").is_none())
     }
 
     fn line_has(&self, words: &[&str]) -> bool {
@@ -95,19 +104,18 @@ impl Around<'_> {
     fn rust(&self, previous: u8) -> bool {
         let keywords = [
             "fn", "struct", "enum", "union", "trait", "type", "mod", "const", "static", "mut",
+            "ref",
         ];
         let is_member = b"\n{,])/!".contains(&previous) || self.follows(&["pub"]);
-        self.follows(&keywords)
-            || (is_member && !["::", ".", "!", "<"].iter().any(|t| self.precedes(t)))
+        self.follows(&keywords) || (is_member && !self.precedes(&["::", ".", "!", "<"]))
     }
 
     fn python(&self) -> bool {
-        self.follows(&["def", "class", "type"])
-            || ["=", ":", ",", ")"].iter().any(|t| self.precedes(t))
+        self.follows(&["def", "class", "type"]) || self.precedes(&["=", ":", ",", ")"])
     }
 
     fn go(&self, previous: u8) -> bool {
-        if self.precedes(".") || self.precedes(":") {
+        if self.precedes(&[".", ":"]) {
             return false;
         }
         match previous {
@@ -126,30 +134,41 @@ impl Around<'_> {
             return true;
         }
         if self.follows(&["struct", "union", "enum"]) {
-            return ["{", "__", "/", ":"].iter().any(|text| self.precedes(text));
+            return self.precedes(&["{", "__", "/", ":"]);
         }
-        let names_a_type = self
-            .after
-            .first()
-            .is_some_and(|&byte| byte.is_ascii_lowercase() || byte == b'*');
-        if names_a_type || b".>:".contains(&previous) || self.precedes("->") || self.precedes(".") {
+        // A name in parentheses is an argument or a parameter, except in `(*name)` and `(name)(`.
+        let count = |mark| memchr::memchr_iter(mark, self.line).count();
+        if count(b'(') > count(b')') || self.precedes(&[")"]) {
+            return self.is_declarator(previous);
+        }
+        let names_a_type = matches!(self.after, [b'a'..=b'z' | b'*', ..]);
+        let is_operand = self.precedes(&["-", "+", ".", "|", "&", "<", ">", "==", "!", "?"]);
+        if names_a_type || is_operand || b".>:".contains(&previous) || self.follows(&["case"]) {
             return false;
         }
         // A function's name follows its type, so after anything else this is a call.
-        let follows_type = self
-            .above
-            .last()
-            .is_some_and(|&byte| is_word(byte) || byte == b'*');
-        let line_above = self
-            .above
-            .rsplit(|&byte| byte == b'\n')
-            .next()
-            .unwrap_or_default();
-        let follows_macro = line_above.ends_with(b")")
-            && matches!(line_above.trim_ascii_start(), [b'A'..=b'Z' | b'_', ..]);
-        let has_type = (follows_type && !self.follows(&["else"])) || follows_macro;
-        let is_call = self.precedes("(") && self.indented && !has_type;
-        let is_argument = previous == b'(' && !self.line_has(&["typedef"]) && self.indented;
-        !is_call && !is_argument
+        !(self.precedes(&["("]) && self.indented) || self.follows_type()
+    }
+
+    fn is_declarator(&self, previous: u8) -> bool {
+        let after_parenthesis = self.after.strip_prefix(b")").unwrap_or(self.after);
+        match after_parenthesis.trim_ascii_start() {
+            [b'(' | b'[', ..] => {
+                previous == b'*' || !self.indented || self.line_has(&["const", "typedef"])
+            }
+            // As in `static DEFINE_LOCK(name);`.
+            _ => previous == b'(' && self.line.starts_with(b"static"),
+        }
+    }
+
+    fn follows_type(&self) -> bool {
+        let line = self.above.rsplit(|&byte| byte == b'\n').next();
+        match line.unwrap_or_default().trim_ascii_start() {
+            [b'#', ..] | [.., b'e', b'l', b's', b'e'] => false,
+            // A macro that stands for the type, as in `API(int)`.
+            [b'A'..=b'Z' | b'_', .., b')'] => true,
+            [.., last] => is_word(*last) || *last == b'*',
+            [] => false,
+        }
     }
 }

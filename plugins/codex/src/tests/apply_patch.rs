@@ -122,6 +122,36 @@ fn headers_of_every_style_name_the_file() {
 }
 
 #[test]
+fn a_side_dated_at_the_epoch_is_a_missing_file() {
+    let project = Project::new().with("gone", "a\n");
+    let (epoch, now) = (
+        "1970-01-01 08:00:00.000000000 +0800",
+        "2024-01-01 10:00:00.000000000 +0800",
+    );
+    let patch = format!(
+        "--- 1/gone\t{now}\n+++ 2/gone\t{epoch}\n@@ -1 +0,0 @@\n-a\n\
+         --- 1/new\t{epoch}\n+++ 2/new\t{now}\n@@ -0,0 +1 @@\n+b\n"
+    );
+    let text = project.ok("apply_patch", input(&patch));
+    assert_eq!(text, "Applied:\ndeleted gone +0 -1\nadded new +1 -0");
+}
+
+#[test]
+fn copying_without_end_is_refused() {
+    let project = Project::new();
+    fs::File::create(project.path("f"))
+        .unwrap()
+        .set_len(60 << 20)
+        .unwrap();
+    let patch = "diff --git a/f b/g\ncopy from f\ncopy to g\ndiff --git a/g b/g\ndeleted file mode 100644\n";
+    project.refuses(
+        "apply_patch",
+        input(&patch.repeat(100)),
+        "more than 512 MiB",
+    );
+}
+
+#[test]
 fn line_endings_and_the_bom_are_kept() {
     for (before, after) in [
         ("a\r\nb\r\n", "a\r\nx\r\ny\r\n"),
@@ -201,7 +231,7 @@ fn anchors_and_order_choose_among_equal_lines() {
     refused(
         file,
         &envelope("@@ class C:\n-    x\n"),
-        "no line begins with `class C:`",
+        "no line holds `class C:`",
     );
 }
 

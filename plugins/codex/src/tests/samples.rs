@@ -159,6 +159,7 @@ struct point { int x, *y; void (*hook)(void); };
 enum shape { DOT, LINE = 2 };
 extern int shared;
 static int counts[3] = {0};
+static DEFINE_LOCK(lock);
 void go(void);
 static char *
 target(struct point *targets)
@@ -169,6 +170,6 @@ target(struct point *targets)
 "#,
         definitions: "macro MAX,macro CALL,macro NAME,type id,struct point,field point.x,\
             field point.y,field point.hook,enum shape,variant shape.DOT,variant shape.LINE,\
-            declaration shared,variable counts,declaration go,function target",
+            declaration shared,variable counts,variable lock,declaration go,function target",
     },
 ];

@@ -12,11 +12,11 @@ use serde::Deserialize;
 use crate::lines::counted;
 use crate::syntax::mentions::mentions;
 use crate::syntax::search::{Candidate, Search};
-use crate::syntax::{Definition, Language, Lines, SUPPORTED, Source, Symbol};
+use crate::syntax::show::{body, outline, signature};
+use crate::syntax::{Definition, Language, Lines, SUPPORTED, Symbol};
 
 const DEFAULT_MATCHES: usize = 50;
 const DEFAULT_OUTLINE_LINES: usize = 500;
-const MAX_BODY_BYTES: usize = 24 << 10;
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Args {
@@ -256,47 +256,4 @@ fn examine(
         references: uses.iter().take(wanted).map(reference).collect(),
         problem,
     })
-}
-
-fn signature(lines: &Lines<'_>, definition: &Definition<'_>) -> String {
-    lines
-        .excerpt(definition.name_start)
-        .trim_end_matches([' ', '{'])
-        .to_owned()
-}
-
-/// The definition as it stands in the file, ready to be changed and sent to `refactor_code`.
-fn body(text: &str, lines: &Lines<'_>, definition: &Definition<'_>) -> String {
-    let start = text[..definition.start].trim_end_matches([' ', '\t']).len();
-    let body = &text[start..definition.code.end];
-    let shown = &body[..body.floor_char_boundary(MAX_BODY_BYTES)];
-    if shown.len() == body.len() {
-        return body.replace("\r\n", "\n");
-    }
-    let whole_lines = shown.rsplit_once('\n').map_or(shown, |(whole, _)| whole);
-    let next = lines.number(start + shown.len());
-    format!(
-        "{}\n[cut; read_file has the rest from line {next}]",
-        whole_lines.replace("\r\n", "\n")
-    )
-}
-
-fn outline(source: &Source<'_>, top_level_only: bool) -> Vec<String> {
-    let lines = Lines::new(source.text);
-    let mut previous_line = 0;
-    let mut definitions = source.definitions(None);
-    definitions.retain(|definition| definition.depth == 0 || !top_level_only);
-    let describe = |definition: &Definition<'_>| {
-        let line = lines.number(definition.name_start);
-        let label = match std::mem::replace(&mut previous_line, line) == line {
-            true => format!("{} {}", definition.kind, definition.name),
-            false => signature(&lines, definition),
-        };
-        let indent = "  ".repeat(definition.depth + usize::from(top_level_only));
-        format!(
-            "{indent}{} {label}",
-            lines.span(definition.start..definition.code.end)
-        )
-    };
-    definitions.iter().map(describe).collect()
 }

@@ -124,8 +124,7 @@ fn defining_file<'a>(
                 .take(MAX_CHOICES)
                 .map(|(_, line, _)| line);
             bail!(
-                "`{asked}` has several definitions. Pick one with `path`, `line` or a name such as `Type.{}`:\n{}",
-                symbol.name,
+                "`{asked}` has several definitions. Pick one by `line`, `path` or its full name:\n{}",
                 lines.collect::<Vec<_>>().join("\n")
             )
         }

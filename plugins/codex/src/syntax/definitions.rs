@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use tree_sitter::Node;
 
-use super::shapes::{is_function, outermost, receiver};
+use super::shapes::{body, is_function, outermost, receiver};
 use super::source::within;
 use super::{Kind, Language, Source};
 
@@ -26,6 +26,8 @@ pub struct Definition<'a> {
     pub code: Range<usize>,
     /// Where the comment that documents it starts, or else the code.
     pub start: usize,
+    /// Where a function's body starts or, if it has none, where it ends.
+    pub signature_end: usize,
 }
 
 impl Definition<'_> {
@@ -138,6 +140,7 @@ impl<'a> Source<'a> {
                     depth,
                     code: code_start..outer.start_byte() + self.text_of(outer).trim_end().len(),
                     start: lead.map_or(code_start, |lead| lead.start),
+                    signature_end: body(node).map_or(node.end_byte(), |body| body.start_byte()),
                 });
             }
             frames.push(frame);
@@ -168,6 +171,7 @@ impl<'a> Source<'a> {
             for offset in [
                 &mut item.name_start,
                 &mut item.start,
+                &mut item.signature_end,
                 &mut item.code.start,
                 &mut item.code.end,
             ] {

@@ -47,6 +47,21 @@ impl<'a> Lines<'a> {
         format!("{}:{}", self.number(offset), before.chars().count() + 1)
     }
 
+    /// The text from the start of the range's first line to its end, as one clipped line.
+    pub fn joined(&self, range: Range<usize>) -> String {
+        let start = self.around(range.start).start;
+        // Enough to fill the excerpt, however deeply the lines are indented.
+        let end = self
+            .text
+            .floor_char_boundary(range.end.min(range.start + 10 * EXCERPT_BYTES));
+        if range.start - start > EXCERPT_BYTES / 2 || end < range.start {
+            return self.excerpt(range.start);
+        }
+        let words: Vec<_> = self.text[start..end].split_whitespace().collect();
+        let line = words.join(" ").replace("( ", "(").replace(", )", ")");
+        bx_plugin_kit::clip(&line, EXCERPT_BYTES).into_owned()
+    }
+
     /// The line that holds `offset`, trimmed, and clipped around that offset if it is long.
     pub fn excerpt(&self, offset: usize) -> String {
         let line = self.around(offset);

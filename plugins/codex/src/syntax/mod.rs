@@ -8,6 +8,7 @@ pub mod mentions;
 mod name;
 pub mod search;
 mod shapes;
+pub mod show;
 mod source;
 pub mod splice;
 

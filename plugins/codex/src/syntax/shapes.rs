@@ -19,11 +19,8 @@ impl Source<'_> {
         let Some((mut kind, field)) = self.language.defines(node.kind()) else {
             return Vec::new();
         };
-        let value = || {
-            node.child_by_field_name("value")
-                .or(node.child_by_field_name("right"))
-        };
-        let holds_function = || value().is_some_and(|value| is_function(value.kind()));
+
+        let holds_function = || assigned(node).is_some_and(|value| is_function(value.kind()));
         match node.kind() {
             "variable_declarator" | "field_definition" | "public_field_definition"
                 if holds_function() =>
@@ -97,6 +94,16 @@ fn innermost_name(mut node: Node<'_>) -> Option<(Node<'_>, bool)> {
     }
     let is_name = node.kind().ends_with("identifier") || node.kind() == "primitive_type";
     (is_name && !node.is_missing()).then_some((node, is_prototype))
+}
+
+/// The body of a definition, or of the function that it is assigned.
+pub fn body(node: Node<'_>) -> Option<Node<'_>> {
+    assigned(node).unwrap_or(node).child_by_field_name("body")
+}
+
+fn assigned(node: Node<'_>) -> Option<Node<'_>> {
+    node.child_by_field_name("value")
+        .or(node.child_by_field_name("right"))
 }
 
 /// The type that a Go method belongs to.

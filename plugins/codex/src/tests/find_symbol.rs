@@ -68,13 +68,25 @@ fn a_file_gives_the_same_answer_however_it_is_saved() {
         );
         assert_eq!(
             project.ok("find_symbol", json!({"path": "src/a.rs"})),
-            "1 struct A;\n3-9 impl A\n  4-8 fn go(&self)\n11 fn go() {}"
+            "1 struct A;\n3-9 impl A\n  4-8 fn go(&self)\n11 fn go()"
         );
         assert_eq!(
             project.ok("find_symbol", json!({"path": "src"})),
-            "src/a.rs\n  1 struct A;\n  3-9 impl A\n  11 fn go() {}"
+            "src/a.rs\n  1 struct A;\n  3-9 impl A\n  11 fn go()"
         );
     }
+}
+
+#[test]
+fn a_signature_over_several_lines_is_shown_whole() {
+    let project = Project::new().with(
+        "a.rs",
+        "fn go(\n    a: u8,\n    b: u8,\n) -> u8 {\n    a\n}\n",
+    );
+    assert_eq!(
+        project.ok("find_symbol", json!({"path": "a.rs"})),
+        "1-6 fn go(a: u8, b: u8) -> u8"
+    );
 }
 
 #[test]
@@ -83,7 +95,7 @@ fn folders_and_files_qualify_a_name() {
         .with("http/get.go", "func Get() {}\n")
         .with("ftp/get.go", "func Get() {}\n");
     let text = project.ok("find_symbol", json!({"name": "http.Get"}));
-    assert_eq!(text, "http/get.go:1 function Get: func Get() {}");
+    assert_eq!(text, "http/get.go:1 function Get: func Get()");
 }
 
 #[test]
@@ -94,7 +106,7 @@ fn pages_join_up_to_the_whole_list_with_definitions_first() {
     let project = project.with("z.py", "def go(): pass\n");
     let whole = project.ok("find_symbol", json!({"name": "go", "references": true}));
     assert!(
-        whole.starts_with("z.py:1 function go: def go(): pass\n00.py:1:go()\n"),
+        whole.starts_with("z.py:1 function go: def go():\n00.py:1:go()\n"),
         "{whole}"
     );
     assert_eq!(whole.lines().count(), 41);

@@ -13,7 +13,7 @@ use serde_json::json;
 use super::Project;
 use crate::patch;
 
-fn seeded(cases: u32) -> ProptestConfig {
+pub fn seeded(cases: u32) -> ProptestConfig {
     ProptestConfig {
         cases,
         rng_seed: RngSeed::Fixed(4),

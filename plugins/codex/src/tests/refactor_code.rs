@@ -1,6 +1,7 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
+use proptest::prelude::*;
 use serde_json::{Value, json};
 
 use super::Project;
@@ -235,4 +236,29 @@ fn new_syntax_errors_are_refused_and_old_ones_are_no_obstacle() {
     assert_eq!(project.text("a.rs"), code);
     project.ok("refactor_code", edit("replace", "go", "fn go() { 1 }"));
     assert_eq!(project.text("a.rs"), code.replace("{}", "{ 1 }"));
+}
+
+proptest! {
+    #![proptest_config(super::patch_properties::seeded(150))]
+
+    /// Error recovery makes trees of odd shapes, such as names that are missing.
+    #[test]
+    fn code_with_a_piece_cut_out_never_causes_a_panic(
+        index in 0..SAMPLES.len(),
+        cut in 0..600_usize,
+        length in 0..40_usize,
+        filler in "[{}()\"'`,;\r\n\t中 ]{0,3}",
+    ) {
+        let (path, code) = (SAMPLES[index].path, SAMPLES[index].code);
+        let cut = cut % code.len();
+        let code = [&code[..cut], &filler, code.get(cut + length..).unwrap_or("")].concat();
+        let project = Project::new().with(path, code);
+        project.ok("find_symbol", json!({"path": path}));
+        project.ok("find_symbol", json!({"name": "target", "references": true, "include_body": true}));
+        project.ok("lint_code", json!({"path": path}));
+        for arguments in [edit("insert_after", "target", "x"), edit("replace", "go", "x"), rename("target", "y")] {
+            let reply = project.plugin().call("refactor_code", arguments);
+            prop_assert!(!reply.text().contains("panic"), "{}", reply.text());
+        }
+    }
 }

@@ -208,3 +208,26 @@ fn no_argument_becomes_an_option() {
     assert_has(&repo.error("git_log", json!({"grep": "a\0b"})), &["NUL"]);
     assert!(!repo.has("x"));
 }
+
+#[test]
+fn an_empty_optional_argument_is_as_good_as_none() {
+    let repo = with_history();
+    repo.write("a.txt", "changed\n");
+    for (tool, blanks) in [
+        (
+            "git_diff",
+            json!({"target": "", "files": [], "encoding": "", "repo_path": ""}),
+        ),
+        (
+            "git_log",
+            json!({"revision": "", "grep": "", "since": "", "until": ""}),
+        ),
+        (
+            "git_show",
+            json!({"revision": "", "path": "", "encoding": ""}),
+        ),
+        ("git_branch", json!({"name": "", "base": ""})),
+    ] {
+        assert_eq!(repo.ok(tool, blanks), repo.ok(tool, json!({})));
+    }
+}

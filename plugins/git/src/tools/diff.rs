@@ -24,7 +24,8 @@ pub struct Args {
 /// Diff of unstaged changes (default), staged changes, or against `target`. Omits untracked files.
 #[tool(read_only)]
 pub fn git_diff(#[args] args: Args, context: &Context) -> Result<String> {
-    let encoding = Encoding::from_label(args.encoding.as_deref())?;
+    let encoding =
+        Encoding::from_label(args.encoding.as_deref().filter(|label| !label.is_empty()))?;
     let repo = Repo::open(context, args.repo_path.as_deref())?;
     let files = args.files.unwrap_or_default();
     let staged = args.staged == Some(true);

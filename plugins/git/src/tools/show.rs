@@ -29,7 +29,8 @@ pub struct Args {
 /// Show a commit's message and diff or, with `path`, a file or folder as it was at that commit.
 #[tool(read_only)]
 pub fn git_show(#[args] args: Args, context: &Context) -> Result<String> {
-    let encoding = Encoding::from_label(args.encoding.as_deref())?;
+    let encoding =
+        Encoding::from_label(args.encoding.as_deref().filter(|label| !label.is_empty()))?;
     let repo = Repo::open(context, args.repo_path.as_deref())?;
     let revision = args
         .revision

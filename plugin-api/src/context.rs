@@ -1,5 +1,6 @@
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use bx_plugin_abi::{BxCall, kind};
 use serde::de::DeserializeOwned;
@@ -65,6 +66,7 @@ pub struct Context<'call> {
     call: &'call BxCall<'call>,
     pub(crate) request: Request,
     pub(crate) kept: Mutex<Kept>,
+    pub(crate) refresh_wanted: AtomicBool,
 }
 
 /// How much a log message matters, from least to most.
@@ -97,6 +99,7 @@ impl<'call> Context<'call> {
             call,
             request,
             kept,
+            refresh_wanted: AtomicBool::new(false),
         }
     }
 
@@ -163,6 +166,11 @@ impl<'call> Context<'call> {
             report["message"] = message.into();
         }
         self.call.send(kind::PROGRESS, &report.to_string());
+    }
+
+    /// Has the host run `setup` again once this call has succeeded, and announce what changed.
+    pub fn refresh(&self) {
+        self.refresh_wanted.store(true, Ordering::Relaxed);
     }
 
     /// Writes to the server's log, and to a client that asked for messages of this level.

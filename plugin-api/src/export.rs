@@ -96,7 +96,12 @@ impl Exports {
             is_tool = request.method == "tools/call";
             let plugin = self.plugin_for(&request)?;
             let arguments = std::mem::take(&mut request.arguments);
-            plugin.answer(arguments, &Context::new(call, request))
+            let context = Context::new(call, request);
+            let mut result = plugin.answer(arguments, &context)?;
+            if context.refresh_wanted.into_inner() {
+                result["refresh"] = true.into();
+            }
+            Ok(result)
         });
         let reply = result.unwrap_or_else(|error| match error.0 {
             Cause::InputRequired(result) => *result,

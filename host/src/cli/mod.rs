@@ -1,0 +1,65 @@
+//! The command line, one file to a command.
+
+mod call;
+mod plugin;
+mod start;
+mod tools;
+
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+use tokio::runtime::Builder;
+use tracing::Level;
+
+use crate::config::Config;
+use crate::logging;
+use crate::supervisor::process;
+
+/// An MCP server whose tools are plugins
+#[derive(Parser)]
+#[command(name = "bx-mcp", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Serve in the foreground
+    Start(start::Args),
+    /// List the tools
+    Tools(tools::Args),
+    /// Run one tool from any set, with no server
+    Call(call::Args),
+    /// Inspect and write plugins
+    #[command(subcommand)]
+    Plugin(plugin::Command),
+}
+
+pub fn run() -> Result<ExitCode> {
+    match Cli::parse().command {
+        Command::Start(args) => start::run(args),
+        Command::Tools(args) => tools::run(args),
+        Command::Call(args) => call::run(args),
+        Command::Plugin(command) => plugin::run(command),
+    }
+}
+
+/// Runs a command that starts workers, and sees them gone before it returns.
+fn with_workers<T>(
+    config: Config,
+    default_level: Level,
+    mut runtime: Builder,
+    command: impl AsyncFnOnce(Arc<Config>) -> Result<T>,
+) -> Result<T> {
+    let _log = logging::start(config.log_level.unwrap_or(default_level))?;
+    let runtime = runtime.enable_all().build()?;
+    let outcome = runtime.block_on(command(Arc::new(config)));
+    // A thread that is reading a terminal would never end.
+    runtime.shutdown_timeout(Duration::from_millis(100));
+    process::wait_for_keepers();
+    outcome
+}

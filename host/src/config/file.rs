@@ -1,0 +1,77 @@
+//! `bx-mcp.toml`.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use super::{Limits, expand_home};
+
+/// The format that this release reads. A file that names none is of this one.
+const VERSION: u32 = 1;
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct File {
+    version: Option<u32>,
+    #[serde(rename = "type")]
+    pub sets: Option<String>,
+    pub work_dir: Option<PathBuf>,
+    pub plugin_dirs: Option<Vec<PathBuf>>,
+    pub call_timeout: Option<f64>,
+    pub load_timeout: Option<f64>,
+    pub read_only: bool,
+    pub disable: Vec<String>,
+    pub late_tools: bool,
+    pub require_confinement: bool,
+    pub log_level: Option<String>,
+    pub plugins: BTreeMap<String, Map<String, Value>>,
+    pub limits: BTreeMap<String, Limits>,
+}
+
+impl File {
+    pub fn read_if_present(path: &Path) -> Result<Self> {
+        if path.try_exists().is_ok_and(|exists| !exists) {
+            Ok(Self::default())
+        } else {
+            Self::read(path)
+        }
+    }
+
+    pub fn read(path: &Path) -> Result<Self> {
+        let text = fs::read_to_string(path)
+            .with_context(|| format!("cannot read the config {}", path.display()))?;
+        let mut file =
+            Self::parse(&text).with_context(|| format!("bad config {}", path.display()))?;
+        // Relative to the file, never to whatever folder an editor starts the server in.
+        let base = path.parent().unwrap_or(path);
+        for folder in file
+            .work_dir
+            .iter_mut()
+            .chain(file.plugin_dirs.iter_mut().flatten())
+        {
+            *folder = base.join(expand_home(folder.clone()));
+        }
+        Ok(file)
+    }
+
+    fn parse(text: &str) -> Result<Self> {
+        // Limits share their type with manifests, which must tolerate unknown keys.
+        let mut unknown = None;
+        let file: Self = serde_ignored::deserialize(toml::Deserializer::parse(text)?, |key| {
+            unknown.get_or_insert(key.to_string());
+        })?;
+        if let Some(key) = unknown {
+            bail!("unknown setting `{key}`");
+        }
+        let version = file.version.unwrap_or(VERSION);
+        ensure!(
+            version == VERSION,
+            "it is of version {version}, and this bx-mcp reads version {VERSION}"
+        );
+        Ok(file)
+    }
+}

@@ -1,0 +1,64 @@
+//! One log line for each call. It never holds arguments, which can be secrets.
+
+use std::time::Instant;
+
+use serde_json::Value;
+
+use super::{Caller, Refusal, is_input_required};
+use crate::catalog::Kind;
+
+const MAX_NAME: usize = 128;
+
+/// Writes its line when dropped, so that a cancelled call has one too.
+pub struct Audit<'a> {
+    caller: &'a Caller,
+    kind: Kind,
+    name: String,
+    started: Instant,
+    outcome: &'static str,
+}
+
+impl<'a> Audit<'a> {
+    pub fn begin(caller: &'a Caller, kind: Kind, name: &str) -> Self {
+        let mut audit = Self {
+            caller,
+            kind,
+            name: String::new(),
+            started: Instant::now(),
+            outcome: "cancelled",
+        };
+        audit.rename(name);
+        audit
+    }
+
+    pub fn rename(&mut self, name: &str) {
+        name[..name.floor_char_boundary(MAX_NAME)].clone_into(&mut self.name);
+    }
+
+    pub fn end(mut self, outcome: &Result<Value, Refusal>) {
+        self.outcome = match outcome {
+            Ok(result) if result["isError"] == true => "error",
+            Ok(result) if is_input_required(result) => "input_required",
+            Ok(_) => "ok",
+            Err(Refusal::Unknown(_)) => "unknown",
+            Err(Refusal::InvalidArguments(_)) => "invalid",
+            Err(Refusal::Failed(_)) => "failed",
+        };
+    }
+}
+
+impl Drop for Audit<'_> {
+    fn drop(&mut self) {
+        let Self {
+            kind,
+            name,
+            outcome,
+            ..
+        } = self;
+        let (caller, ms) = (
+            self.caller.name(),
+            self.started.elapsed().as_secs_f64() * 1000.0,
+        );
+        tracing::info!("call caller={caller:?} {kind}={name:?} outcome={outcome} ms={ms:.1}");
+    }
+}

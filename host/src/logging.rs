@@ -1,0 +1,119 @@
+//! The log, which goes to stderr and nowhere else.
+//!
+//! A thread writes it, so that a client that never reads stderr cannot stall the server.
+//! `tracing-appender` would do that too, but it complains of such a client on stdout.
+
+use std::io::{self, Write};
+use std::thread;
+use std::time::Duration;
+
+use parking_lot::{Condvar, Mutex};
+use tracing::Level;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+/// Lines that find this many bytes waiting are dropped, and counted.
+const MAX_BACKLOG: usize = 4 << 20;
+/// The writer rests this long after each write, so that a busy server wakes it rarely.
+const BATCH_INTERVAL: Duration = Duration::from_millis(10);
+const FLUSH_PATIENCE: Duration = Duration::from_secs(1);
+
+static BACKLOG: Mutex<Backlog> = Mutex::new(Backlog {
+    text: Vec::new(),
+    dropped: 0,
+});
+static LINE_ADDED: Condvar = Condvar::new();
+/// Held from taking lines to having written them, which keeps them in order.
+static WRITING: Mutex<()> = Mutex::new(());
+
+struct Backlog {
+    text: Vec<u8>,
+    dropped: usize,
+}
+
+struct Appender;
+
+/// Writes out the backlog when dropped.
+pub struct Flush;
+
+pub fn start(level: Level) -> io::Result<Flush> {
+    thread::Builder::new().name("log".into()).spawn(|| {
+        loop {
+            LINE_ADDED.wait_while(&mut BACKLOG.lock(), |backlog| backlog.text.is_empty());
+            write_backlog();
+            thread::sleep(BATCH_INTERVAL);
+        }
+    })?;
+    // Libraries log whole requests at their lower levels, and those can hold tokens.
+    let filter = Targets::new()
+        .with_default(Level::ERROR)
+        .with_target(env!("CARGO_CRATE_NAME"), level);
+    let format = tracing_subscriber::fmt::layer()
+        .with_target(false)
+        .with_writer(|| Appender);
+    tracing_subscriber::registry()
+        .with(format)
+        .with(filter)
+        .init();
+    Ok(Flush)
+}
+
+fn write_backlog() {
+    let _writing = WRITING.lock();
+    let empty = Backlog {
+        text: Vec::new(),
+        dropped: 0,
+    };
+    let Backlog { mut text, dropped } = std::mem::replace(&mut *BACKLOG.lock(), empty);
+    if dropped > 0 {
+        let _ = writeln!(
+            text,
+            "{dropped} log lines were dropped, because stderr was read too slowly"
+        );
+    }
+    let _ = io::stderr().write_all(&text);
+}
+
+impl Write for Appender {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        let mut backlog = BACKLOG.lock();
+        if backlog.text.len() < MAX_BACKLOG {
+            backlog.text.extend_from_slice(line);
+        } else {
+            backlog.dropped += 1;
+        }
+        LINE_ADDED.notify_one();
+        Ok(line.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl Drop for Flush {
+    fn drop(&mut self) {
+        let (done, written) = std::sync::mpsc::channel::<()>();
+        let _ = thread::Builder::new().spawn(move || {
+            write_backlog();
+            drop(done);
+        });
+        let _ = written.recv_timeout(FLUSH_PATIENCE);
+    }
+}
+
+/// Takes Rust's, Python's and MCP's names for levels, in any letter case.
+pub fn parse_level(name: &str) -> Result<Level, String> {
+    Ok(match name.trim().to_ascii_lowercase().as_str() {
+        "trace" | "notset" => Level::TRACE,
+        "debug" => Level::DEBUG,
+        "info" | "notice" => Level::INFO,
+        "warn" | "warning" => Level::WARN,
+        "error" | "critical" | "fatal" | "alert" | "emergency" => Level::ERROR,
+        _ => {
+            return Err(format!(
+                "unknown log level `{name}`; use DEBUG, INFO, WARNING, ERROR or CRITICAL"
+            ));
+        }
+    })
+}

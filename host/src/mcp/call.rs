@@ -1,0 +1,240 @@
+//! Runs a request to its result, passing on progress and log messages meanwhile.
+
+use std::panic::AssertUnwindSafe;
+
+use futures::FutureExt;
+use rmcp::model::{
+    ErrorData, GetExtensions, InputRequiredResult, InputResponses, LoggingLevel,
+    LoggingMessageNotification, LoggingMessageNotificationParam, ProgressNotification,
+    ProgressNotificationParam, ProtocolVersion, ServerNotification,
+};
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use tokio::sync::mpsc;
+
+use super::connection::PartOf;
+use super::downgrade;
+use super::input::{self, Questions, Seal};
+use super::server::{Context, Server};
+use crate::catalog::Kind;
+use crate::dispatch::{Refusal, Request, is_input_required};
+use crate::supervisor::{Log, Notice, Progress};
+
+/// What waits for a slow client; a plugin that says more than this meanwhile goes unheard.
+const NOTICE_BACKLOG: usize = 1024;
+/// Of questions to a client that is asked by requests, and so cannot itself end an endless exchange.
+const MAX_ROUNDS: usize = 32;
+
+/// What a client on 2026-07-28 adds when it repeats a request.
+pub struct Retry {
+    pub responses: Option<InputResponses>,
+    pub state: Option<String>,
+}
+
+enum Failure {
+    Protocol(ErrorData),
+    /// For a tool, this is a result that the model can read.
+    Explained(String),
+}
+
+impl From<ErrorData> for Failure {
+    fn from(error: ErrorData) -> Self {
+        Self::Protocol(error)
+    }
+}
+
+impl From<String> for Failure {
+    fn from(text: String) -> Self {
+        Self::Explained(text)
+    }
+}
+
+/// A client that never shook hands is taken to be on the newest revision that has a handshake.
+fn revision(context: &Context) -> ProtocolVersion {
+    context
+        .protocol_version()
+        .unwrap_or(ProtocolVersion::LATEST_WITH_INITIALIZE)
+}
+
+pub fn protocol_error(refusal: Refusal, kind: Kind, key: &str) -> ErrorData {
+    match refusal {
+        Refusal::Unknown(text) if kind == Kind::Resource => {
+            ErrorData::resource_not_found(text, Some(json!({"uri": key})))
+        }
+        Refusal::Unknown(text) | Refusal::InvalidArguments(text) => {
+            ErrorData::invalid_params(text, None)
+        }
+        Refusal::Failed(text) => ErrorData::internal_error(text, None),
+    }
+}
+
+impl Server {
+    /// `as_result` puts an explanation into a result, for the kind of request that can carry one.
+    pub(super) async fn serve<Complete, Response>(
+        &self,
+        request: Request,
+        retry: Retry,
+        context: &Context,
+        as_result: Option<fn(&str) -> Value>,
+    ) -> Result<Response, ErrorData>
+    where
+        Complete: DeserializeOwned,
+        Response: From<Complete> + From<InputRequiredResult>,
+    {
+        let typed = |result: Value| -> Result<Response, String> {
+            if is_input_required(&result) {
+                serde_json::from_value::<InputRequiredResult>(result).map(Response::from)
+            } else {
+                serde_json::from_value::<Complete>(result).map(Response::from)
+            }
+            .map_err(|error| format!("The plugin's result is malformed: {error}."))
+        };
+        // rmcp never answers a request whose handler panics.
+        let work = AssertUnwindSafe(self.converse(request, retry, context)).catch_unwind();
+        let outcome = match context.ct.run_until_cancelled(work).await {
+            Some(Ok(outcome)) => outcome.and_then(|result| Ok(typed(result)?)),
+            Some(Err(_)) => Err("bx-mcp failed while serving this request; see its log."
+                .to_owned()
+                .into()),
+            None => Err("The request was cancelled.".to_owned().into()),
+        };
+        outcome.or_else(|failure| match (failure, as_result) {
+            (Failure::Protocol(error), _) => Err(error),
+            (Failure::Explained(text), Some(as_result)) => {
+                typed(as_result(&text)).map_err(|it| ErrorData::internal_error(it, None))
+            }
+            (Failure::Explained(text), None) => Err(ErrorData::internal_error(text, None)),
+        })
+    }
+
+    async fn converse(
+        &self,
+        mut request: Request,
+        retry: Retry,
+        context: &Context,
+    ) -> Result<Value, Failure> {
+        let revision = revision(context);
+        request.conversation.client_capabilities = json!(context.client_capabilities());
+        if !revision.has_initialize() {
+            return self.run_one_round(request, retry, context).await;
+        }
+        for _ in 0..MAX_ROUNDS {
+            let mut result = self.run(request.clone(), context).await?;
+            if !is_input_required(&result) {
+                downgrade::for_revision(&mut result, &revision);
+                return Ok(result);
+            }
+            let questions = Questions::read(&result)?;
+            if let Some(missing) =
+                questions.missing_capabilities(&request.conversation.client_capabilities)
+            {
+                return Err(input::lack_in_words(&request.key, &missing).into());
+            }
+            request.conversation.responses = questions
+                .ask(context, self.dispatcher.config.call_timeout)
+                .await?;
+            request.conversation.state = questions.state;
+        }
+        Err(format!(
+            "{} asked for input {MAX_ROUNDS} times, which is the limit.",
+            request.key
+        )
+        .into())
+    }
+
+    /// On 2026-07-28 the client gets the questions as a result, and repeats the request with its answers.
+    async fn run_one_round(
+        &self,
+        mut request: Request,
+        retry: Retry,
+        context: &Context,
+    ) -> Result<Value, Failure> {
+        let seal = Seal {
+            caller: &self.caller,
+            request: &request,
+        };
+        let state = retry.state.map(|state| seal.open(&state)).transpose()?;
+        request.conversation.state = state;
+        request.conversation.responses = retry.responses.into_iter().flatten().collect();
+        let mut result = self.run(request.clone(), context).await?;
+        if is_input_required(&result) {
+            let questions = Questions::read(&result)?;
+            if let Some(missing) =
+                questions.missing_capabilities(&request.conversation.client_capabilities)
+            {
+                return Err(input::lack_as_error(&request.key, missing).into());
+            }
+            if let Some(state) = questions.state {
+                result["requestState"] = Seal {
+                    caller: &self.caller,
+                    request: &request,
+                }
+                .close(&state)?
+                .into();
+            }
+        }
+        Ok(result)
+    }
+
+    async fn run(&self, request: Request, context: &Context) -> Result<Value, ErrorData> {
+        let (kind, key) = (request.kind, request.key.clone());
+        let (sender, mut notices) = mpsc::channel(NOTICE_BACKLOG);
+        let relay = async {
+            let mut last_progress = f64::NEG_INFINITY;
+            while let Some(notice) = notices.recv().await {
+                let notification = match notice {
+                    Notice::Progress(progress) => {
+                        progress_notification(progress, &mut last_progress, context)
+                    }
+                    Notice::Log(log) => self.log_notification(log, context),
+                };
+                if let Some(mut notification) = notification {
+                    notification
+                        .extensions_mut()
+                        .insert(PartOf(context.id.clone()));
+                    let _ = context.peer.send_notification(notification).await;
+                }
+            }
+        };
+        // The channel closes with the call, and what was said in it goes out before its result.
+        let (outcome, ()) = tokio::join!(
+            self.dispatcher.run(&self.caller, request, Some(sender)),
+            relay
+        );
+        outcome.map_err(|refusal| protocol_error(refusal, kind, &key))
+    }
+
+    fn log_notification(&self, log: Log, context: &Context) -> Option<ServerNotification> {
+        // From 2026-07-28 on, each request says what it wants to hear, and silence means nothing.
+        let wanted = if revision(context).has_initialize() {
+            self.session.lock().log_level
+        } else {
+            context.meta.log_level()?
+        };
+        let name = log.level.to_ascii_lowercase();
+        let level = if name == "warn" {
+            LoggingLevel::Warning
+        } else {
+            serde_json::from_value(name.into()).unwrap_or(LoggingLevel::Info)
+        };
+        let params =
+            LoggingMessageNotificationParam::new(level, log.message.into()).with_logger(log.plugin);
+        (level as u8 >= wanted as u8).then(|| LoggingMessageNotification::new(params).into())
+    }
+}
+
+fn progress_notification(
+    report: Progress,
+    last: &mut f64,
+    context: &Context,
+) -> Option<ServerNotification> {
+    // The protocol requires each report to be further on than the last.
+    let token = context
+        .meta
+        .get_progress_token()
+        .filter(|_| report.progress > *last)?;
+    *last = report.progress;
+    let mut params = ProgressNotificationParam::new(token, report.progress);
+    (params.total, params.message) = (report.total, report.message);
+    Some(ProgressNotification::new(params).into())
+}

@@ -1,0 +1,36 @@
+//! The protocol: the only place that knows its types and revisions.
+#![expect(
+    deprecated,
+    reason = "the revisions before 2026-07-28 have logging, roots and subscriptions"
+)]
+
+mod announce;
+mod call;
+mod connection;
+mod downgrade;
+mod input;
+mod server;
+pub mod wire;
+
+use rmcp::model::{Prompt, Resource, ResourceTemplate, Tool};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::catalog::Kind;
+pub use connection::{Connection, Outbox};
+pub use server::Server;
+
+/// Whether the protocol can carry a definition from a plugin's manifest.
+pub fn check_definition(kind: Kind, definition: &Value) -> Result<(), String> {
+    fn check<T: DeserializeOwned>(definition: &Value) -> Result<(), String> {
+        serde_path_to_error::deserialize::<_, T>(definition)
+            .map(drop)
+            .map_err(|error| error.to_string())
+    }
+    match kind {
+        Kind::Tool => check::<Tool>(definition),
+        Kind::Prompt => check::<Prompt>(definition),
+        Kind::Resource => check::<Resource>(definition),
+        Kind::ResourceTemplate => check::<ResourceTemplate>(definition),
+    }
+}

@@ -1,0 +1,172 @@
+//! Takes a file to a plugin that is ready to serve, and keeps its manifest fresh.
+
+use std::fmt;
+use std::ops::ControlFlow::{self, Break, Continue};
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::Value;
+use tokio::task::spawn_blocking;
+
+use super::bundled;
+use super::discover::PluginFile;
+use super::launch::{Blame, Fault, Program};
+use super::runner::Runner;
+use super::snapshot::Snapshot;
+use crate::catalog::{Manifest, Plugin};
+use crate::config::Config;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Source {
+    Bundled(&'static str),
+    File(PluginFile),
+}
+
+impl Source {
+    pub fn name(&self) -> &str {
+        match self {
+            Self::Bundled(set) => set,
+            Self::File(file) => &file.name,
+        }
+    }
+
+    pub fn set(&self) -> Option<&str> {
+        match self {
+            Self::Bundled(set) => Some(set),
+            Self::File(file) => file.set.as_deref(),
+        }
+    }
+
+    fn snapshot(&self) -> std::io::Result<Option<Snapshot>> {
+        match self {
+            Self::Bundled(set) => bundled::snapshot(set).map(Some),
+            Self::File(file) => Snapshot::of_file(&file.path, file.stamp),
+        }
+    }
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Bundled(set) => write!(formatter, "bundled {}", bundled::file_name(set)),
+            Self::File(file) => file.path.display().fmt(formatter),
+        }
+    }
+}
+
+pub enum Outcome {
+    Loaded(Plugin),
+    /// The content is that of the version that is serving.
+    AlreadyServing,
+    /// The content is that of the version that was last refused, or the file is still being written.
+    NothingNew,
+    Refused(Fault, Option<Arc<Snapshot>>),
+}
+
+/// What a new snapshot is compared with.
+#[derive(Default)]
+pub struct Known {
+    pub serving: Option<Arc<Snapshot>>,
+    pub refused: Option<Arc<Snapshot>>,
+}
+
+impl Known {
+    /// Continues with the snapshot if its content is new.
+    fn compare(&self, source: &Source) -> Result<ControlFlow<Outcome, Arc<Snapshot>>, String> {
+        let Some(snapshot) = source
+            .snapshot()
+            .map_err(|error| format!("it cannot be read: {error}"))?
+        else {
+            return Ok(Break(Outcome::NothingNew));
+        };
+        let equals = |known: &Option<Arc<Snapshot>>| {
+            known
+                .as_ref()
+                .is_some_and(|it| it.equals(&snapshot).unwrap_or(false))
+        };
+        Ok(if equals(&self.serving) {
+            Break(Outcome::AlreadyServing)
+        } else if equals(&self.refused) {
+            Break(Outcome::NothingNew)
+        } else {
+            Continue(Arc::new(snapshot))
+        })
+    }
+}
+
+pub async fn load(source: Source, lineage: u64, known: Known, config: Arc<Config>) -> Outcome {
+    let compared = source.clone();
+    let (fault, snapshot) = match blocking(move || known.compare(&compared)).await {
+        Ok(Break(outcome)) => return outcome,
+        Ok(Continue(snapshot)) => match start(&source, lineage, snapshot.clone(), config).await {
+            Ok(plugin) => return Outcome::Loaded(plugin),
+            Err(fault) => (fault, Some(snapshot)),
+        },
+        Err(fault) => (fault, None),
+    };
+    match source {
+        Source::File(file) if !file.is_unchanged() => Outcome::NothingNew,
+        _ => Outcome::Refused(fault, snapshot),
+    }
+}
+
+async fn start(
+    source: &Source,
+    lineage: u64,
+    snapshot: Arc<Snapshot>,
+    config: Arc<Config>,
+) -> Result<Plugin, Fault> {
+    let program = Program::new(source.name().to_owned(), snapshot, config);
+    let launched = program.launch().await?;
+    Ok(Plugin {
+        name: program.name.clone(),
+        set: source.set().map(String::from),
+        origin: source.to_string(),
+        manifest: compile(launched.manifest).await?,
+        confinement: launched.confinement,
+        lineage,
+        runner: Arc::new(Runner::new(program, launched.link)),
+    })
+}
+
+/// Returns once the plugin describes itself differently.
+pub async fn next_description(plugin: Arc<Plugin>) -> Plugin {
+    let interval = plugin.manifest.refresh_interval.unwrap_or(Duration::MAX);
+    let mut last_cause = None;
+    loop {
+        let _ = tokio::time::timeout(interval, plugin.runner.refresh_wanted.notified()).await;
+        let manifest = match plugin.runner.describe_again().await {
+            Ok(json) if json == plugin.manifest.json => continue,
+            Ok(json) => compile(json).await,
+            Err(fault) => Err(fault),
+        };
+        match manifest {
+            Ok(manifest) => {
+                return Plugin {
+                    manifest,
+                    ..Plugin::clone(&plugin)
+                };
+            }
+            Err(fault) if last_cause.as_ref() == Some(&fault.cause) => {}
+            Err(fault) => tracing::warn!(
+                "{} keeps its last manifest: {}",
+                plugin.origin,
+                last_cause.insert(fault.cause)
+            ),
+        }
+    }
+}
+
+async fn compile(manifest: Value) -> Result<Arc<Manifest>, Fault> {
+    blocking(move || Manifest::compile(manifest).map(Arc::new)).await
+}
+
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, String> + Send + 'static,
+) -> Result<T, Fault> {
+    let outcome = spawn_blocking(work).await;
+    Ok(outcome.map_err(|error| Fault {
+        cause: error.to_string(),
+        blame: Blame::System,
+    })??)
+}

@@ -1,0 +1,141 @@
+//! Runs the calls of one version of a plugin, on a worker that it replaces when it must.
+//!
+//! Each call holds its worker. So a worker that has been replaced, or whose plugin has, ends by
+//! itself when its last call does.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::Value;
+use tokio::runtime::Handle;
+use tokio::sync::{Mutex, Notify, mpsc};
+use tokio::time::{Instant, timeout};
+
+use super::launch::{self, Fault, Program};
+use super::link::{Answer, Link, Notice};
+use crate::worker::frame::Kind;
+
+/// How long a cancelled call may go on before its worker is given up.
+const CANCEL_GRACE: Duration = Duration::from_secs(2);
+const FIRST_BACKOFF: Duration = Duration::from_millis(100);
+const MAX_BACKOFF: Duration = Duration::from_secs(30);
+
+pub struct Runner {
+    pub program: Program,
+    state: Arc<Mutex<State>>,
+    /// Signalled when the plugin says that its manifest has changed.
+    pub refresh_wanted: Arc<Notify>,
+}
+
+enum State {
+    Running(Arc<Link>),
+    Stopped,
+    Failing {
+        cause: String,
+        backoff: Duration,
+        until: Instant,
+    },
+}
+
+impl Runner {
+    pub fn new(program: Program, link: Link) -> Self {
+        let state = Arc::new(Mutex::new(State::Running(Arc::new(link))));
+        Self {
+            program,
+            state,
+            refresh_wanted: Arc::default(),
+        }
+    }
+
+    /// `request` is a JSON object. Dropping the future cancels the call.
+    pub async fn call(&self, request: Vec<u8>, notices: Option<mpsc::Sender<Notice>>) -> Answer {
+        let link = self.link().await?;
+        let (id, answer) =
+            link.request(Kind::Call, &self.program.complete_request(request), notices);
+        let _pending = Pending {
+            runner: self,
+            link,
+            id,
+        };
+        answer.await
+    }
+
+    pub async fn describe_again(&self) -> Result<Value, Fault> {
+        let link = self.link().await?;
+        match timeout(
+            self.program.config.load_timeout,
+            self.program.describe(&link),
+        )
+        .await
+        {
+            Ok(answer) => launch::read_manifest(answer),
+            Err(_) => {
+                retire(&self.state, &link).await;
+                Err("it hung while describing itself".to_owned().into())
+            }
+        }
+    }
+
+    async fn link(&self) -> Result<Arc<Link>, String> {
+        let mut state = self.state.lock().await;
+        let backoff = match &*state {
+            State::Running(link) if link.is_alive() => return Ok(link.clone()),
+            State::Failing { cause, until, .. } if Instant::now() < *until => {
+                return Err(cause.clone());
+            }
+            State::Failing { backoff, .. } => MAX_BACKOFF.min(*backoff * 2),
+            State::Running(_) | State::Stopped => FIRST_BACKOFF,
+        };
+        match self.program.launch().await {
+            Ok(launched) => {
+                let link = Arc::new(launched.link);
+                *state = State::Running(link.clone());
+                Ok(link)
+            }
+            Err(fault) => {
+                let cause = format!("it could not be restarted: {}", fault.cause);
+                *state = State::Failing {
+                    cause: cause.clone(),
+                    backoff,
+                    until: Instant::now() + backoff,
+                };
+                Err(cause)
+            }
+        }
+    }
+}
+
+/// Sends new calls to a fresh worker.
+async fn retire(state: &Mutex<State>, link: &Arc<Link>) {
+    let mut state = state.lock().await;
+    if matches!(&*state, State::Running(current) if Arc::ptr_eq(current, link)) {
+        *state = State::Stopped;
+    }
+}
+
+/// Cancels a call that is dropped before its answer has come.
+struct Pending<'a> {
+    runner: &'a Runner,
+    link: Arc<Link>,
+    id: u64,
+}
+
+impl Drop for Pending<'_> {
+    fn drop(&mut self) {
+        let (Some(answered), Ok(runtime)) = (self.link.cancel(self.id), Handle::try_current())
+        else {
+            return;
+        };
+        let (state, link, name) = (
+            self.runner.state.clone(),
+            self.link.clone(),
+            self.runner.program.name.clone(),
+        );
+        runtime.spawn(async move {
+            if timeout(CANCEL_GRACE, answered).await.is_err() {
+                tracing::warn!("the plugin {name} ignored a cancellation for {CANCEL_GRACE:?}, so it gets a new worker");
+                retire(&state, &link).await;
+            }
+        });
+    }
+}

@@ -1,0 +1,3 @@
+//! Moves messages between clients and `mcp`.
+
+pub mod stdio;

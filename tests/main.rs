@@ -1,0 +1,15 @@
+//! Tests that drive the real binary. They are one program, so that they link once.
+#![allow(
+    clippy::expect_used,
+    clippy::panic,
+    clippy::unwrap_used,
+    reason = "a test fails by panicking"
+)]
+
+mod commands;
+mod confinement;
+mod containment;
+mod loading;
+mod reload;
+mod stdio;
+mod support;

@@ -10,6 +10,7 @@ mod commands;
 mod confinement;
 mod containment;
 mod loading;
+mod old;
 mod reload;
 mod stdio;
 mod support;

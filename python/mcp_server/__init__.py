@@ -1,0 +1,1 @@
+"""Keeps editor entries that were written for the Python server working."""

@@ -28,6 +28,7 @@ pub struct File {
     pub late_tools: bool,
     pub require_confinement: bool,
     pub log_level: Option<String>,
+    pub python: Option<PathBuf>,
     pub plugins: BTreeMap<String, Map<String, Value>>,
     pub limits: BTreeMap<String, Limits>,
 }
@@ -48,10 +49,16 @@ impl File {
             Self::parse(&text).with_context(|| format!("bad config {}", path.display()))?;
         // Relative to the file, never to whatever folder an editor starts the server in.
         let base = path.parent().unwrap_or(path);
+        // A bare name is looked up in PATH.
+        let python = file
+            .python
+            .iter_mut()
+            .filter(|path| path.components().count() > 1);
         for folder in file
             .work_dir
             .iter_mut()
             .chain(file.plugin_dirs.iter_mut().flatten())
+            .chain(python)
         {
             *folder = base.join(expand_home(folder.clone()));
         }

@@ -41,6 +41,8 @@ pub struct Config {
     pub late_tools: bool,
     pub require_confinement: bool,
     pub log_level: Option<Level>,
+    /// The interpreter for Python tool files.
+    pub python: PathBuf,
     /// By plugin name, as are `limits`.
     pub settings: BTreeMap<String, Map<String, Value>>,
     pub limits: BTreeMap<String, Limits>,
@@ -117,6 +119,7 @@ impl Config {
                 .map(|name| crate::logging::parse_level(&name))
                 .transpose()
                 .map_err(|error| anyhow!(error))?,
+            python: file.python.unwrap_or_else(|| "python3".into()),
             settings: file.plugins,
             limits: file.limits,
         })

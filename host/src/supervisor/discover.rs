@@ -3,6 +3,7 @@
 use std::fs::{self, Metadata};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 /// A plugin dir, or one of its sub-folders.
 pub struct Folder {
@@ -19,6 +20,8 @@ pub struct PluginFile {
     pub name: String,
     pub set: Option<String>,
     pub stamp: Stamp,
+    /// For a Python file, those in its folder, which it may import.
+    pub siblings: Arc<[PluginFile]>,
 }
 
 /// Differs whenever a file has been replaced or written to.
@@ -65,38 +68,57 @@ pub fn folders(plugin_dirs: &[PathBuf]) -> Vec<Folder> {
 }
 
 impl Folder {
-    pub fn plugin_files(&self) -> impl Iterator<Item = PluginFile> {
-        entries(&self.path).filter_map(|(_, path, metadata)| {
-            let name = plugin_name(&path)
-                .filter(|_| metadata.is_file())?
-                .to_owned();
-            Some(PluginFile {
-                path,
-                name,
-                set: self.set.clone(),
-                stamp: Stamp::of(&metadata),
-            })
-        })
+    pub fn plugin_files(&self) -> Vec<PluginFile> {
+        let files = entries(&self.path)
+            .filter_map(|(_, path, metadata)| PluginFile::new(path, self.set.clone(), &metadata));
+        let mut files: Vec<_> = files.collect();
+        let modules: Arc<[_]> = files
+            .iter()
+            .filter(|file| file.is_python())
+            .cloned()
+            .collect();
+        for file in files.iter_mut().filter(|file| file.is_python()) {
+            file.siblings = modules.clone();
+        }
+        files
     }
 }
 
 impl PluginFile {
+    /// `None` for another kind of file.
+    fn new(path: PathBuf, set: Option<String>, metadata: &Metadata) -> Option<Self> {
+        let stem = path.file_stem()?.to_str().filter(|_| metadata.is_file())?;
+        let name = match path.extension()?.to_ascii_lowercase().to_str()? {
+            "so" => stem
+                .strip_prefix("lib")
+                .filter(|rest| !rest.is_empty())
+                .unwrap_or(stem),
+            "py" => stem,
+            _ => return None,
+        };
+        // The name becomes that of the plugin's data folder, so `..` will not do.
+        let name = Some(name.to_owned()).filter(|name| !name.starts_with('.'))?;
+        Some(Self {
+            path,
+            name,
+            set,
+            stamp: Stamp::of(metadata),
+            siblings: Arc::default(),
+        })
+    }
+
+    pub fn is_python(&self) -> bool {
+        self.path
+            .extension()
+            .is_some_and(|it| it.eq_ignore_ascii_case("py"))
+    }
+
     pub fn is_unchanged(&self) -> bool {
         self.path
             .metadata()
             .is_ok_and(|metadata| Stamp::of(&metadata) == self.stamp)
+            && self.siblings.iter().all(Self::is_unchanged)
     }
-}
-
-/// `None` for another kind of file.
-pub fn plugin_name(path: &Path) -> Option<&str> {
-    let stem = path.file_stem()?.to_str()?;
-    let name = stem
-        .strip_prefix("lib")
-        .filter(|rest| !rest.is_empty())
-        .unwrap_or(stem);
-    // The name becomes that of the plugin's data folder, so `..` will not do.
-    (path.extension()?.eq_ignore_ascii_case("so") && !name.starts_with('.')).then_some(name)
 }
 
 /// Follows symlinks. Hidden names are left out: copying tools write their partial files under them.

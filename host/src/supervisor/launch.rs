@@ -26,6 +26,8 @@ pub enum Blame {
     Config,
     /// Another try may work.
     System,
+    /// The file is a helper module, not a broken plugin.
+    Nobody,
 }
 
 impl From<String> for Fault {
@@ -103,11 +105,20 @@ impl Program {
     }
 
     async fn handshake(&self) -> Result<Launched, Fault> {
-        let (keeper, socket) = Keeper::spawn(&self.name, &self.snapshot, &self.config.work_dir)
-            .map_err(|error| Fault {
-                cause: format!("its worker cannot start: {error}"),
-                blame: Blame::System,
-            })?;
+        let interpreter = self
+            .snapshot
+            .is_python
+            .then_some(self.config.python.as_path());
+        let (keeper, socket) = Keeper::spawn(
+            &self.name,
+            &self.snapshot,
+            interpreter,
+            &self.config.work_dir,
+        )
+        .map_err(|error| Fault {
+            cause: format!("its worker cannot start: {error}"),
+            blame: Blame::System,
+        })?;
         let link = Link::open(&self.name, keeper, socket);
         let mut confinement = Confinement::default();
 

@@ -8,11 +8,11 @@ use std::time::Duration;
 use serde_json::Value;
 use tokio::task::spawn_blocking;
 
-use super::bundled;
 use super::discover::PluginFile;
 use super::launch::{Blame, Fault, Program};
 use super::runner::Runner;
 use super::snapshot::Snapshot;
+use super::{bundled, python_source};
 use crate::catalog::{Manifest, Plugin};
 use crate::config::Config;
 
@@ -37,11 +37,25 @@ impl Source {
         }
     }
 
-    fn snapshot(&self) -> std::io::Result<Option<Snapshot>> {
-        match self {
+    /// `None` if the file changed meanwhile.
+    fn snapshot(&self) -> Result<Option<Snapshot>, Fault> {
+        let unreadable = |error| format!("it cannot be read: {error}");
+        let snapshot = match self {
             Self::Bundled(set) => bundled::snapshot(set).map(Some),
+            Self::File(file) if file.is_python() => {
+                let cause = "it has no TOOL_DEFINITION, so it is no tool".into();
+                let bundle = python_source::bundle(file)
+                    .map_err(unreadable)?
+                    .ok_or(Fault {
+                        cause,
+                        blame: Blame::Nobody,
+                    })?;
+                Snapshot::of_python(&file.name, &bundle)
+                    .map(|snapshot| file.is_unchanged().then_some(snapshot))
+            }
             Self::File(file) => Snapshot::of_file(&file.path, file.stamp),
-        }
+        };
+        Ok(snapshot.map_err(unreadable)?)
     }
 }
 
@@ -72,11 +86,8 @@ pub struct Known {
 
 impl Known {
     /// Continues with the snapshot if its content is new.
-    fn compare(&self, source: &Source) -> Result<ControlFlow<Outcome, Arc<Snapshot>>, String> {
-        let Some(snapshot) = source
-            .snapshot()
-            .map_err(|error| format!("it cannot be read: {error}"))?
-        else {
+    fn compare(&self, source: &Source) -> Result<ControlFlow<Outcome, Arc<Snapshot>>, Fault> {
+        let Some(snapshot) = source.snapshot()? else {
             return Ok(Break(Outcome::NothingNew));
         };
         let equals = |known: &Option<Arc<Snapshot>>| {
@@ -158,15 +169,15 @@ pub async fn next_description(plugin: Arc<Plugin>) -> Plugin {
 }
 
 async fn compile(manifest: Value) -> Result<Arc<Manifest>, Fault> {
-    blocking(move || Manifest::compile(manifest).map(Arc::new)).await
+    blocking(move || Ok(Arc::new(Manifest::compile(manifest)?))).await
 }
 
 async fn blocking<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T, String> + Send + 'static,
+    work: impl FnOnce() -> Result<T, Fault> + Send + 'static,
 ) -> Result<T, Fault> {
     let outcome = spawn_blocking(work).await;
-    Ok(outcome.map_err(|error| Fault {
+    outcome.map_err(|error| Fault {
         cause: error.to_string(),
         blame: Blame::System,
-    })??)
+    })?
 }

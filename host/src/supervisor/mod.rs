@@ -7,6 +7,7 @@ mod launch;
 mod link;
 mod load;
 pub mod process;
+mod python_source;
 mod runner;
 mod slot;
 mod snapshot;

@@ -41,6 +41,7 @@ impl Keeper {
     pub fn spawn(
         plugin: &str,
         snapshot: &Snapshot,
+        interpreter: Option<&Path>,
         work_dir: &Path,
     ) -> io::Result<(Self, UnixStream)> {
         let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
@@ -52,6 +53,7 @@ impl Keeper {
         command
             .arg0("bx-mcp")
             .args([worker::COMMAND, plugin])
+            .args(interpreter)
             .current_dir(work_dir)
             .env("TMPDIR", &temp_dir)
             .env_remove("NOTIFY_SOCKET")

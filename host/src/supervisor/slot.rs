@@ -201,6 +201,7 @@ impl Slot {
                 self.source,
                 fault.cause
             ),
+            None if fault.blame == Blame::Nobody => {}
             None => tracing::warn!("{} is not served: {}", self.source, fault.cause),
         }
     }

@@ -11,7 +11,10 @@ use crate::linux;
 /// A snapshot lives in memory.
 const MAX_SIZE: u64 = 1 << 30;
 
-pub struct Snapshot(File);
+pub struct Snapshot {
+    copy: File,
+    pub is_python: bool,
+}
 
 impl Snapshot {
     /// `None` if the file is not, or did not stay, as `stamp` saw it: the copy could be torn.
@@ -37,26 +40,36 @@ impl Snapshot {
         Ok((Stamp::of(&file.metadata()?) == stamp).then_some(snapshot))
     }
 
+    pub fn of_python(name: &str, bundle: &[u8]) -> io::Result<Self> {
+        Ok(Self {
+            is_python: true,
+            ..Self::of_reader(name, &mut &*bundle)?
+        })
+    }
+
     pub fn of_reader(name: &str, source: &mut impl Read) -> io::Result<Self> {
         let mut copy = linux::memory_file(name)?;
         io::copy(source, &mut copy)?;
         linux::make_immutable(&copy)?;
-        Ok(Self(copy))
+        Ok(Self {
+            copy,
+            is_python: false,
+        })
     }
 
     pub fn file(&self) -> io::Result<File> {
-        self.0.try_clone()
+        self.copy.try_clone()
     }
 
     pub fn equals(&self, other: &Self) -> io::Result<bool> {
         const CHUNK: u64 = 64 << 10;
-        let size = self.0.metadata()?.len();
-        if size != other.0.metadata()?.len() {
+        let size = self.copy.metadata()?.len();
+        if size != other.copy.metadata()?.len() {
             return Ok(false);
         }
         let [mut ours, mut theirs] = [Vec::new(), Vec::new()];
         for offset in (0..size).step_by(CHUNK as usize) {
-            for (chunk, file) in [(&mut ours, &self.0), (&mut theirs, &other.0)] {
+            for (chunk, file) in [(&mut ours, &self.copy), (&mut theirs, &other.copy)] {
                 chunk.resize(CHUNK.min(size - offset) as usize, 0);
                 file.read_exact_at(chunk, offset)?;
             }

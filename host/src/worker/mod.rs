@@ -1,12 +1,13 @@
 //! The child's side of a plugin: a keeper process, and below it the loader that runs plugin code.
 //!
 //! The host starts `bx-mcp worker NAME` with its socket as stdin, the plugin's snapshot as stdout,
-//! and its log as stderr.
+//! and its log as stderr. For a Python file, the interpreter follows `NAME`.
 
 pub mod confine;
 pub mod frame;
 mod keeper;
 mod library;
+mod python;
 mod serve;
 
 use std::fs::File;
@@ -36,6 +37,10 @@ pub fn main() -> Result<ExitCode> {
         // The first request holds the user's limits, which apply before any plugin code runs.
         let (header, request) = frame::read(&mut &socket)?;
         serve::confine(&socket, header.id, &request)?;
-        serve::run(socket.try_clone()?, library::load(&snapshot))
+        let exports = match std::env::args_os().nth(3) {
+            Some(interpreter) => Err(python::become_worker(&interpreter, &socket, snapshot)),
+            None => library::load(&snapshot),
+        };
+        serve::run(socket.try_clone()?, exports)
     })
 }

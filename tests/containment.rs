@@ -3,7 +3,7 @@
 use std::fs;
 
 use rustix::process::Signal;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::support::plugins::{c_string, scripted};
 use crate::support::processes::{children, descendants, is_running, signal};
@@ -58,7 +58,7 @@ fn a_panic_or_a_print_costs_nothing() {
     assert!(!client.call("misbehave", json!({"how": "print"})).is_error());
     client.log.wait_for("not quite");
     assert_eq!(worker(&mut client), before);
-    assert_eq!(client.unclaimed, [json!(0); 0]);
+    assert_eq!(client.unclaimed, Vec::<Value>::new());
 }
 
 #[test]
@@ -157,7 +157,7 @@ fn a_call_that_heeds_its_cancellation_keeps_the_worker_and_gets_no_answer() {
     sandbox.wait_for_file("work/a.cancelled");
     client.log.wait_for(r#"tool="hold" outcome=cancelled"#);
     assert_eq!(worker(&mut client), before);
-    assert_eq!(client.unclaimed, [json!(0); 0]);
+    assert_eq!(client.unclaimed, Vec::<Value>::new());
 }
 
 #[test]

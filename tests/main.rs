@@ -11,6 +11,8 @@ mod confinement;
 mod containment;
 mod loading;
 mod old;
+mod protocol;
+mod python;
 mod reload;
 mod stdio;
 mod support;

@@ -137,6 +137,11 @@ fn explain(error: ureq::Error) -> String {
 }
 
 fn agent(allow_hosts: Vec<AllowedHost>) -> Agent {
+    #[allow(
+        deprecated,
+        reason = "ring lacks post-quantum key exchange, but builds far faster than aws-lc"
+    )]
+    let cryptography = rustls::crypto::ring::default_provider();
     let config = Config::builder()
         // A proxy would resolve names itself, out of the guard's sight.
         .proxy(None)
@@ -148,6 +153,7 @@ fn agent(allow_hosts: Vec<AllowedHost>) -> Agent {
         .tls_config(
             TlsConfig::builder()
                 .root_certs(RootCerts::PlatformVerifier)
+                .unversioned_rustls_crypto_provider(cryptography.into())
                 .build(),
         )
         .build();

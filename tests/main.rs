@@ -6,6 +6,7 @@
     reason = "a test fails by panicking"
 )]
 
+mod codex;
 mod commands;
 mod confinement;
 mod containment;

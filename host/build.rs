@@ -1,11 +1,11 @@
-//! Builds the bundled plugins, for a release binary to carry.
+//! Lists the SDK's sources for `plugin new`, and builds the plugins that a release binary carries.
 //!
 //! `cargo install` drops cdylibs and artifact dependencies are unstable, so this runs a cargo of its
 //! own. That compiles shared dependencies twice, which is why debug builds skip it.
 
 use std::error::Error;
 use std::fmt::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
@@ -14,6 +14,7 @@ const BUNDLED: [&str; 5] = ["terminal", "codex", "git", "old", "todo"];
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=build.rs");
     let out_dir = PathBuf::from(env::var("OUT_DIR")?);
+    write_sdk_table(&out_dir)?;
     let libraries = match env::var("PROFILE")?.as_str() {
         "release" => Some(build_plugins(out_dir.join("plugins"))?),
         _ => None,
@@ -29,6 +30,35 @@ fn main() -> Result<(), Box<dyn Error>> {
         }
     }
     Ok(fs::write(out_dir.join("bundled.rs"), format!("[{table}]"))?)
+}
+
+/// Writes a list of each file's path under `plugin-api`, and its text.
+fn write_sdk_table(out_dir: &Path) -> Result<(), Box<dyn Error>> {
+    let sdk = Path::new(&env::var("CARGO_MANIFEST_DIR")?).with_file_name("plugin-api");
+    let mut pending = vec![PathBuf::from("abi/include"), "template/src".into()];
+    for package in ["", "abi", "kit", "macros"] {
+        pending.extend(["Cargo.toml", "src"].map(|part| Path::new(package).join(part)));
+    }
+    for path in &pending {
+        println!("cargo::rerun-if-changed=../plugin-api/{}", path.display());
+    }
+    let mut rows = Vec::new();
+    while let Some(relative) = pending.pop() {
+        let path = sdk.join(&relative);
+        let extension = path.extension().and_then(|it| it.to_str());
+        if path.is_dir() {
+            for entry in path.read_dir()? {
+                pending.push(relative.join(entry?.file_name()));
+            }
+        } else if path.is_file() && matches!(extension, Some("rs" | "toml" | "h")) {
+            rows.push(format!("({relative:?}, include_str!({path:?})),"));
+        }
+    }
+    rows.sort();
+    Ok(fs::write(
+        out_dir.join("sdk.rs"),
+        format!("&[{}]", rows.concat()),
+    )?)
 }
 
 fn build_plugins(target_dir: PathBuf) -> Result<PathBuf, Box<dyn Error>> {

@@ -1,6 +1,7 @@
 //! The command line, one file to a command.
 
 mod call;
+mod completions;
 mod plugin;
 mod start;
 mod tools;
@@ -37,6 +38,8 @@ enum Command {
     /// Inspect and write plugins
     #[command(subcommand)]
     Plugin(plugin::Command),
+    /// Print a shell's completion script
+    Completions(completions::Args),
 }
 
 pub fn run() -> Result<ExitCode> {
@@ -45,6 +48,7 @@ pub fn run() -> Result<ExitCode> {
         Command::Tools(args) => tools::run(args),
         Command::Call(args) => call::run(args),
         Command::Plugin(command) => plugin::run(command),
+        Command::Completions(args) => completions::run(args),
     }
 }
 

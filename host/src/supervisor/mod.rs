@@ -5,7 +5,7 @@ mod confinement;
 pub mod discover;
 mod launch;
 mod link;
-mod load;
+pub mod load;
 pub mod process;
 mod python_source;
 mod runner;

@@ -1,0 +1,26 @@
+use std::io::{Write, stdout};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::CommandFactory;
+use clap_complete::Shell;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The shell to complete in
+    #[arg(ignore_case = true)]
+    shell: Shell,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    // `generate` panics on a write that fails, as one to a closed pipe does.
+    let mut script = Vec::new();
+    clap_complete::generate(
+        args.shell,
+        &mut super::Cli::command(),
+        "bx-mcp",
+        &mut script,
+    );
+    stdout().write_all(&script)?;
+    Ok(ExitCode::SUCCESS)
+}

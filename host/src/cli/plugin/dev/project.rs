@@ -1,0 +1,153 @@
+//! Builds a plugin's source, whatever its language.
+
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+
+use anyhow::{Context, Result, bail, ensure};
+use serde::Deserialize;
+use tokio::process::Command;
+
+pub struct Project {
+    /// Canonical, as cargo reports paths.
+    pub folder: PathBuf,
+    builder: Builder,
+}
+
+enum Builder {
+    Cargo { release: bool },
+    Make,
+    Python,
+}
+
+/// The part of cargo's `compiler-artifact` message that tells a plugin from its dependencies.
+#[derive(Deserialize)]
+struct Artifact {
+    manifest_path: PathBuf,
+    target: Target,
+    filenames: Vec<PathBuf>,
+}
+
+#[derive(Deserialize)]
+struct Target {
+    crate_types: Vec<String>,
+}
+
+impl Project {
+    pub fn open(folder: &Path, release: bool) -> Result<Self> {
+        let shown = folder.display();
+        let folder = folder
+            .canonicalize()
+            .with_context(|| format!("cannot open {shown}"))?;
+        ensure!(
+            folder.is_dir(),
+            "{shown} is a file; name the plugin's folder"
+        );
+        let has_python = !python_files(&folder)?.is_empty();
+        // A Python project may have a Makefile for its chores, and a C project a script.
+        let is_python = has_python && files_ending(&folder, &["c", "cc", "cpp"])?.is_empty();
+        let builder = if folder.join("Cargo.toml").exists() {
+            Builder::Cargo { release }
+        } else if is_python {
+            Builder::Python
+        } else if folder.join("Makefile").exists() {
+            Builder::Make
+        } else {
+            bail!(
+                "{shown} has no Cargo.toml, Makefile or Python file; `bx-mcp plugin new NAME` starts a plugin"
+            )
+        };
+        Ok(Self { folder, builder })
+    }
+
+    /// Returns the files for the plugin dir. The compiler's messages go to the terminal.
+    pub async fn build(&self) -> Result<Vec<PathBuf>> {
+        let (files, lack) = match self.builder {
+            Builder::Cargo { release } => (
+                self.cargo(release).await?,
+                "cargo built no plugin; put `crate-type = [\"cdylib\"]` under [lib] in Cargo.toml",
+            ),
+            Builder::Make => {
+                self.run("make", &[], Stdio::inherit()).await?;
+                (
+                    files_ending(&self.folder, &["so"])?,
+                    "make left no .so file beside the Makefile",
+                )
+            }
+            Builder::Python => (python_files(&self.folder)?, "no Python file is left"),
+        };
+        ensure!(!files.is_empty(), lack);
+        Ok(files)
+    }
+
+    async fn cargo(&self, release: bool) -> Result<Vec<PathBuf>> {
+        let profile = if release { "release" } else { "dev" };
+        let arguments = [
+            "build",
+            "--profile",
+            profile,
+            "--message-format",
+            "json-render-diagnostics",
+        ];
+        let messages = self.run("cargo", &arguments, Stdio::piped()).await?;
+        Ok(messages
+            .split(|&byte| byte == b'\n')
+            .filter_map(|line| serde_json::from_slice::<Artifact>(line).ok())
+            .filter(|it| it.manifest_path.starts_with(&self.folder))
+            .filter(|it| it.target.crate_types.iter().any(|kind| kind == "cdylib"))
+            .flat_map(|it| it.filenames)
+            .filter(|path| has_extension(path, &["so"]))
+            .collect())
+    }
+
+    async fn run(&self, program: &str, arguments: &[&str], stdout: Stdio) -> Result<Vec<u8>> {
+        let child = Command::new(program)
+            .args(arguments)
+            .current_dir(&self.folder)
+            .stdin(Stdio::null())
+            .stdout(stdout)
+            .spawn()
+            .with_context(|| format!("cannot run `{program}`; install it, or put it on PATH"))?;
+        let output = child.wait_with_output().await?;
+        ensure!(
+            output.status.success(),
+            "the build failed ({program}: {})",
+            output.status
+        );
+        Ok(output.stdout)
+    }
+}
+
+/// Tools and their helper modules, without the project's tests and packaging.
+fn python_files(folder: &Path) -> Result<Vec<PathBuf>> {
+    let mut files = files_ending(folder, &["py"])?;
+    files.retain(|path| {
+        let stem = path.file_stem().unwrap_or_default().to_string_lossy();
+        let is_chore = stem.starts_with("test_") || ["conftest", "setup"].contains(&&*stem);
+        // A tool is a tool by any name.
+        !is_chore
+            || std::fs::read_to_string(path)
+                .is_ok_and(|text| text.lines().any(|line| line.starts_with("TOOL_DEFINITION")))
+    });
+    Ok(files)
+}
+
+fn files_ending(folder: &Path, extensions: &[&str]) -> Result<Vec<PathBuf>> {
+    let mut files = Vec::new();
+    for entry in folder
+        .read_dir()
+        .with_context(|| format!("cannot list {}", folder.display()))?
+    {
+        let entry = entry?;
+        let is_hidden = entry.file_name().as_encoded_bytes().starts_with(b".");
+        if !is_hidden && has_extension(&entry.path(), extensions) {
+            files.push(entry.path());
+        }
+    }
+    files.sort();
+    Ok(files)
+}
+
+pub fn has_extension(path: &Path, extensions: &[&str]) -> bool {
+    path.extension()
+        .is_some_and(|found| extensions.iter().any(|it| found.eq_ignore_ascii_case(it)))
+}

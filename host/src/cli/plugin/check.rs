@@ -100,7 +100,10 @@ fn discover_file(path: &Path) -> Result<PluginFile> {
         set: None,
         stamp: Stamp::of(&metadata),
     };
-    let found = folder.plugin_files().find(|file| file.path == path);
+    let found = folder
+        .plugin_files()
+        .into_iter()
+        .find(|file| file.path == path);
     found.context(
         "a plugin is a regular file whose name ends in .so or .py, and does not begin with a dot",
     )

@@ -17,3 +17,4 @@ mod python;
 mod reload;
 mod stdio;
 mod support;
+mod workflow;

@@ -29,6 +29,9 @@ pub struct Args {
     symbol: String,
     path: Option<String>,
     new_name: Option<String>,
+    /// Rename in comments too
+    #[serde(default)]
+    comments: bool,
     /// Whole definition, signature included
     body: Option<String>,
     /// Picks one of several definitions
@@ -38,9 +41,11 @@ pub struct Args {
     encoding: Option<String>,
 }
 
-/// Renames a symbol across files, or replaces or inserts next to its definition. Refuses new syntax errors. Not type-aware: rename changes every identifier of that name under `path`, but no string or comment.
+/// Renames a symbol across files, or replaces or inserts next to its definition. Refuses new syntax errors. Not type-aware: rename changes every identifier of that name under `path`, but no string.
 #[tool(destructive)]
-pub fn refactor_code(#[args] args: Args, context: &Context) -> Result<String> {
+pub fn refactor_code(#[args] mut args: Args, context: &Context) -> Result<String> {
+    // Some clients fill in every optional argument.
+    args.line = args.line.filter(|&line| line > 0);
     let root = &crate::root(context)?;
     let encoding = crate::encoding(args.encoding.as_deref(), context)?;
     let search = Search {

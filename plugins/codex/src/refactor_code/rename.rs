@@ -61,7 +61,7 @@ pub fn rename<'a>(
 
     let failed = |renamed: &Result<Renamed>| usize::from(renamed.is_err());
     let files = search.until(&walked.found, 1, failed, |path, file| {
-        rename_in(search, path, file.language, symbol, new_name, args.dry_run)
+        rename_in(search, path, file.language, symbol, new_name, args)
     })?;
     let files = files.into_iter().collect::<Result<Vec<_>>>()?;
     let all = |part: fn(&Renamed) -> &Vec<String>| -> Vec<String> {
@@ -140,7 +140,7 @@ fn rename_in(
     language: Language,
     symbol: &Symbol<'_>,
     new_name: &str,
-    show_lines: bool,
+    args: &Args,
 ) -> Result<Renamed> {
     let (name, file) = (symbol.name, path.display());
     let (text, _) = search.read_lossy(path)?;
@@ -152,7 +152,11 @@ fn rename_in(
             .collect()
     };
     let mut hits = mentions(&Finder::new(name), text.as_bytes());
-    let places = old.identifiers(&hits, name.len());
+    let mut places = old.identifiers(&hits, name.len());
+    if args.comments {
+        places.extend(old.in_comments(&hits));
+        places.sort_unstable();
+    }
     hits.retain(|hit| places.binary_search(hit).is_err());
     let mut renamed = Renamed {
         places: places.len(),
@@ -220,7 +224,7 @@ fn rename_in(
         bail!("{file} changed meanwhile. Try again");
     }
     renamed.bytes = Some(stored.encode(&changed).map_err(|error| error.at(&file))?);
-    renamed.changes = if show_lines {
+    renamed.changes = if args.dry_run {
         quote(&Lines::new(&changed), new_places)
     } else {
         let mut numbers: Vec<_> = places

@@ -92,6 +92,20 @@ impl<'a> Source<'a> {
         found
     }
 
+    /// Those of the sorted `hits` that lie in comments.
+    pub fn in_comments(&self, hits: &[usize]) -> Vec<usize> {
+        let mut found = Vec::new();
+        self.visit(|node, _| {
+            let inside = within(hits, node.byte_range());
+            let is_comment = node.kind().ends_with("comment");
+            if is_comment {
+                found.extend(inside);
+            }
+            !is_comment && !inside.is_empty()
+        });
+        found
+    }
+
     fn is_identifier(&self, node: Node<'_>, parent: &str) -> bool {
         match (node.kind(), parent) {
             (_, "lifetime" | "label") => false,

@@ -68,6 +68,14 @@ fn rename_reports_what_it_did_and_what_it_left() {
 }
 
 #[test]
+fn comments_are_renamed_on_request() {
+    let code = "/// See [`old`], not older.\nfn old() { /* old */ \"old\"; }\n";
+    let arguments = json!({"operation": "rename", "symbol": "old", "new_name": "new", "comments": true, "line": 0, "body": ""});
+    let expected = "/// See [`new`], not older.\nfn new() { /* new */ \"old\"; }\n";
+    assert_eq!(edited("a.rs", code, arguments), expected);
+}
+
+#[test]
 fn a_refused_rename_changes_no_file() {
     let code = "class A:\n    def go(self): pass\n    def stop(self): pass\nclass B:\n    def go(self): pass\n";
     let project = Project::new().with("a.py", code);

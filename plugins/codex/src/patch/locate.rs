@@ -1,6 +1,7 @@
 //! Finds where each hunk belongs.
 
 use std::cell::{Cell, OnceCell};
+use std::cmp::Reverse;
 use std::collections::HashMap;
 
 use super::{BOM, Hunk, quote};
@@ -198,6 +199,26 @@ impl File<'_> {
         Ok(())
     }
 
+    /// The start at which most lines agree but for indentation, by preference one from `from` on.
+    fn closest(&self, old: &[&str], from: usize) -> Result<Option<usize>, String> {
+        let old: Vec<_> = old.iter().map(|line| line.trim_start()).collect();
+        let loose = File {
+            lines: self.lines.iter().map(|line| line.trim_start()).collect(),
+            index: OnceCell::new(),
+            effort: self.effort.clone(),
+        };
+        let mut best = None;
+        for start in loose.candidates(&old) {
+            let mut alike = 0;
+            for (wanted, found) in old.iter().zip(&loose.lines[start..]) {
+                loose.spend(wanted)?;
+                alike += usize::from(wanted == found);
+            }
+            best = best.max(Some((alike, start >= from, Reverse(start))));
+        }
+        Ok(best.map(|(_, _, Reverse(start))| start))
+    }
+
     /// Says where the file comes closest to a hunk that fits nowhere, and how it differs there.
     fn mismatch(
         &self,
@@ -206,25 +227,10 @@ impl File<'_> {
         anchored: Option<usize>,
     ) -> Result<String, String> {
         let first = old.iter().position(|line| !line.is_empty()).unwrap_or(0);
-        let reindented = self
-            .lines
-            .iter()
-            .position(|line| line.trim_start() == old[first].trim_start());
-        let mut starts: Vec<usize> = self.candidates(old).collect();
-        if starts.is_empty() {
-            starts.extend(
-                reindented
-                    .and_then(|number| number.checked_sub(first))
-                    .or(hunk.position),
-            );
-        }
-        let mut closest = None;
-        for start in starts.into_iter().rev() {
-            let agreeing = self.agreeing(old, start)?;
-            if closest.is_none_or(|(most, _)| agreeing >= most) {
-                closest = Some((agreeing, start));
-            }
-        }
+        let closest = match self.closest(old, anchored.unwrap_or(0))?.or(hunk.position) {
+            Some(start) => Some((self.agreeing(old, start)?, start)),
+            None => None,
+        };
         let problem = match closest {
             None => format!("the file has no line {}", quote(old[first])),
             Some((agreeing, start)) => {

@@ -287,6 +287,18 @@ fn a_bad_patch_is_told_how_to_mend_itself() {
 }
 
 #[test]
+fn a_miss_points_at_the_place_that_was_meant() {
+    let file = "}\nreturn\nfn a\n\tif x\nreturn\nfn b\n\tif x\nreturn\n";
+    let hunk = "   if x\n-return\n";
+    refused(file, &envelope(hunk), "line 4 is `\tif x`");
+    refused(
+        file,
+        &envelope(&format!("@@ fn b\n{hunk}")),
+        "line 7 is `\tif x`",
+    );
+}
+
+#[test]
 fn a_failure_leaves_every_file_as_it_was() {
     for (last, expected) in [
         ("*** Update File: c\n-absent\n", "No file was changed"),

@@ -116,6 +116,17 @@ fn flags_beat_the_environment_which_beats_the_file() {
 }
 
 #[test]
+fn a_name_that_matches_nothing_gets_a_warning() {
+    let sandbox = Sandbox::new();
+    sandbox.configure("limits.tood.network = false");
+    let warnings = sandbox
+        .run(&["tools", "--type", "todo", "--disable", "todo_stat"])
+        .stderr;
+    assert_contains(&warnings, "the plugin `tood`");
+    assert_contains(&warnings, "`todo_stat` is to be disabled");
+}
+
+#[test]
 fn pythons_log_levels_work() {
     let sandbox = Sandbox::new();
     let log = |level| {

@@ -215,6 +215,18 @@ fn questions_become_requests_on_older_revisions() {
 }
 
 #[test]
+fn a_cancelled_call_withdraws_its_question() {
+    let (_sandbox, mut client) = connect("2025-11-25", json!({"elicitation": {}}));
+    let call = client.start_call("test_input_required_result_elicitation", json!({}));
+    let question = client.message("elicitation/create");
+    client.cancel(call);
+    assert_eq!(
+        client.message("notifications/cancelled")["params"]["requestId"],
+        question["id"]
+    );
+}
+
+#[test]
 fn request_state_is_good_only_unaltered_and_for_its_own_request() {
     let (_sandbox, mut client) = connect(NEWEST, json!({"elicitation": {}}));
     let asked = client

@@ -5,10 +5,15 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use futures::future::try_join_all;
-use rmcp::model::{CustomRequest, ErrorData, RequestStateCodec, SealOptions, ServerRequest};
+use rmcp::model::{
+    ClientResult, CustomRequest, ErrorData, RequestStateCodec, SealOptions, ServerRequest,
+};
 use rmcp::service::PeerRequestOptions;
+use rmcp::{Peer, RoleServer, ServiceError};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
+use tokio::sync::oneshot;
+use tokio::time::timeout;
 
 use super::connection::PartOf;
 use super::server::Context;
@@ -108,17 +113,40 @@ impl Questions {
             let method = question.method_name();
             let mut request = CustomRequest::new(method, Some(question.params.clone().into()));
             request.extensions.insert(PartOf(context.id.clone()));
-            let options = PeerRequestOptions::with_timeout(patience);
-            let asked = context
-                .peer
-                .send_request_with_option(ServerRequest::CustomRequest(request), options);
-            match async { asked.await?.await_response().await }.await {
+            let answer = timeout(
+                patience,
+                exchange(ServerRequest::CustomRequest(request), &context.peer),
+            );
+            match answer
+                .await
+                .unwrap_or(Err(ServiceError::Timeout { timeout: patience }))
+            {
                 Ok(answer) => Ok((key.clone(), json!(answer))),
                 Err(error) => Err(format!("The client did not answer {method}: {error}")),
             }
         });
         Ok(try_join_all(answers).await?.into_iter().collect())
     }
+}
+
+/// Dropping the future withdraws the question, so that the client can close its dialog.
+async fn exchange(
+    question: ServerRequest,
+    peer: &Peer<RoleServer>,
+) -> Result<ClientResult, ServiceError> {
+    let mut asked = peer
+        .send_request_with_option(question, PeerRequestOptions::no_options())
+        .await?;
+    let (mut deliver, delivered) = oneshot::channel();
+    tokio::spawn(async move {
+        tokio::select! {
+            Ok(answer) = &mut asked.rx => drop(deliver.send(answer)),
+            () = deliver.closed() => drop(asked.cancel(None).await),
+        }
+    });
+    delivered
+        .await
+        .unwrap_or(Err(ServiceError::TransportClosed))
 }
 
 pub fn lack_in_words(asker: &str, missing: &Map<String, Value>) -> String {

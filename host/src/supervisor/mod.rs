@@ -97,24 +97,41 @@ impl Supervisor {
             slot.log_fault();
             slot.log_confinement_gaps();
         }
-        let files = discover::folders(&self.config.plugin_dirs);
-        let names = files
+        self.warn_of_unknown_names();
+        Ok(())
+    }
+
+    /// Each may be a slip, or may be meant for a plugin that comes later.
+    fn warn_of_unknown_names(&self) {
+        let config = &self.config;
+        let folders = discover::folders(&config.plugin_dirs);
+        let files = folders
             .iter()
             .flat_map(Folder::plugin_files)
             .map(|file| file.name);
-        let names: HashSet<_> = names.chain(bundled::sets().map(String::from)).collect();
-        for name in self
-            .config
+        let plugins: HashSet<_> = files.chain(bundled::sets().map(String::from)).collect();
+        for name in config
             .settings
             .keys()
-            .chain(self.config.limits.keys())
-            .filter(|it| !names.contains(*it))
+            .chain(config.limits.keys())
+            .filter(|it| !plugins.contains(*it))
         {
             tracing::warn!(
                 "the config names the plugin `{name}`, and there is none of that name yet"
             );
         }
-        Ok(())
+        let items = self
+            .slots()
+            .flat_map(|slot| &slot.serving)
+            .flat_map(|it| &it.manifest.items);
+        let tools: HashSet<_> = items.map(|item| &item.key).collect();
+        for name in config
+            .disabled_tools
+            .iter()
+            .filter(|it| !tools.contains(it))
+        {
+            tracing::warn!("`{name}` is to be disabled, and there is no tool of that name yet");
+        }
     }
 
     pub fn slots(&self) -> impl Iterator<Item = &Slot> {

@@ -11,7 +11,7 @@ use tokio::runtime::Handle;
 use tokio::sync::{Mutex, Notify, mpsc};
 use tokio::time::{Instant, timeout};
 
-use super::launch::{self, Fault, Program};
+use super::launch::{self, Blame, Fault, Program};
 use super::link::{Answer, Link, Notice};
 use crate::worker::frame::Kind;
 
@@ -94,10 +94,14 @@ impl Runner {
             }
             Err(fault) => {
                 let cause = format!("it could not be restarted: {}", fault.cause);
-                *state = State::Failing {
-                    cause: cause.clone(),
-                    backoff,
-                    until: Instant::now() + backoff,
+                let until = Instant::now() + backoff;
+                *state = match fault.blame {
+                    Blame::System => State::Stopped,
+                    _ => State::Failing {
+                        cause: cause.clone(),
+                        backoff,
+                        until,
+                    },
                 };
                 Err(cause)
             }

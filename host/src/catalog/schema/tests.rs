@@ -107,6 +107,14 @@ fn references_to_files_and_urls_are_refused() {
     }
 }
 
+#[test]
+fn a_schema_that_refers_to_itself_does_not_overflow_the_stack() {
+    let circular =
+        json!({"$ref": "#/$defs/a", "$defs": {"a": {"allOf": [{"$ref": "#"}], "required": ["b"]}}});
+    let outcome = Schema::compile(circular).and_then(|schema| schema.repair(&mut json!({})));
+    assert!(outcome.is_err());
+}
+
 fn tempting_text() -> impl Strategy<Value = Value> {
     prop::sample::select(vec!["", "null", "5", "true", "[1]", "{}", "todo", "中"])
         .prop_map(Value::from)

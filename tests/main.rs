@@ -10,6 +10,7 @@ mod codex;
 mod commands;
 mod confinement;
 mod containment;
+mod http;
 mod loading;
 mod old;
 mod protocol;

@@ -1,12 +1,16 @@
 //! bx-mcp: an MCP server whose tools are plugins. `docs/architecture.md` is the map of this crate.
 
+mod auth;
 mod catalog;
 mod cli;
 mod config;
 mod dispatch;
+mod http_client;
 mod linux;
 mod logging;
 mod mcp;
+mod metrics;
+mod random;
 mod supervisor;
 mod transport;
 mod worker;

@@ -42,5 +42,21 @@ def sandbox(tmp_path):
 
 
 @pytest.fixture
+def serve_http(sandbox):
+    """Starts a server with these variables on a free port, and returns its URL."""
+    servers = []
+
+    def start(tool_set="todo", **env):
+        command = [sandbox.binary, "start", "--type", tool_set, "--port", "0"]
+        servers.append(subprocess.Popen(command, env=sandbox.env | env, stdout=subprocess.PIPE))
+        return servers[-1].stdout.readline().split()[-1].decode()
+
+    yield start
+    for server in servers:
+        server.kill()
+        server.communicate()
+
+
+@pytest.fixture
 def anyio_backend():
     return "asyncio"

@@ -1,6 +1,8 @@
 //! What the tests share: a sandbox, a client, plugins to load, and ways to wait.
 
 mod client;
+pub mod forgejo;
+pub mod http;
 pub mod plugins;
 pub mod processes;
 mod sandbox;

@@ -2,8 +2,11 @@
 
 mod call;
 mod completions;
+mod key;
 mod plugin;
+mod service;
 mod start;
+mod status;
 mod tools;
 
 use std::process::ExitCode;
@@ -31,6 +34,14 @@ struct Cli {
 enum Command {
     /// Serve in the foreground
     Start(start::Args),
+    /// Tell which ports are being served
+    Status(status::Args),
+    /// Manage the API keys of HTTP callers
+    #[command(subcommand)]
+    Key(key::Command),
+    /// Run under systemd
+    #[command(subcommand)]
+    Service(service::Command),
     /// List the tools
     Tools(tools::Args),
     /// Run one tool from any set, with no server
@@ -45,6 +56,9 @@ enum Command {
 pub fn run() -> Result<ExitCode> {
     match Cli::parse().command {
         Command::Start(args) => start::run(args),
+        Command::Status(args) => status::run(args),
+        Command::Key(command) => key::run(command),
+        Command::Service(command) => service::run(command),
         Command::Tools(args) => tools::run(args),
         Command::Call(args) => call::run(args),
         Command::Plugin(command) => plugin::run(command),

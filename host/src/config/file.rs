@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::{Limits, expand_home};
+use super::{Flags, Limits, config_dir, expand_home};
 
 /// The format that this release reads. A file that names none is of this one.
 const VERSION: u32 = 1;
@@ -29,12 +29,33 @@ pub struct File {
     pub require_confinement: bool,
     pub log_level: Option<String>,
     pub python: Option<PathBuf>,
+    pub host: Option<String>,
+    pub port: Option<u16>,
+    pub public_url: Option<String>,
+    pub allowed_hosts: Vec<String>,
+    pub allowed_origins: Vec<String>,
+    pub max_sessions: Option<usize>,
+    pub upload_timeout: Option<f64>,
+    pub shutdown_timeout: Option<f64>,
+    pub require_auth: Option<i64>,
+    pub auth_method: Option<String>,
+    pub forgejo_server: Option<String>,
+    pub forgejo_allow: Option<Vec<String>>,
+    pub forgejo_timeout: Option<f64>,
+    pub forgejo_recheck: Option<f64>,
     pub plugins: BTreeMap<String, Map<String, Value>>,
     pub limits: BTreeMap<String, Limits>,
 }
 
 impl File {
-    pub fn read_if_present(path: &Path) -> Result<Self> {
+    pub fn chosen_by(flags: &Flags) -> Result<Self> {
+        match &flags.config {
+            Some(path) => Self::read(&std::path::absolute(path)?),
+            None => Self::read_if_present(&config_dir()?.join("bx-mcp.toml")),
+        }
+    }
+
+    fn read_if_present(path: &Path) -> Result<Self> {
         if path.try_exists().is_ok_and(|exists| !exists) {
             Ok(Self::default())
         } else {

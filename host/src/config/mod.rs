@@ -1,7 +1,9 @@
 //! The settings in force: flags, over the environment, over `bx-mcp.toml`.
 
+mod auth;
 mod file;
 mod flags;
+mod http;
 mod sets;
 
 use std::collections::BTreeMap;
@@ -16,8 +18,10 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 use tracing::Level;
 
+pub use auth::{Allowed, AuthConfig, ForgejoConfig, KeyRule};
 use file::File;
 pub use flags::Flags;
+pub use http::{DEFAULT_HOST, DEFAULT_PORTS, HttpConfig, HttpFlags, parse_host};
 pub use sets::Sets;
 
 const DEFAULT_TYPE: &str = "codex";
@@ -64,13 +68,10 @@ pub enum Place {
 
 impl Config {
     pub fn load(flags: &Flags) -> Result<Self> {
-        let config_dir = home()?.config_dir().join("bx-mcp");
+        let config_dir = config_dir()?;
         let data_dir = data_dir()?;
         let file_path = flags.config.as_ref().map(path::absolute).transpose()?;
-        let file = match &file_path {
-            Some(path) => File::read(path)?,
-            None => File::read_if_present(&config_dir.join("bx-mcp.toml"))?,
-        };
+        let file = File::chosen_by(flags)?;
 
         let default_plugin_dirs = default_plugin_dirs()?;
         let plugin_dirs = Some(flags.plugin_dirs.clone())
@@ -132,6 +133,10 @@ impl Config {
 
 fn home() -> Result<impl BaseStrategy> {
     etcetera::choose_base_strategy().context("cannot find the home folder; set HOME")
+}
+
+fn config_dir() -> Result<PathBuf> {
+    Ok(home()?.config_dir().join("bx-mcp"))
 }
 
 /// Where bx-mcp keeps keys, plugins' data and the user's plugins.

@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::{Caller, Refusal, is_input_required};
 use crate::catalog::Kind;
+use crate::metrics;
 
 const MAX_NAME: usize = 128;
 
@@ -55,10 +56,18 @@ impl Drop for Audit<'_> {
             outcome,
             ..
         } = self;
-        let (caller, ms) = (
-            self.caller.name(),
-            self.started.elapsed().as_secs_f64() * 1000.0,
-        );
+        let time = self.started.elapsed();
+        if *kind == Kind::Tool {
+            // A caller can make up any number of names.
+            let label = if *outcome == "unknown" {
+                metrics::OTHER
+            } else {
+                name.as_str()
+            };
+            let is_error = !matches!(*outcome, "ok" | "input_required" | "cancelled");
+            metrics::count_call(label, is_error, time);
+        }
+        let (caller, ms) = (self.caller.name(), time.as_secs_f64() * 1000.0);
         tracing::info!("call caller={caller:?} {kind}={name:?} outcome={outcome} ms={ms:.1}");
     }
 }

@@ -8,6 +8,7 @@ mod announce;
 mod call;
 mod connection;
 mod downgrade;
+pub mod http;
 mod input;
 mod server;
 pub mod wire;

@@ -184,6 +184,7 @@ impl Pump {
             },
         };
         if crashed {
+            crate::metrics::count_crash(&self.plugin);
             tracing::error!("the plugin {} crashed: {}", self.plugin, failure.cause);
         }
         let waiters = std::mem::replace(&mut *self.waiters.lock(), Err(failure.clone()));

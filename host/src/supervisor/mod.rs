@@ -26,6 +26,7 @@ use tokio::time::{MissedTickBehavior, interval, timeout};
 
 use crate::catalog::{Catalog, Item, Kind};
 use crate::config::{Config, Sets};
+use crate::metrics;
 pub use confinement::Confinement;
 use discover::{Folder, PluginFile};
 use launch::Blame;
@@ -94,6 +95,7 @@ impl Supervisor {
             }
         }
         for slot in self.slots() {
+            metrics::note_plugin(slot.source.name());
             slot.log_fault();
             slot.log_confinement_gaps();
         }
@@ -186,6 +188,7 @@ impl Supervisor {
         match (change, &slot.serving) {
             (Change::Loaded, Some(plugin)) => {
                 self.publish();
+                metrics::count_reload(&plugin.name);
                 tracing::info!("loaded {}", plugin.origin);
                 slot.log_confinement_gaps();
             }

@@ -1,3 +1,4 @@
 //! Moves messages between clients and `mcp`.
 
+pub mod http;
 pub mod stdio;

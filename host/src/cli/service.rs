@@ -1,0 +1,142 @@
+use std::ffi::OsString;
+use std::io::{Write, stdout};
+use std::process::ExitCode;
+use std::{env, path};
+
+use anyhow::{Context, Result, ensure};
+
+use crate::config::{Config, Flags, HttpConfig, HttpFlags, text_variable};
+
+/// A user's service manager has none of the shell's variables. `PATH` is for the programs that tools run.
+const CARRIED_VARIABLES: [&str; 9] = [
+    "MCP_REQUIRE_AUTH",
+    "MCP_AUTH_METHOD",
+    "MCP_FORGEJO_SERVER",
+    "MCP_FORGEJO_ALLOW",
+    "MCP_LOG_LEVEL",
+    "TODO_ROOT",
+    "XDG_CONFIG_HOME",
+    "XDG_DATA_HOME",
+    "PATH",
+];
+/// What a shutdown takes beyond the time that calls get.
+const STOP_MARGIN_SECONDS: u64 = 10;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Print a systemd user unit that runs `start` with these flags and the present environment
+    Print {
+        #[command(flatten)]
+        flags: Flags,
+
+        #[command(flatten, next_help_heading = "HTTP")]
+        http: HttpFlags,
+    },
+}
+
+pub fn run(Command::Print { flags, http }: Command) -> Result<ExitCode> {
+    let config = Config::load(&flags)?;
+    let shutdown_timeout = HttpConfig::load(&config, &flags, &http)?.shutdown_timeout;
+    let stop_seconds = shutdown_timeout
+        .as_secs()
+        .saturating_add(STOP_MARGIN_SECONDS);
+
+    let program = text(env::current_exe()?.into())?;
+    ensure!(
+        !program.contains(|it: char| it.is_control() || "\"'\\".contains(it)),
+        "systemd runs no program whose path has a quote or a backslash; move bx-mcp out of {program}"
+    );
+    // systemd expands `$` in arguments, and neither in the program's path nor in `Environment`.
+    let mut command = quote(&program) + " start";
+    for argument in arguments(&config, flags, http)? {
+        command += &format!(" {}", quote(&text(argument)?.replace('$', "$$")));
+    }
+    let variables = CARRIED_VARIABLES
+        .iter()
+        .filter_map(|name| Some(format!("{name}={}", text_variable(name)?)));
+    let environment: String = variables
+        .map(|it| format!("Environment={}\n", quote(&it)))
+        .collect();
+    write!(
+        stdout(),
+        "[Unit]
+Description=bx-mcp, an MCP server
+
+[Service]
+Type=notify
+ExecStart={command}
+{environment}Restart=on-failure
+RestartSec=2
+# Only the server gets SIGTERM, so that its workers can finish their calls.
+KillMode=mixed
+TimeoutStopSec={stop_seconds}
+
+[Install]
+WantedBy=default.target
+"
+    )?;
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Paths are made absolute, since the service starts in another folder.
+fn arguments(config: &Config, flags: Flags, http: HttpFlags) -> Result<Vec<OsString>> {
+    let has_chosen_plugin_dirs =
+        !flags.plugin_dirs.is_empty() || text_variable("MCP_PLUGIN_DIR").is_some();
+    let plugin_dirs = config.plugin_dirs.iter().filter(|_| has_chosen_plugin_dirs);
+    let file = flags.config.map(path::absolute).transpose()?;
+    let valued = [
+        ("--type", each([config.sets.to_string()])),
+        ("--work-dir", each([&config.work_dir])),
+        ("--plugin-dir", each(plugin_dirs)),
+        ("--config", each(file)),
+        (
+            "--call-timeout",
+            each(flags.call_timeout.map(|it| it.to_string())),
+        ),
+        ("--disable", each(flags.disabled_tools)),
+        ("--host", each(http.host)),
+        ("--port", each(http.port.map(|it| it.to_string()))),
+        ("--allow-host", each(http.allowed_hosts)),
+        ("--allow-origin", each(http.allowed_origins)),
+        ("--public-url", each(http.public_url)),
+    ];
+    let mut arguments = Vec::new();
+    for (flag, values) in valued {
+        arguments.extend(values.into_iter().flat_map(|value| [flag.into(), value]));
+    }
+    arguments.extend(flags.read_only.then(|| "--read-only".into()));
+    arguments.extend(flags.late_tools.then(|| "--late-tools".into()));
+    Ok(arguments)
+}
+
+fn each(values: impl IntoIterator<Item = impl Into<OsString>>) -> Vec<OsString> {
+    values.into_iter().map(Into::into).collect()
+}
+
+fn text(word: OsString) -> Result<String> {
+    let text = word.to_str().with_context(|| {
+        format!(
+            "a unit file cannot hold {}, which is not UTF-8",
+            word.display()
+        )
+    })?;
+    Ok(text.to_owned())
+}
+
+/// One word of a unit file, by the rules of systemd.syntax(7).
+fn quote(word: &str) -> String {
+    if !word.is_empty()
+        && word
+            .chars()
+            .all(|it| it.is_ascii_alphanumeric() || "/-_.,:=@".contains(it))
+    {
+        return word.to_owned();
+    }
+    let escaped = word.chars().map(|character| match character {
+        '"' | '\\' => format!("\\{character}"),
+        '%' => "%%".into(),
+        _ if character.is_ascii_control() => format!("\\x{:02x}", u32::from(character)),
+        _ => character.into(),
+    });
+    format!("\"{}\"", String::from_iter(escaped))
+}

@@ -1,0 +1,175 @@
+//! Where the HTTP server listens, and which names and pages may reach it.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use url::{Host, Url};
+
+use super::auth::AuthConfig;
+use super::file::File;
+use super::{Config, Flags, Sets, timeout};
+
+pub const DEFAULT_HOST: &str = "127.0.0.1";
+pub const DEFAULT_PORTS: [(&str, u16); 6] = [
+    ("all", 9191),
+    ("codex", 9192),
+    ("old", 9193),
+    ("terminal", 9194),
+    ("git", 9195),
+    ("todo", 9196),
+];
+/// The types that `all` opens when no port is named.
+const OPENED_BY_ALL: [&str; 3] = ["all", "codex", "old"];
+const DEFAULT_MAX_SESSIONS: usize = 10_000;
+const DEFAULT_UPLOAD_TIMEOUT: f64 = 60.0;
+const DEFAULT_SHUTDOWN_TIMEOUT: f64 = 10.0;
+
+#[derive(clap::Args)]
+#[group(id = "http")]
+pub struct HttpFlags {
+    /// The port; 0 takes a free one [default: all 9191 to 9193, codex 9192, old 9193, terminal 9194, git 9195, todo 9196]
+    #[arg(long, value_name = "N")]
+    pub port: Option<u16>,
+
+    /// The address to listen on [default: 127.0.0.1]
+    #[arg(long, value_name = "ADDRESS")]
+    pub host: Option<String>,
+
+    /// A further name by which clients may reach the server; may be repeated
+    #[arg(long = "allow-host", value_name = "NAME", value_delimiter = ',')]
+    pub allowed_hosts: Vec<String>,
+
+    /// A web origin whose pages may use the server; may be repeated
+    #[arg(long = "allow-origin", value_name = "ORIGIN", value_delimiter = ',')]
+    pub allowed_origins: Vec<String>,
+
+    /// The URL at which a reverse proxy offers the server
+    #[arg(long, value_name = "URL")]
+    pub public_url: Option<String>,
+}
+
+pub struct HttpConfig {
+    pub host: Host,
+    pub ports: Vec<(Sets, u16)>,
+    /// Ends with a slash.
+    pub public_url: Option<Url>,
+    pub allowed_hosts: Vec<Host>,
+    /// As browsers write them.
+    pub allowed_origins: Vec<String>,
+    pub max_sessions: usize,
+    pub upload_timeout: Duration,
+    pub shutdown_timeout: Duration,
+    pub auth: AuthConfig,
+}
+
+impl HttpConfig {
+    pub fn load(config: &Config, flags: &Flags, http: &HttpFlags) -> Result<Self> {
+        let file = File::chosen_by(flags)?;
+        let host = http.host.as_ref().or(file.host.as_ref());
+        let host = parse_host(host.map_or(DEFAULT_HOST, String::as_str))?;
+        let ports = ports(&config.sets, http.port.or(file.port))?;
+        let public_url = http.public_url.as_ref().or(file.public_url.as_ref());
+        let public_url = public_url
+            .map(|url| base_url("public_url", url))
+            .transpose()?;
+        ensure!(
+            public_url.is_none() || ports.len() == 1,
+            "`public_url` stands for one port, and the type `all` opens three; pass --port"
+        );
+
+        let named_hosts = http.allowed_hosts.iter().chain(&file.allowed_hosts);
+        let mut allowed_hosts = named_hosts
+            .map(|name| parse_host(name))
+            .collect::<Result<Vec<_>>>()?;
+        allowed_hosts.push(host.clone());
+        allowed_hosts.extend(
+            public_url
+                .iter()
+                .filter_map(|url| Some(url.host()?.to_owned())),
+        );
+        let named_origins = http.allowed_origins.iter().chain(&file.allowed_origins);
+        let mut allowed_origins = named_origins
+            .map(|it| parse_origin(it))
+            .collect::<Result<Vec<_>>>()?;
+        allowed_origins.extend(
+            public_url
+                .iter()
+                .map(|url| url.origin().ascii_serialization()),
+        );
+
+        let max_sessions = file.max_sessions.unwrap_or(DEFAULT_MAX_SESSIONS);
+        ensure!(max_sessions > 0, "`max_sessions` must be at least 1");
+        Ok(Self {
+            host,
+            ports,
+            public_url,
+            allowed_hosts,
+            allowed_origins,
+            max_sessions,
+            upload_timeout: timeout(
+                "upload",
+                file.upload_timeout.unwrap_or(DEFAULT_UPLOAD_TIMEOUT),
+            )?,
+            shutdown_timeout: timeout(
+                "shutdown",
+                file.shutdown_timeout.unwrap_or(DEFAULT_SHUTDOWN_TIMEOUT),
+            )?,
+            auth: AuthConfig::load(&file)?,
+        })
+    }
+}
+
+fn ports(sets: &Sets, chosen: Option<u16>) -> Result<Vec<(Sets, u16)>> {
+    if let Some(port) = chosen {
+        return Ok(vec![(sets.clone(), port)]);
+    }
+    let name = sets.to_string();
+    let opened = DEFAULT_PORTS
+        .iter()
+        .filter(|(other, _)| *other == name || name == "all" && OPENED_BY_ALL.contains(other));
+    let ports = opened.map(|(name, port)| Ok((Sets::parse(name, &[])?, *port)));
+    let ports = ports.collect::<Result<Vec<_>>>()?;
+    ensure!(
+        !ports.is_empty(),
+        "the type `{name}` has no default port; pass --port, or --stdio"
+    );
+    Ok(ports)
+}
+
+/// Takes an IPv6 address with or without its brackets.
+pub fn parse_host(name: &str) -> Result<Host> {
+    let name = name.trim();
+    let host = name.parse().map(Host::Ipv6).or_else(|_| Host::parse(name));
+    host.ok().filter(|_| !name.contains('*')).with_context(|| {
+        format!(
+            "`{name}` is not a host; give one name or address, with no scheme, port or wildcard"
+        )
+    })
+}
+
+fn parse_origin(text: &str) -> Result<String> {
+    let origin = Url::parse(text).ok().filter(|url| {
+        url.has_host() && matches!(url.path(), "" | "/") && !text.contains(['*', '?', '#', '@'])
+    });
+    let origin = origin.with_context(|| {
+        format!("`{text}` is not an origin; write it like https://app.example.com:8443, with no path or wildcard")
+    })?;
+    Ok(origin.as_str().trim_end_matches('/').to_owned())
+}
+
+/// Ends the path with a slash, so that joining keeps it. An error never shows the URL, which could hold a secret.
+pub(super) fn base_url(setting: &str, text: &str) -> Result<Url> {
+    let mut url = match Url::parse(text) {
+        Ok(url) if matches!(url.scheme(), "http" | "https") => url,
+        _ => bail!("{setting} must be a URL that starts with https:// or http://"),
+    };
+    ensure!(
+        url.username().is_empty()
+            && url.password().is_none()
+            && url.query().is_none()
+            && url.fragment().is_none(),
+        "{setting} must be a URL with no user name, password, query or fragment"
+    );
+    url.set_path(&format!("{}/", url.path().trim_end_matches('/')));
+    Ok(url)
+}

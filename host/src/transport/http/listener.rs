@@ -1,0 +1,115 @@
+//! Sockets, and the limits on what one connection may hold.
+
+use std::convert::Infallible;
+use std::io::ErrorKind;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::server::graceful::GracefulShutdown;
+use rustix::net::sockopt;
+use rustix::process::{Resource, getrlimit};
+use tokio::net::{TcpListener, TcpSocket, lookup_host};
+use tokio::sync::Semaphore;
+use url::Host;
+
+use super::{Port, routes};
+use crate::config::Sets;
+
+const MAX_CONNECTIONS: usize = 32_768;
+/// Kept from clients, so that workers can always start.
+const RESERVED_DESCRIPTORS: usize = 256;
+const BACKLOG: u32 = 4096;
+const MAX_HEAD: usize = 64 << 10;
+/// For a request's head, and so also for a connection that is idle between requests.
+const HEAD_PATIENCE: Duration = Duration::from_secs(30);
+/// The kernel drops a client that takes no data for this long.
+const READER_PATIENCE_MS: u32 = 60_000;
+const ACCEPT_BACKOFF: Duration = Duration::from_millis(50);
+
+pub struct Listener {
+    socket: TcpListener,
+    pub address: SocketAddr,
+    pub sets: Sets,
+}
+
+pub fn connection_limit() -> usize {
+    let descriptors = getrlimit(Resource::Nofile)
+        .current
+        .and_then(|it| usize::try_from(it).ok());
+    let descriptors = descriptors.unwrap_or(usize::MAX);
+    (descriptors - RESERVED_DESCRIPTORS.min(descriptors / 2)).min(MAX_CONNECTIONS)
+}
+
+impl Listener {
+    pub async fn bind(host: &Host, port: u16, sets: Sets) -> Result<Self> {
+        let addresses = lookup_host(format!("{host}:{port}")).await;
+        // `localhost` has an address of each kind, and more clients try this one.
+        let address = addresses
+            .ok()
+            .and_then(|all| all.min_by_key(SocketAddr::is_ipv6));
+        let address =
+            address.with_context(|| format!("cannot find the address of the host {host}"))?;
+        let socket = listen(address).map_err(|error| match error.kind() {
+            ErrorKind::AddrInUse => anyhow!(
+                "port {port} is already in use on {host}; see `bx-mcp status --port {port}`, or choose another with --port"
+            ),
+            _ => anyhow!("cannot listen on {address}: {error}"),
+        })?;
+        Ok(Self {
+            address: socket.local_addr()?,
+            socket,
+            sets,
+        })
+    }
+
+    pub(super) async fn accept(
+        self,
+        port: Arc<Port>,
+        connections: &GracefulShutdown,
+        room: &Arc<Semaphore>,
+    ) {
+        let mut http = http1::Builder::new();
+        http.timer(TokioTimer::new())
+            .header_read_timeout(HEAD_PATIENCE)
+            .max_buf_size(MAX_HEAD);
+        while let Ok(place) = room.clone().acquire_owned().await {
+            let Ok((stream, peer)) = self.socket.accept().await else {
+                tokio::time::sleep(ACCEPT_BACKOFF).await;
+                continue;
+            };
+            // Without it, a reply that is written in two parts waits 40 ms for an acknowledgement.
+            let _ = stream.set_nodelay(true);
+            let _ = sockopt::set_tcp_user_timeout(&stream, READER_PATIENCE_MS);
+            let port = port.clone();
+            let service = service_fn(move |request| {
+                let port = port.clone();
+                // Boxed, so that an idle connection does not hold room for a request's whole state.
+                Box::pin(async move {
+                    Ok::<_, Infallible>(routes::answer(&port, peer.ip(), request).await)
+                })
+            });
+            let connection =
+                connections.watch(http.serve_connection(TokioIo::new(stream), service));
+            tokio::spawn(async move {
+                let _ = connection.await;
+                drop(place);
+            });
+        }
+    }
+}
+
+fn listen(address: SocketAddr) -> std::io::Result<TcpListener> {
+    let socket = if address.is_ipv4() {
+        TcpSocket::new_v4()
+    } else {
+        TcpSocket::new_v6()
+    }?;
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    socket.listen(BACKLOG)
+}

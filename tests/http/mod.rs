@@ -1,0 +1,9 @@
+//! The HTTP server, through the real binary.
+
+mod access;
+mod forgejo;
+mod keys;
+mod limits;
+mod operation;
+mod service;
+mod transports;

@@ -1,0 +1,373 @@
+//! A server on a port, and a client that sends exactly the headers that it is given.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpStream;
+use std::process::{Child, Command, ExitStatus, Stdio};
+
+use serde_json::{Value, json};
+
+use super::client::{Log, ToolResult};
+use super::{PATIENCE, Sandbox, assert_contains, eventually};
+
+pub const STREAMABLE: &str = "application/json, text/event-stream";
+
+/// Dropping it kills the server.
+pub struct Server {
+    process: Child,
+    pub port: u16,
+    pub output: Log,
+    pub log: Log,
+}
+
+impl Sandbox {
+    /// `start` with the set `test`, on a free port.
+    pub fn http_command(&self) -> Command {
+        self.command(["start", "--type", "test", "--port", "0"])
+    }
+
+    pub fn serve_http(&self) -> Server {
+        Server::start(&mut self.http_command())
+    }
+
+    pub fn add_key(&self, arguments: &[&str]) -> String {
+        self.run(&[&["key", "add"], arguments].concat())
+            .success()
+            .trim_end()
+            .to_owned()
+    }
+}
+
+impl Server {
+    pub fn start(command: &mut Command) -> Self {
+        let mut process = command
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let output = Log::follow(process.stdout.take().unwrap());
+        let log = Log::follow(process.stderr.take().unwrap());
+        let mut server = Self {
+            process,
+            port: 0,
+            output,
+            log,
+        };
+        let line = server.output.wait_for("http://");
+        server.port = line
+            .trim_end_matches('/')
+            .rsplit(':')
+            .next()
+            .unwrap()
+            .parse()
+            .unwrap();
+        server
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.process.id()
+    }
+
+    pub fn wait_for_exit(&mut self) -> ExitStatus {
+        eventually("the server exits", || {
+            self.process.try_wait().unwrap().is_some()
+        });
+        self.process.wait().unwrap()
+    }
+
+    /// The most memory that it has held, in MiB.
+    pub fn peak_memory(&self) -> usize {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.pid())).unwrap();
+        let line = status
+            .lines()
+            .find(|line| line.starts_with("VmHWM"))
+            .unwrap();
+        line.split_whitespace()
+            .nth(1)
+            .unwrap()
+            .parse::<usize>()
+            .unwrap()
+            >> 10
+    }
+
+    pub fn request(&self, method: &str, target: &str) -> Request {
+        Request::new(self.port, method, target)
+    }
+
+    pub fn get(&self, target: &str) -> Request {
+        self.request("GET", target)
+    }
+
+    /// With the headers that `curl -d` sends.
+    pub fn post(&self) -> Request {
+        self.request("POST", "/")
+            .header("Accept", "*/*")
+            .header("Content-Type", "application/x-www-form-urlencoded")
+    }
+
+    /// A request on 2026-07-28.
+    pub fn stateless(&self, method: &str, mut params: Value) -> Request {
+        params["_meta"]["io.modelcontextprotocol/protocolVersion"] = "2026-07-28".into();
+        params["_meta"]["io.modelcontextprotocol/clientCapabilities"] = json!({});
+        let mut request = self
+            .post()
+            .header("MCP-Protocol-Version", "2026-07-28")
+            .header("Mcp-Method", method);
+        if let Some(name) = params["name"].as_str() {
+            request = request.header("Mcp-Name", name);
+        }
+        request.header("Accept", STREAMABLE).rpc(method, params)
+    }
+
+    /// Opens a session, and returns a POST that names it and brings no token.
+    #[track_caller]
+    pub fn open_session(&self, opening: Request) -> Request {
+        let reply = opening.initialize(json!({})).send();
+        assert_eq!(reply.status, 200);
+        let id = reply.header("mcp-session-id").unwrap();
+        self.post()
+            .header("Accept", STREAMABLE)
+            .header("Mcp-Session-Id", id)
+    }
+
+    /// Opens a legacy SSE stream, and returns it with a POST to its endpoint.
+    #[track_caller]
+    pub fn open_legacy(&self, target: &str) -> (Reply, Request) {
+        let mut stream = self.get(target).send();
+        let (name, endpoint) = stream.event().unwrap();
+        assert_eq!(name, "endpoint");
+        (stream, self.request("POST", &endpoint))
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        let _ = self.process.kill();
+        let _ = self.process.wait();
+    }
+}
+
+#[derive(Clone)]
+pub struct Request {
+    port: u16,
+    method: String,
+    target: String,
+    headers: Vec<(String, String)>,
+    body: Vec<u8>,
+}
+
+impl Request {
+    pub fn new(port: u16, method: &str, target: &str) -> Self {
+        let request = Self {
+            port,
+            method: method.into(),
+            target: target.into(),
+            headers: Vec::new(),
+            body: Vec::new(),
+        };
+        request.header("Host", &format!("127.0.0.1:{port}"))
+    }
+
+    pub fn method(&self, method: &str) -> Self {
+        Self {
+            method: method.into(),
+            ..self.clone()
+        }
+    }
+
+    pub fn to(&self, target: &str) -> Self {
+        Self {
+            target: target.into(),
+            ..self.clone()
+        }
+    }
+
+    pub fn on_port(&self, port: u16) -> Self {
+        Self {
+            port,
+            ..self.clone()
+        }
+    }
+
+    pub fn without(&self, name: &str) -> Self {
+        let mut request = self.clone();
+        request.headers.retain(|(other, _)| other != name);
+        request
+    }
+
+    pub fn header(&self, name: &str, value: &str) -> Self {
+        let mut request = self.without(name);
+        request.headers.push((name.into(), value.into()));
+        request
+    }
+
+    pub fn bearer(&self, token: &str) -> Self {
+        self.header("Authorization", &format!("Bearer {token}"))
+    }
+
+    /// As a reverse proxy would pass it on.
+    pub fn forwarded(&self) -> Self {
+        self.header("X-Forwarded-For", "192.0.2.7")
+    }
+
+    pub fn body(&self, body: impl Into<Vec<u8>>) -> Self {
+        let body = body.into();
+        let request = self.header("Content-Length", &body.len().to_string());
+        Self { body, ..request }
+    }
+
+    pub fn rpc_as(&self, id: usize, method: &str, params: Value) -> Self {
+        self.body(
+            json!({"jsonrpc": "2.0", "id": id, "method": method, "params": params}).to_string(),
+        )
+    }
+
+    pub fn rpc(&self, method: &str, params: Value) -> Self {
+        self.rpc_as(1, method, params)
+    }
+
+    pub fn ping(&self) -> Self {
+        self.rpc("ping", json!({}))
+    }
+
+    pub fn call(&self, tool: &str, arguments: Value) -> Self {
+        self.rpc("tools/call", json!({"name": tool, "arguments": arguments}))
+    }
+
+    pub fn initialize(&self, client: Value) -> Self {
+        self.rpc(
+            "initialize",
+            json!({"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": client}),
+        )
+    }
+
+    /// Sends it, and reads nothing.
+    pub fn start(&self) -> TcpStream {
+        let mut socket = TcpStream::connect(("127.0.0.1", self.port)).unwrap();
+        socket.set_read_timeout(Some(PATIENCE)).unwrap();
+        let headers: String = self
+            .headers
+            .iter()
+            .map(|(name, value)| format!("{name}: {value}\r\n"))
+            .collect();
+        let head = format!("{} {} HTTP/1.1\r\n{headers}\r\n", self.method, self.target);
+        socket
+            .write_all(&[head.as_bytes(), &self.body].concat())
+            .unwrap();
+        socket
+    }
+
+    pub fn send(&self) -> Reply {
+        Reply::read(self.start())
+    }
+
+    pub fn status(&self) -> u16 {
+        self.send().status
+    }
+
+    /// Whom the probe takes to be calling.
+    #[track_caller]
+    pub fn caller(&self) -> Value {
+        self.call("whereabouts", json!({}))
+            .send()
+            .result()
+            .structured()["caller"]
+            .clone()
+    }
+
+    pub fn tool_names(&self) -> Vec<String> {
+        let list = self.rpc("tools/list", json!({})).send().json();
+        let tools = list["result"]["tools"].as_array().unwrap();
+        tools
+            .iter()
+            .map(|tool| tool["name"].as_str().unwrap().to_owned())
+            .collect()
+    }
+}
+
+/// Dropping it hangs up.
+pub struct Reply {
+    pub status: u16,
+    headers: Vec<String>,
+    socket: BufReader<TcpStream>,
+}
+
+impl Reply {
+    pub fn read(socket: TcpStream) -> Self {
+        let mut socket = BufReader::new(socket);
+        let head = (&mut socket).lines().map(Result::unwrap);
+        let headers: Vec<_> = head.take_while(|line| !line.is_empty()).collect();
+        Self {
+            status: headers[0][9..12].parse().unwrap(),
+            headers,
+            socket,
+        }
+    }
+
+    /// `name` is in lower case.
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.headers
+            .iter()
+            .find_map(|line| line.strip_prefix(name)?.strip_prefix(": "))
+    }
+
+    fn take(&mut self, size: usize) -> String {
+        let mut bytes = vec![0; size];
+        self.socket.read_exact(&mut bytes).unwrap();
+        String::from_utf8(bytes).unwrap()
+    }
+
+    /// The body of a reply that is no stream.
+    pub fn text(&mut self) -> String {
+        self.take(self.header("content-length").unwrap().parse().unwrap())
+    }
+
+    #[track_caller]
+    pub fn json(&mut self) -> Value {
+        assert_eq!(self.header("content-type"), Some("application/json"));
+        serde_json::from_str(&self.text()).unwrap()
+    }
+
+    #[track_caller]
+    pub fn result(&mut self) -> ToolResult {
+        ToolResult::of(self.json())
+    }
+
+    /// Returns the whole error.
+    #[track_caller]
+    pub fn assert_refusal(&mut self, status: u16, cause: &str) -> Value {
+        let body = self.json();
+        assert_eq!(self.status, status, "{body}");
+        assert_eq!(
+            body["error"]["code"] == -32001,
+            matches!(status, 401 | 403),
+            "{body}"
+        );
+        assert_contains(body["error"]["message"].as_str().unwrap(), cause);
+        body
+    }
+
+    /// The name and data of the next event, each of which the server sends as one chunk. `None` at the end.
+    #[track_caller]
+    pub fn event(&mut self) -> Option<(String, String)> {
+        assert_eq!(self.header("content-type"), Some("text/event-stream"));
+        let deadline = std::time::Instant::now() + PATIENCE;
+        while std::time::Instant::now() < deadline {
+            let mut size = String::new();
+            self.socket.read_line(&mut size).unwrap();
+            let size = usize::from_str_radix(size.trim(), 16)
+                .ok()
+                .filter(|size| *size > 0)?;
+            let chunk = self.take(size + 2);
+            let field = |name| chunk.lines().find_map(|line| line.strip_prefix(name));
+            if let Some(data) = field("data: ") {
+                return Some((field("event: ").unwrap_or("message").into(), data.into()));
+            }
+        }
+        panic!("the stream neither ended nor had an event");
+    }
+
+    #[track_caller]
+    pub fn message(&mut self) -> Value {
+        serde_json::from_str(&self.event().expect("the stream ended").1).unwrap()
+    }
+}

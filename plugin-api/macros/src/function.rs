@@ -1,7 +1,7 @@
 //! Reads the author's function, and writes the closure that calls it.
 
-use proc_macro2::TokenStream;
-use quote::{quote, quote_spanned};
+use proc_macro2::{TokenStream, TokenTree};
+use quote::{ToTokens, quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::{Attribute, Error, FnArg, Ident, ItemFn, Meta, Pat, PatType, Result, Type};
 
@@ -129,10 +129,13 @@ impl Parameter {
         };
         match (&**pat, &**ty) {
             (_, Type::Reference(reference)) if names_context(&reference.elem) => {
-                Ok(Self::Context((**ty).clone()))
+                match reference.mutability {
+                    Some(_) => Err(Error::new_spanned(ty, "take it as `&Context`")),
+                    None => Ok(Self::Context((**ty).clone())),
+                }
             }
             (_, ty) if names_context(ty) => Err(Error::new_spanned(ty, "take it as `&Context`")),
-            (_, Type::Reference(_) | Type::ImplTrait(_)) => Err(Error::new_spanned(
+            (_, ty) if is_borrowed_or_opaque(ty.to_token_stream()) => Err(Error::new_spanned(
                 ty,
                 "an argument needs a concrete, owned type, such as `String` or `Vec<String>`",
             )),
@@ -161,6 +164,16 @@ impl Parameter {
             _ => None,
         }
     }
+}
+
+/// At any depth, as in `Option<&str>`.
+fn is_borrowed_or_opaque(ty: TokenStream) -> bool {
+    ty.into_iter().any(|token| match token {
+        TokenTree::Group(group) => is_borrowed_or_opaque(group.stream()),
+        TokenTree::Punct(mark) => mark.as_char() == '&',
+        TokenTree::Ident(word) => word == "impl",
+        TokenTree::Literal(_) => false,
+    })
 }
 
 fn names_context(ty: &Type) -> bool {

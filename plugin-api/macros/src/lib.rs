@@ -35,6 +35,10 @@ fn expand(kind: Kind, options: TokenStream, item: TokenStream) -> TokenStream {
     let registration = function
         .and_then(|function| options::registration(kind, options.into(), &function))
         .unwrap_or_else(syn::Error::into_compile_error);
+    if item.sig.receiver().is_some() {
+        // No marker can stand in an `impl` block, and `registration` is the error that says so.
+        return quote!(#item #registration).into();
+    }
     let (visibility, name) = (&item.vis, &item.sig.ident);
     quote! {
         #item

@@ -21,6 +21,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
         "bx-mcp",
         &mut script,
     );
-    stdout().write_all(&script)?;
+    // For bash, clap_complete 4.6 spells the name's hyphen in two ways, and no command completes.
+    let script = String::from_utf8(script)?.replace("bx__subcmd__mcp", "bx__mcp");
+    stdout().write_all(script.as_bytes())?;
     Ok(ExitCode::SUCCESS)
 }

@@ -29,7 +29,7 @@ use crate::config::{Config, Sets};
 use crate::metrics;
 pub use confinement::Confinement;
 use discover::{Folder, PluginFile};
-use launch::Blame;
+pub use launch::Blame;
 pub use link::{Log, Notice, Progress};
 use load::Source;
 pub use runner::Runner;

@@ -12,6 +12,7 @@ use tracing::Level;
 use crate::catalog::Plugin;
 use crate::cli::with_workers;
 use crate::config::{Config, Flags};
+use crate::supervisor::Blame;
 use crate::supervisor::discover::{Folder, PluginFile, Stamp};
 use crate::supervisor::load::{self, Known, Outcome, Source};
 pub use clients::findings;
@@ -42,9 +43,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         Builder::new_current_thread(),
         async |config| {
             let shown = args.file.display();
-            let plugin = load_alone(&args.file, config)
-                .await
-                .with_context(|| format!("{shown} would not be served"))?;
+            let (_, plugin) = load_alone(&args.file, config).await?;
             let plugin =
                 plugin.with_context(|| format!("{shown} is no tool: it has no TOOL_DEFINITION"))?;
             let version = plugin.manifest.version.as_deref().unwrap_or("(no version)");
@@ -74,14 +73,16 @@ pub fn any_type() -> Flags {
     }
 }
 
-/// Loads a file as a server would. `None` for a Python module that is no tool.
-pub async fn load_alone(path: &Path, config: Arc<Config>) -> Result<Option<Plugin>> {
-    let source = Source::File(discover_file(path)?);
-    match load::load(source, 0, Known::default(), config).await {
-        Outcome::Loaded(plugin) => Ok(Some(plugin)),
-        Outcome::Refused(fault, _) => Err(anyhow!(fault.cause)),
+/// Loads a file as a server would. A Python module that is no tool gives no plugin.
+pub async fn load_alone(path: &Path, config: Arc<Config>) -> Result<(PluginFile, Option<Plugin>)> {
+    let refusal = || format!("{} would not be served", path.display());
+    let file = discover_file(path).with_context(refusal)?;
+    match load::load(Source::File(file.clone()), 0, Known::default(), config).await {
+        Outcome::Loaded(plugin) => Ok((file, Some(plugin))),
+        Outcome::Refused(fault, _) if fault.blame == Blame::Nobody => Ok((file, None)),
+        Outcome::Refused(fault, _) => Err(anyhow!(fault.cause).context(refusal())),
         Outcome::AlreadyServing | Outcome::NothingNew => {
-            bail!("it changed while it was read; try again")
+            bail!("{} changed while it was read", path.display())
         }
     }
 }

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Result, ensure};
 use tokio::runtime::Builder;
 use tracing::Level;
 
@@ -24,7 +24,7 @@ pub struct Args {
     #[arg(default_value = ".")]
     dir: PathBuf,
 
-    /// The one tool set to put it in, old or new [default: none, so that every type serves it]
+    /// The one tool set to put it in; it need not exist yet [default: none, so that every type serves it]
     #[arg(long = "type", value_name = "SET")]
     set: Option<String>,
 
@@ -90,14 +90,20 @@ async fn deliver(
 ) -> Result<()> {
     let mut files = Vec::new();
     for path in project.build().await? {
-        let plugin = check::load_alone(&path, config.clone()).await;
-        let plugin = plugin.with_context(|| format!("{} would not be served", path.display()))?;
-        files.push((path, plugin.map(|it| it.manifest)));
+        let (file, plugin) = check::load_alone(&path, config.clone()).await?;
+        files.push((file, plugin.map(|it| it.manifest)));
     }
+    ensure!(
+        files.iter().any(|(_, manifest)| manifest.is_some()),
+        "no Python file in {} has a TOOL_DEFINITION",
+        project.folder.display()
+    );
     // Helper modules go first, so that a tool finds them when it loads.
     files.sort_by_key(|(_, manifest)| manifest.is_some());
-    for (path, manifest) in &files {
-        let placed = destination.place(path)?;
+    let mut current = Vec::new();
+    for (file, manifest) in &files {
+        let placed = destination.place(file)?;
+        current.push(placed.clone());
         let Some(manifest) = manifest else { continue };
         let offers: Vec<_> = manifest.items.iter().map(|it| it.key.as_str()).collect();
         writeln!(
@@ -117,7 +123,7 @@ async fn deliver(
             )?;
         }
     }
-    for gone in destination.remove_the_rest()? {
+    for gone in destination.remove_all_but(&current)? {
         writeln!(stdout(), "Removed {}", gone.display())?;
     }
     Ok(())

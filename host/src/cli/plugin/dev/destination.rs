@@ -2,17 +2,17 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-use std::{env, fs, io, mem};
+use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 
 use crate::config::{Config, Sets};
-use crate::supervisor::discover::{self, Folder};
+use crate::supervisor::discover::{self, Folder, PluginFile};
 
 pub struct Destination {
     folder: PathBuf,
-    placed_now: BTreeSet<PathBuf>,
-    placed_before: BTreeSet<PathBuf>,
+    /// The files that this run has written, and so may remove.
+    placed: BTreeSet<PathBuf>,
 }
 
 impl Destination {
@@ -29,37 +29,36 @@ impl Destination {
         }
         Ok(Self {
             folder,
-            placed_now: BTreeSet::new(),
-            placed_before: BTreeSet::new(),
+            placed: BTreeSet::new(),
         })
     }
 
     /// A server sees the old file or the new one, and never a part.
-    pub fn place(&mut self, source: &Path) -> Result<PathBuf> {
-        let target = self.folder.join(source.file_name().unwrap_or_default());
-        let copy = || -> io::Result<()> {
+    pub fn place(&mut self, source: &PluginFile) -> Result<PathBuf> {
+        let target = self
+            .folder
+            .join(source.path.file_name().unwrap_or_default());
+        let copy = || {
             fs::create_dir_all(&self.folder)?;
             // Its name begins with a dot, so discovery passes over it.
             let partial = tempfile::NamedTempFile::new_in(&self.folder)?;
-            fs::copy(source, &partial)?;
-            partial.persist(&target)?;
-            Ok(())
+            fs::copy(&source.path, &partial)?;
+            ensure!(source.is_unchanged(), "it has changed since it was checked");
+            Ok(partial.persist(&target)?)
         };
         // The plugin dir may be the project's own folder, or hold a link to its file.
-        if target.canonicalize().ok() != Some(source.canonicalize()?) {
-            copy().with_context(|| format!("cannot write {}", target.display()))?;
-            self.placed_now.insert(target.clone());
+        let [from, to] = [&source.path, &target].map(|path| path.canonicalize().ok());
+        if to.is_none() || to != from {
+            copy().with_context(|| format!("cannot place {}", target.display()))?;
+            self.placed.insert(target.clone());
         }
         Ok(target)
     }
 
-    /// Ends a round: removes what the last one placed and this one did not, as after a renaming.
-    pub fn remove_the_rest(&mut self) -> Result<Vec<PathBuf>> {
-        let before = mem::replace(&mut self.placed_before, mem::take(&mut self.placed_now));
-        let stale = before
-            .difference(&self.placed_before)
-            .filter(|path| path.exists());
-        let stale: Vec<_> = stale.cloned().collect();
+    /// Removes what an earlier build placed under a name that has gone, and returns those paths.
+    pub fn remove_all_but(&mut self, current: &[PathBuf]) -> Result<Vec<PathBuf>> {
+        let stale = self.placed.extract_if(.., |path| !current.contains(path));
+        let stale: Vec<_> = stale.filter(|path| path.exists()).collect();
         for path in &stale {
             fs::remove_file(path).with_context(|| format!("cannot remove {}", path.display()))?;
         }

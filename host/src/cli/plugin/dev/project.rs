@@ -1,5 +1,6 @@
 //! Builds a plugin's source, whatever its language.
 
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
@@ -42,15 +43,14 @@ impl Project {
             folder.is_dir(),
             "{shown} is a file; name the plugin's folder"
         );
-        let has_python = !python_files(&folder)?.is_empty();
-        // A Python project may have a Makefile for its chores, and a C project a script.
-        let is_python = has_python && files_ending(&folder, &["c", "cc", "cpp"])?.is_empty();
+        let scripts = python_files(&folder)?;
         let builder = if folder.join("Cargo.toml").exists() {
             Builder::Cargo { release }
-        } else if is_python {
-            Builder::Python
-        } else if folder.join("Makefile").exists() {
+        } else if folder.join("Makefile").exists() && !scripts.iter().any(|it| defines_tool(it)) {
+            // A Python project may have a Makefile for its chores, and a C project a script.
             Builder::Make
+        } else if !scripts.is_empty() {
+            Builder::Python
         } else {
             bail!(
                 "{shown} has no Cargo.toml, Makefile or Python file; `bx-mcp plugin new NAME` starts a plugin"
@@ -123,12 +123,16 @@ fn python_files(folder: &Path) -> Result<Vec<PathBuf>> {
     files.retain(|path| {
         let stem = path.file_stem().unwrap_or_default().to_string_lossy();
         let is_chore = stem.starts_with("test_") || ["conftest", "setup"].contains(&&*stem);
-        // A tool is a tool by any name.
-        !is_chore
-            || std::fs::read_to_string(path)
-                .is_ok_and(|text| text.lines().any(|line| line.starts_with("TOOL_DEFINITION")))
+        !is_chore || defines_tool(path)
     });
     Ok(files)
+}
+
+fn defines_tool(script: &Path) -> bool {
+    let source = fs::read(script).unwrap_or_default();
+    let source = String::from_utf8_lossy(&source);
+    let mut lines = source.trim_start_matches('\u{feff}').lines();
+    lines.any(|line| line.starts_with("TOOL_DEFINITION"))
 }
 
 fn files_ending(folder: &Path, extensions: &[&str]) -> Result<Vec<PathBuf>> {

@@ -6,8 +6,10 @@
     reason = "a test fails by panicking"
 )]
 
+mod authoring;
 mod codex;
 mod commands;
+mod compiling;
 mod confinement;
 mod containment;
 mod http;
@@ -15,6 +17,7 @@ mod loading;
 mod old;
 mod protocol;
 mod python;
+mod reference;
 mod reload;
 mod stdio;
 mod support;

@@ -1,7 +1,5 @@
 """A bx-mcp tool. `bx-mcp plugin dev` puts it in the plugin dir on each save."""
 
-from __future__ import annotations
-
 from typing import Any
 
 TOOL_DEFINITION = {

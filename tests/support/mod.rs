@@ -10,7 +10,7 @@ mod sandbox;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-pub use client::Client;
+pub use client::{Client, Log};
 pub use sandbox::{Finished, Sandbox};
 
 /// How long a test waits for what should come at once. Only a failing test waits this long.

@@ -1,0 +1,333 @@
+//! `plugin new`, `plugin dev` and `plugin check`, as an author meets them.
+
+mod check;
+
+use std::fs;
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+
+use serde_json::json;
+
+use crate::support::{Finished, Log, Sandbox, assert_contains, eventually, plugins};
+
+/// A running `plugin dev`.
+struct Dev {
+    process: Child,
+    errors: Log,
+}
+
+impl Dev {
+    fn start(command: &mut Command) -> Self {
+        let mut process = command
+            .stdout(Stdio::null())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let errors = Log::follow(process.stderr.take().unwrap());
+        Self { process, errors }
+    }
+}
+
+impl Drop for Dev {
+    fn drop(&mut self) {
+        let _ = self.process.kill();
+        self.process.wait().unwrap();
+    }
+}
+
+/// Lets a sandboxed command use this machine's toolchain and downloaded crates. The target dir
+/// lasts from run to run, so that the SDK's dependencies are compiled once.
+fn with_rust(command: &mut Command) -> &mut Command {
+    let home = std::env::home_dir().unwrap();
+    for (name, default) in [("CARGO_HOME", ".cargo"), ("RUSTUP_HOME", ".rustup")] {
+        command.env(
+            name,
+            std::env::var_os(name).unwrap_or(home.join(default).into()),
+        );
+    }
+    let toolchain = Path::new(env!("CARGO")).parent().unwrap().display();
+    command
+        .env(
+            "PATH",
+            format!("{toolchain}:{}", std::env::var("PATH").unwrap()),
+        )
+        .env("CARGO_NET_OFFLINE", "true")
+        .env("CARGO_PROFILE_DEV_DEBUG", "false")
+        .env(
+            "CARGO_TARGET_DIR",
+            Path::new(env!("CARGO_TARGET_TMPDIR")).join("authoring"),
+        )
+}
+
+fn cargo(sandbox: &Sandbox, folder: &str, arguments: &[&str]) -> String {
+    let mut cargo = plugins::cargo();
+    Finished::of(
+        with_rust(&mut cargo)
+            .args(arguments)
+            .current_dir(sandbox.path(folder)),
+    )
+    .success()
+}
+
+#[track_caller]
+fn edit(sandbox: &Sandbox, file: &str, old: &str, new: &str) {
+    let text = fs::read_to_string(sandbox.path(file)).unwrap();
+    assert_contains(&text, old);
+    // Whole or not at all, so that `plugin dev` never builds an empty file.
+    let saved = sandbox.write("tmp/saved", text.replacen(old, new, 1));
+    fs::rename(saved, sandbox.path(file)).unwrap();
+}
+
+fn read_toml(sandbox: &Sandbox, file: &str) -> toml::Table {
+    fs::read_to_string(sandbox.path(file))
+        .unwrap()
+        .parse()
+        .unwrap()
+}
+
+/// One test, because each crate that it builds takes seconds.
+#[test]
+fn a_new_rust_plugin_passes_its_tests_elsewhere_and_is_served_on_each_save() {
+    let sandbox = Sandbox::new();
+    assert_contains(
+        &sandbox.run(&["plugin", "new", "my-tool"]).success(),
+        "libmy_tool.so",
+    );
+    sandbox.write("work/other/Cargo.toml", "[workspace]\n");
+    let folder = "work/other/插件 one";
+    fs::rename(sandbox.path("work/my-tool"), sandbox.path(folder)).unwrap();
+    // Offline, only the versions that this workspace uses are sure to be there.
+    sandbox.write(
+        format!("{folder}/Cargo.lock"),
+        fs::read(plugins::repository().join("Cargo.lock")).unwrap(),
+    );
+    assert_contains(
+        &cargo(&sandbox, folder, &["test"]),
+        "hello_greets_by_name ... ok",
+    );
+
+    let mut client = sandbox.serve(&["--type", "test"]);
+    let dev = Dev::start(with_rust(
+        sandbox
+            .command(["plugin", "dev", "--type", "TEST"])
+            .current_dir(sandbox.path(folder)),
+    ));
+    client.await_tools(&["find_primes", "hello"]);
+    assert_eq!(
+        client.call("find_primes", json!({"count": 2})).structured(),
+        &json!({"primes": [2, 3]})
+    );
+    let report = sandbox
+        .run(&["plugin", "check", "../plugins/test/libmy_tool.so"])
+        .success();
+    assert!(!report.contains("warning"), "{report}");
+
+    let source = format!("{folder}/src/lib.rs");
+    let mut greeting = || {
+        client
+            .call("hello", json!({"name": "Ann"}))
+            .text()
+            .to_owned()
+    };
+    edit(&sandbox, &source, "Hello, {name}", "Hello, {nmae}");
+    dev.errors.wait_for("cannot find value `nmae`");
+    dev.errors.wait_for("the build failed");
+    assert_eq!(greeting(), "Hello, Ann!");
+    edit(&sandbox, &source, "Hello, {nmae}", "你好, {name}");
+    eventually("the mended version serves", || greeting() == "你好, Ann!");
+}
+
+#[test]
+fn the_copied_kit_resolves_with_the_copied_sdk() {
+    let sandbox = Sandbox::new();
+    sandbox.run(&["plugin", "new", "files"]).success();
+    edit(
+        &sandbox,
+        "work/files/Cargo.toml",
+        "[dependencies]\n",
+        "[dependencies]\nbx-plugin-kit = { path = \"sdk/kit\" }\n",
+    );
+    sandbox.write(
+        "work/files/Cargo.lock",
+        fs::read(plugins::repository().join("Cargo.lock")).unwrap(),
+    );
+    let tree = cargo(&sandbox, "work/files", &["tree", "--prefix", "none"]);
+    let local: Vec<_> = tree
+        .lines()
+        .filter(|line| line.starts_with("bx-plugin"))
+        .collect();
+    assert_eq!(local.len(), 4, "{tree}");
+    assert!(
+        local.iter().all(|line| line.contains("/work/files/sdk")),
+        "{tree}"
+    );
+}
+
+#[test]
+fn the_sdk_can_be_referred_to_and_not_copied() {
+    let sandbox = Sandbox::new();
+    sandbox.run(&["plugin", "new", "first"]).success();
+    let checkout = plugins::repository().to_str().unwrap();
+    for (name, place, key, value) in [
+        ("a", checkout, "path", format!("{checkout}/plugin-api")),
+        ("b", "first/sdk", "path", "../first/sdk".into()),
+        ("c", "file:///a \"b\"", "git", "file:///a \"b\"".into()),
+    ] {
+        sandbox
+            .run(&["plugin", "new", name, "--sdk", place])
+            .success();
+        let manifest = read_toml(&sandbox, &format!("work/{name}/Cargo.toml"));
+        assert_eq!(
+            manifest["dependencies"]["bx-plugin"][key].as_str(),
+            Some(&*value)
+        );
+        assert!(!sandbox.path(format!("work/{name}/sdk")).exists());
+    }
+    assert_contains(
+        &sandbox
+            .run(&["plugin", "new", "d", "--sdk", "first/src"])
+            .failure(),
+        "does not hold the package",
+    );
+    assert!(!sandbox.path("work/d").exists());
+}
+
+#[test]
+fn a_name_that_cannot_work_is_refused_and_nothing_is_overwritten() {
+    let sandbox = Sandbox::new();
+    let precious = sandbox.write("work/taken/Cargo.toml", "mine");
+    for (name, cause) in [
+        ("taken", "exists already"),
+        ("test", "comes with Rust"),
+        ("todo", "bundled plugin"),
+        ("工具", "a-z"),
+        ("MyTool", "a-z"),
+        ("9lives", "begin with"),
+        ("", "a-z"),
+        ("../up", "is a path"),
+    ] {
+        assert_contains(&sandbox.run(&["plugin", "new", name]).failure(), cause);
+    }
+    assert_eq!(fs::read_to_string(precious).unwrap(), "mine");
+    assert_eq!(sandbox.path("work").read_dir().unwrap().count(), 1);
+}
+
+#[test]
+fn the_c_starter_goes_to_the_users_plugin_dir() {
+    let sandbox = Sandbox::new();
+    let run =
+        |arguments: &[&str]| Finished::of(sandbox.command(arguments).env_remove("MCP_PLUGIN_DIR"));
+    run(&["plugin", "new", "clock", "--lang", "c"]).success();
+    let built = run(&["plugin", "dev", "clock", "--once"]);
+    assert_eq!(built.stderr, "");
+    assert_contains(
+        &built.success(),
+        "home/.local/share/bx-mcp/plugins/libclock.so: unix_time",
+    );
+    assert!(
+        run(&["call", "unix_time"])
+            .success()
+            .trim()
+            .parse::<u64>()
+            .unwrap()
+            > 1_700_000_000
+    );
+
+    let moved = run(&["plugin", "dev", "clock", "--once", "--type", "mine"]);
+    assert_contains(&moved.stderr, "plugins/libclock.so has the same name");
+    assert_contains(
+        &run(&["plugin", "dev", "clock", "--type", "all"]).failure(),
+        "leave out --type",
+    );
+    assert_contains(
+        &run(&["plugin", "dev", "clock", "--type", "../x"]).failure(),
+        "cannot name a set",
+    );
+    assert_contains(&run(&["plugin", "dev"]).failure(), "has no Cargo.toml");
+}
+
+#[test]
+fn a_build_that_would_not_load_leaves_the_placed_file_alone() {
+    let sandbox = Sandbox::new();
+    sandbox
+        .run(&["plugin", "new", "clock", "--lang", "c"])
+        .success();
+    sandbox.run(&["plugin", "dev", "clock", "--once"]).success();
+    edit(&sandbox, "work/clock/plugin.c", "unix_time", "unix time");
+    fs::remove_file(sandbox.path("work/clock/libclock.so")).unwrap();
+    assert_contains(
+        &sandbox.run(&["plugin", "dev", "clock", "--once"]).failure(),
+        "`unix time` is invalid",
+    );
+    sandbox.run(&["call", "unix_time"]).success();
+}
+
+#[test]
+fn bash_completes_a_command_from_the_printed_script() {
+    let sandbox = Sandbox::new();
+    let script = sandbox.run(&["completions", "bash"]).success();
+    let complete = "COMP_WORDS=(bx-mcp plugin ne); COMP_CWORD=2; $(complete -p bx-mcp | grep -o '_bx[^ ]*') bx-mcp ne plugin; echo ${COMPREPLY[*]}";
+    let script = sandbox.write("work/complete.bash", format!("{script}\n{complete}"));
+    assert_eq!(
+        Finished::of(Command::new("bash").arg(script)).success(),
+        "new\n"
+    );
+}
+
+#[test]
+fn the_python_starter_follows_its_helpers_and_leaves_its_tests_behind() {
+    let sandbox = Sandbox::new();
+    sandbox
+        .run(&["plugin", "new", "words", "--lang", "python"])
+        .success();
+    let report = sandbox
+        .run(&["plugin", "check", "words/words.py"])
+        .success();
+    assert!(!report.contains("warning"), "{report}");
+    sandbox.write(
+        "work/words/test_words.py",
+        "from words import TOOL_DEFINITION\n",
+    );
+    sandbox.write("work/words/bonus.py", "EXTRA = 0\n");
+    assert_contains(
+        &sandbox
+            .run(&["plugin", "check", "words/bonus.py"])
+            .failure(),
+        "is no tool",
+    );
+    edit(
+        &sandbox,
+        "work/words/words.py",
+        "count = ",
+        "import bonus; count = bonus.EXTRA + ",
+    );
+
+    let mut client = sandbox.serve(&["--type", "test"]);
+    let dev = Dev::start(&mut sandbox.command(["plugin", "dev", "words"]));
+    client.await_tools(&["count_words"]);
+    let mut count = || {
+        client
+            .call("count_words", json!({"text": "a b"}))
+            .text()
+            .to_owned()
+    };
+    assert_eq!(count(), "2");
+    assert!(!sandbox.path("plugins/test_words.py").exists());
+    edit(&sandbox, "work/words/bonus.py", "0", "10");
+    eventually("the new helper serves", || count() == "12");
+
+    edit(&sandbox, "work/words/words.py", "def handle", "fed handle");
+    dev.errors.wait_for("The last good version");
+    assert_eq!(count(), "12");
+
+    edit(&sandbox, "work/words/words.py", "fed handle", "def handle");
+    fs::rename(
+        sandbox.path("work/words/words.py"),
+        sandbox.path("work/words/tally.py"),
+    )
+    .unwrap();
+    sandbox.wait_for_file("plugins/tally.py");
+    eventually("the old name is gone", || {
+        !sandbox.path("plugins/words.py").exists()
+    });
+}

@@ -60,7 +60,9 @@ fn with_rust(command: &mut Command) -> &mut Command {
 }
 
 fn cargo(sandbox: &Sandbox, folder: &str, arguments: &[&str]) -> String {
-    let mut cargo = plugins::cargo();
+    // As bare as the environment of `plugin dev`, or each would rebuild what the other built.
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.env_clear().env("HOME", sandbox.path("home"));
     Finished::of(
         with_rust(&mut cargo)
             .args(arguments)

@@ -57,6 +57,19 @@ fn a_body_over_the_limit_is_refused_unread() {
 }
 
 #[test]
+fn a_head_over_the_limit_is_refused() {
+    let sandbox = Sandbox::new();
+    let server = sandbox.serve_http();
+    let status = |size| {
+        server
+            .get("/healthz")
+            .header("Cookie", &"x".repeat(size))
+            .status()
+    };
+    assert_eq!([60 << 10, 65 << 10].map(status), [200, 431]);
+}
+
+#[test]
 fn a_stalled_upload_times_out() {
     let sandbox = Sandbox::with_probe();
     sandbox.configure("upload_timeout = 0.5");

@@ -164,7 +164,28 @@ fn a_stateless_request_is_checked_against_its_headers() {
     call.without("MCP-Protocol-Version")
         .send()
         .assert_refusal(400, "MCP-Protocol-Version");
-    assert_eq!(server.stateless("no/such", json!({})).status(), 404);
+    for method in [
+        "no/such",
+        "initialize",
+        "ping",
+        "logging/setLevel",
+        "resources/subscribe",
+        "resources/unsubscribe",
+    ] {
+        let refusal = server
+            .stateless(method, json!({}))
+            .send()
+            .assert_refusal(404, method);
+        assert_eq!(
+            (&refusal["id"], &refusal["error"]["code"]),
+            (&json!(1), &json!(-32601))
+        );
+    }
+    let handshake = server
+        .post()
+        .header("MCP-Protocol-Version", "2026-07-28")
+        .initialize(json!({}));
+    assert!(handshake.send().header("mcp-session-id").is_some());
 
     let params =
         json!({"name": "narrate", "arguments": {"steps": [7]}, "_meta": {"progressToken": "p"}});

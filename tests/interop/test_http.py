@@ -1,7 +1,5 @@
 """The official Python client, on each HTTP transport."""
 
-import subprocess
-
 import anyio
 import httpx2
 import pytest
@@ -52,10 +50,8 @@ async def test_a_stateless_client_sees_a_dropped_library(sandbox, serve_http):
             await assert_greets(client)
 
 
-@pytest.mark.parametrize(
-    ("transport", "mode"),
-    [("streamable at /", "legacy"), ("streamable at /", "auto"), ("sse at /sse", "legacy")],
-)
+@pytest.mark.parametrize("transport", ["streamable at /", "sse at /sse"])
+@pytest.mark.parametrize("mode", ["legacy", "auto"])
 async def test_a_plugin_asks_its_questions(sandbox, serve_http, transport, mode):
     async def answer(_context, question):
         content = dict.fromkeys(question.requested_schema["properties"], "given")
@@ -71,10 +67,10 @@ async def test_a_plugin_asks_its_questions(sandbox, serve_http, transport, mode)
 
 @pytest.mark.parametrize("mode", ["legacy", "auto"])
 async def test_a_key_in_the_header_lets_the_client_in(sandbox, serve_http, mode):
-    key = subprocess.check_output([sandbox.binary, "key", "add", "ann"], env=sandbox.env, text=True)
+    key = (await anyio.run_process([sandbox.binary, "key", "add", "ann"], env=sandbox.env)).stdout
     url = serve_http(MCP_REQUIRE_AUTH="1")
     async with (
-        httpx2.AsyncClient(headers={"Authorization": f"Bearer {key.strip()}"}, timeout=60) as http,
+        httpx2.AsyncClient(headers={"Authorization": b"Bearer " + key.strip()}, timeout=60) as http,
         Client(streamable_http_client(url, http_client=http), mode=mode) as client,
     ):
         assert not (await client.call_tool("todo_stats", {})).is_error

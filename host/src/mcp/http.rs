@@ -5,7 +5,7 @@ use std::sync::Arc;
 use axum::body::Body;
 use axum::http::header::{ACCEPT, CONTENT_TYPE};
 use axum::http::request::Parts;
-use axum::http::{HeaderMap, HeaderValue, Request, Response};
+use axum::http::{HeaderMap, HeaderValue, Request, Response, StatusCode};
 use rmcp::model::{
     ClientJsonRpcMessage, ClientRequest, ErrorCode, GetMeta, ProtocolVersion, RequestId,
 };
@@ -22,6 +22,13 @@ pub type Id = Option<RequestId>;
 
 pub const SESSION_HEADER: &str = "mcp-session-id";
 const REVISION_HEADER: &str = "mcp-protocol-version";
+const METHOD_HEADER: &str = "mcp-method";
+/// Unknown to the stateless revision whatever their parameters, as `initialize` is.
+const REMOVED_METHODS: [&str; 3] = [
+    "logging/setLevel",
+    "resources/subscribe",
+    "resources/unsubscribe",
+];
 
 pub fn error_json(id: Id, code: i32, message: &str) -> String {
     Rejection::new(id, ErrorCode(code), message).to_json()
@@ -111,21 +118,32 @@ impl Payload {
 }
 
 /// Checks the headers against the message, and serves it. Dropping the future or the response
-/// cancels the request. `Err` is the body of a 400.
+/// cancels the request. `Err` holds a JSON-RPC error.
 pub async fn serve_stateless(
     server: impl Fn() -> Server + Send + Sync + 'static,
     mut head: Parts,
     payload: Payload,
     may_stream: bool,
-) -> Result<Response<Body>, String> {
+) -> Result<Response<Body>, (StatusCode, String)> {
+    let method = head.headers.get(METHOD_HEADER);
+    let removed = REMOVED_METHODS
+        .iter()
+        .find(|name| method.is_some_and(|it| it == **name));
+    if let Some(method) = removed.or(payload.is_initialize().then_some(&"initialize"))
+        && names_stateless_revision(&head.headers)
+    {
+        let cause = format!("There is no {method} from protocol revision 2026-07-28 on");
+        let error = Rejection::new(payload.id(), ErrorCode::METHOD_NOT_FOUND, cause);
+        return Err((StatusCode::NOT_FOUND, error.to_json()));
+    }
     let message = match payload {
-        Payload::Single(message) => message.map_err(|rejection| rejection.to_json())?,
-        Payload::Batch(_) => {
-            return Err(
-                Rejection::invalid(None, "Only protocol revision 2025-03-26 has batches").to_json(),
-            );
-        }
+        Payload::Single(message) => message,
+        Payload::Batch(_) => Err(Rejection::invalid(
+            None,
+            "Only protocol revision 2025-03-26 has batches",
+        )),
     };
+    let message = message.map_err(|rejection| (StatusCode::BAD_REQUEST, rejection.to_json()))?;
     let body = if may_stream {
         json!(message)
     } else {

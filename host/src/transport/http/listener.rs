@@ -76,6 +76,7 @@ impl Listener {
         let mut http = http1::Builder::new();
         http.timer(TokioTimer::new())
             .header_read_timeout(HEAD_PATIENCE)
+            .max_header_size(MAX_HEAD)
             .max_buf_size(MAX_HEAD);
         while let Ok(place) = room.clone().acquire_owned().await {
             let Ok((stream, peer)) = self.socket.accept().await else {

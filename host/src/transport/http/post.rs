@@ -99,17 +99,25 @@ impl Post<'_> {
                 Some(session) => session,
                 None => self.port.resume(&guest.id, &self.head).await?,
             },
-            None if self.payload.is_stateless() => return self.stateless(pass).await,
+            None if self.is_stateless() => return self.stateless(pass).await,
             None if self.payload.is_initialize() => sessions.open(self.port, pass)?,
-            None if http::names_stateless_revision(&self.head.parts.headers) => {
-                return self.stateless(pass).await;
-            }
             None => return self.anonymous(pass).await,
         };
         if session.is_legacy && self.head.names_session_in_url {
             self.on_legacy_stream(session)
         } else {
             self.in_session(session).await
+        }
+    }
+
+    /// Either sign will do, so that a header and a body that disagree are refused. A handshake,
+    /// though, may ask for any revision and be offered an older one.
+    fn is_stateless(&self) -> bool {
+        let by_header = http::names_stateless_revision(&self.head.parts.headers);
+        if self.payload.is_initialize() {
+            by_header && self.payload.is_stateless()
+        } else {
+            by_header || self.payload.is_stateless()
         }
     }
 
@@ -178,7 +186,7 @@ impl Post<'_> {
         );
         let response = tokio::select! {
             biased;
-            response = served => response.unwrap_or_else(|error| response::json(StatusCode::BAD_REQUEST, error)),
+            response = served => response.unwrap_or_else(|(status, error)| response::json(status, error)),
             refusal = site.interruption(&pass) => return Err(refusal),
         };
         if response.body().size_hint().exact().is_some() {

@@ -37,7 +37,8 @@ pub struct Connection {
 }
 
 struct Shared {
-    to_server: mpsc::UnboundedSender<ClientJsonRpcMessage>,
+    /// Boxed, since a channel sets aside room for 32 messages, and there can be many sessions.
+    to_server: mpsc::UnboundedSender<Box<ClientJsonRpcMessage>>,
     open: Mutex<HashMap<RequestId, Open>>,
     running: Arc<Semaphore>,
 }
@@ -143,7 +144,7 @@ impl Connection {
             {
                 self.shared.open.lock().remove(id);
             }
-            let _ = self.shared.to_server.send(*message);
+            let _ = self.shared.to_server.send(message);
             return ready(None).boxed();
         };
         let (id, needs_turn) = (request.id.clone(), wire::runs_a_plugin(&request.request));
@@ -184,7 +185,7 @@ impl Shared {
             CancelledNotification::new(CancelledNotificationParam::new(Some(id), None));
         let _ = self
             .to_server
-            .send(JsonRpcMessage::notification(notification.into()));
+            .send(JsonRpcMessage::notification(notification.into()).into());
     }
 }
 
@@ -209,7 +210,7 @@ impl Exchange {
             early = &mut self.replied => return Some(Reply { json: early.ok()?, _running: None }),
             turn = turn => turn,
         };
-        self.shared.to_server.send(*request).ok()?;
+        self.shared.to_server.send(request).ok()?;
         Some(Reply {
             json: (&mut self.replied).await.ok()?,
             _running,
@@ -231,7 +232,7 @@ impl Drop for Exchange {
 
 /// rmcp's side of the connection.
 struct Bridge {
-    from_client: mpsc::UnboundedReceiver<ClientJsonRpcMessage>,
+    from_client: mpsc::UnboundedReceiver<Box<ClientJsonRpcMessage>>,
     outbox: Outbox,
     shared: Arc<Shared>,
 }
@@ -280,7 +281,7 @@ impl Transport<RoleServer> for Bridge {
     }
 
     async fn receive(&mut self) -> Option<ClientJsonRpcMessage> {
-        self.from_client.recv().await
+        self.from_client.recv().await.map(|message| *message)
     }
 
     async fn close(&mut self) -> Result<(), Infallible> {

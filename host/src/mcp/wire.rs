@@ -42,14 +42,14 @@ pub enum Payload {
 #[derive(Debug)]
 pub struct Rejection {
     pub id: Option<RequestId>,
-    pub error: ErrorData,
+    pub error: Box<ErrorData>,
 }
 
 impl Rejection {
     pub fn new(id: Option<RequestId>, code: ErrorCode, message: impl Into<String>) -> Self {
         Self {
             id,
-            error: ErrorData::new(code, message.into(), None),
+            error: ErrorData::new(code, message.into(), None).into(),
         }
     }
 

@@ -21,4 +21,5 @@ mod reference;
 mod reload;
 mod stdio;
 mod support;
+mod terminal;
 mod workflow;

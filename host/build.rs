@@ -9,6 +9,9 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
+#[path = "build/describe.rs"]
+mod describe;
+
 const BUNDLED: [&str; 5] = ["terminal", "codex", "git", "old", "todo"];
 
 fn main() -> Result<(), Box<dyn Error>> {
@@ -25,7 +28,11 @@ fn main() -> Result<(), Box<dyn Error>> {
             .as_ref()
             .map(|folder| folder.join(format!("lib{set}.so")))
         {
-            Some(path) => write!(table, "({set:?}, Some(include_bytes!({path:?}))),")?,
+            Some(path) => {
+                let manifest = describe::fixed_manifest(&path, &out_dir)?;
+                let fields = format!("library: include_bytes!({path:?}), manifest: {manifest:?}");
+                write!(table, "({set:?}, Some(Embedded {{ {fields} }})),")?;
+            }
             None => write!(table, "({set:?}, None),")?,
         }
     }

@@ -73,6 +73,15 @@ struct Declared {
 
 impl Manifest {
     pub fn compile(json: Value) -> Result<Self, String> {
+        let manifest = Self::parse(json)?;
+        for item in &manifest.items {
+            item.compile_schemas().map_err(|cause| item.fault(&cause))?;
+        }
+        Ok(manifest)
+    }
+
+    /// Leaves each schema to be compiled when it is first used.
+    pub fn parse(json: Value) -> Result<Self, String> {
         static SERIAL: AtomicU64 = AtomicU64::new(0);
         let declared: Declared = serde_path_to_error::deserialize(&json)
             .map_err(|error| format!("its manifest is invalid: {error}"))?;
@@ -85,7 +94,7 @@ impl Manifest {
             (Kind::ResourceTemplate, declared.resource_templates),
         ] {
             for definition in definitions {
-                let item = Item::compile(kind, definition)?;
+                let item = Item::parse(kind, definition)?;
                 // A plugin tells its resources from its templates by name alone.
                 let is_resource = matches!(kind, Kind::Resource | Kind::ResourceTemplate);
                 if !seen.insert((
@@ -115,7 +124,7 @@ impl Manifest {
 }
 
 impl Item {
-    pub fn compile(kind: Kind, definition: Value) -> Result<Self, String> {
+    pub fn parse(kind: Kind, definition: Value) -> Result<Self, String> {
         let field = match kind {
             Kind::Tool | Kind::Prompt => "name",
             Kind::Resource => "uri",
@@ -133,16 +142,28 @@ impl Item {
             output: None,
             template: None,
         };
-        match item.compile_parts() {
-            Ok(()) => Ok(item),
-            Err(cause) => Err(format!(
-                "its {kind} `{}` is invalid: {cause}",
-                item.key.escape_debug()
-            )),
-        }
+        item.parse_parts().map_err(|cause| item.fault(&cause))?;
+        Ok(item)
     }
 
-    fn compile_parts(&mut self) -> Result<(), String> {
+    fn fault(&self, cause: &str) -> String {
+        format!(
+            "its {} `{}` is invalid: {cause}",
+            self.kind,
+            self.key.escape_debug()
+        )
+    }
+
+    fn compile_schemas(&self) -> Result<(), String> {
+        for (field, schema) in [("inputSchema", &self.input), ("outputSchema", &self.output)] {
+            if let Some(Err(cause)) = schema.as_ref().map(Schema::compile) {
+                return Err(format!("its {field} is no valid schema: {cause}"));
+            }
+        }
+        Ok(())
+    }
+
+    fn parse_parts(&mut self) -> Result<(), String> {
         match self.kind {
             Kind::Tool => {
                 let is_allowed = |it: char| it.is_ascii_alphanumeric() || "_-.".contains(it);
@@ -157,7 +178,7 @@ impl Item {
                 );
                 self.output = self.object_schema("outputSchema")?;
             }
-            Kind::Prompt => self.input = Some(Schema::compile(prompt_schema(&self.definition))?),
+            Kind::Prompt => self.input = Some(Schema::new(prompt_schema(&self.definition))),
             Kind::Resource => {}
             Kind::ResourceTemplate => self.template = Some(UriTemplate::parse(&self.key)?),
         }
@@ -168,14 +189,12 @@ impl Item {
         let Some(schema) = self.definition.get(field).filter(|it| !it.is_null()) else {
             return Ok(None);
         };
-        let compiled = Schema::compile(schema.clone())
-            .map_err(|cause| format!("its {field} is no valid schema: {cause}"))?;
         if schema["type"] != "object" {
             return Err(format!(
                 "its {field} must have \"type\": \"object\" at the root"
             ));
         }
-        Ok(Some(compiled))
+        Ok(Some(Schema::new(schema.clone())))
     }
 
     pub fn name(&self) -> &str {

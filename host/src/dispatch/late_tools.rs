@@ -33,7 +33,7 @@ fn compile(read_only: bool) -> Vec<Arc<Item>> {
     });
     [list, call]
         .into_iter()
-        .flat_map(|tool| Item::compile(Kind::Tool, tool))
+        .flat_map(|tool| Item::parse(Kind::Tool, tool))
         .map(Arc::new)
         .collect()
 }

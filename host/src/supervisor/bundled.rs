@@ -4,7 +4,21 @@ use std::{env, io};
 
 use super::snapshot::Snapshot;
 
-static LIBRARIES: [(&str, Option<&[u8]>); 5] = include!(concat!(env!("OUT_DIR"), "/bundled.rs"));
+struct Embedded {
+    library: &'static [u8],
+    /// What it said of itself when it was built, if it says the same in every work dir.
+    manifest: Option<&'static str>,
+}
+
+static LIBRARIES: [(&str, Option<Embedded>); 5] = include!(concat!(env!("OUT_DIR"), "/bundled.rs"));
+
+fn embedded(set: &str) -> Option<&'static Embedded> {
+    LIBRARIES
+        .iter()
+        .find(|(bundled, _)| *bundled == set)?
+        .1
+        .as_ref()
+}
 
 /// Each bundled plugin is the one of its set, and has its set's name.
 pub fn sets() -> impl Iterator<Item = &'static str> {
@@ -15,11 +29,16 @@ pub fn file_name(set: &str) -> String {
     format!("lib{set}.so")
 }
 
+/// The manifest that the plugin gives when it has no settings.
+pub fn known_manifest(set: &str) -> Option<&'static str> {
+    embedded(set)?.manifest
+}
+
 pub fn snapshot(set: &str) -> io::Result<Snapshot> {
-    let name = file_name(set);
-    if let Some((_, Some(library))) = LIBRARIES.iter().find(|(bundled, _)| *bundled == set) {
-        return Snapshot::of_reader(&name, &mut &library[..]);
+    if let Some(embedded) = embedded(set) {
+        return Ok(Snapshot::embedded(embedded.library));
     }
+    let name = file_name(set);
     let path = env::current_exe()?.with_file_name(&name);
     let mut library = std::fs::File::open(&path).map_err(|_| {
         io::Error::other(format!(

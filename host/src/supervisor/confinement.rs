@@ -2,8 +2,11 @@
 
 use std::fmt;
 
+use serde::Deserialize;
+use serde_json::Value;
+
 use crate::config::{Config, Limits, Place};
-use crate::worker::confine::{Gaps, Policy};
+use crate::worker::confine::{self, Gaps, Policy};
 
 /// What holds for a plugin, and what the kernel could not enforce of it.
 #[derive(Clone, Default)]
@@ -37,6 +40,18 @@ pub fn policy(limits: &Limits, config: &Config, plugin: &str) -> Policy {
 }
 
 impl Confinement {
+    /// What will hold for a plugin that has not started. `None` on a kernel where only trying can tell.
+    pub fn foreseen(config: &Config, plugin: &str, manifest: &Value) -> Option<Self> {
+        let mut confinement = Self {
+            limits: configured(config, plugin),
+            gaps: Gaps::default(),
+        };
+        if let Some(needs) = manifest.get("needs") {
+            confinement.add(&Limits::deserialize(needs).ok()?, Gaps::default());
+        }
+        confine::is_fully_supported().then_some(confinement)
+    }
+
     /// Policies stack in the kernel: what is allowed is what each of them allows.
     pub fn add(&mut self, limits: &Limits, gaps: Gaps) {
         match (&mut self.limits.writes, &limits.writes) {

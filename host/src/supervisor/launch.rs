@@ -109,16 +109,14 @@ impl Program {
             .snapshot
             .is_python
             .then_some(self.config.python.as_path());
-        let (keeper, socket) = Keeper::spawn(
-            &self.name,
-            &self.snapshot,
-            interpreter,
-            &self.config.work_dir,
-        )
-        .map_err(|error| Fault {
+        let cannot_start = |error| Fault {
             cause: format!("its worker cannot start: {error}"),
             blame: Blame::System,
-        })?;
+        };
+        let (snapshot, name) = (self.snapshot.clone(), self.name.clone());
+        let file = blocking(move || snapshot.file(&name).map_err(cannot_start)).await?;
+        let (keeper, socket) = Keeper::spawn(&self.name, file, interpreter, &self.config.work_dir)
+            .map_err(cannot_start)?;
         let link = Link::open(&self.name, keeper, socket);
         let mut confinement = Confinement::default();
 
@@ -182,4 +180,14 @@ pub fn read_manifest(answer: Answer) -> Result<Value, Fault> {
         Some(cause) => Err(cause.to_owned().into()),
         None => Ok(manifest),
     }
+}
+
+pub async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, Fault> + Send + 'static,
+) -> Result<T, Fault> {
+    let outcome = tokio::task::spawn_blocking(work).await;
+    outcome.map_err(|error| Fault {
+        cause: error.to_string(),
+        blame: Blame::System,
+    })?
 }

@@ -6,15 +6,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::Value;
-use tokio::task::spawn_blocking;
 
+use super::confinement::Confinement;
 use super::discover::PluginFile;
-use super::launch::{Blame, Fault, Program};
+use super::launch::{Blame, Fault, Program, blocking};
 use super::runner::Runner;
 use super::snapshot::Snapshot;
 use super::{bundled, python_source};
 use crate::catalog::{Manifest, Plugin};
 use crate::config::Config;
+
+/// Keeps the start of workers out of the way of a client's first requests.
+const WARM_UP_DELAY: Duration = Duration::from_millis(20);
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Source {
@@ -106,6 +109,11 @@ impl Known {
 }
 
 pub async fn load(source: Source, lineage: u64, known: Known, config: Arc<Config>) -> Outcome {
+    if known.serving.is_none()
+        && let Some(plugin) = ready_made(&source, lineage, &config)
+    {
+        return Outcome::Loaded(plugin);
+    }
     let compared = source.clone();
     let (fault, snapshot) = match blocking(move || known.compare(&compared)).await {
         Ok(Break(outcome)) => return outcome,
@@ -119,6 +127,30 @@ pub async fn load(source: Source, lineage: u64, known: Known, config: Arc<Config
         Source::File(file) if !file.is_unchanged() => Outcome::NothingNew,
         _ => Outcome::Refused(fault, snapshot),
     }
+}
+
+/// A bundled plugin whose manifest is known from the build can be listed before its worker runs.
+/// Anything that could make it describe itself otherwise, or be refused, rules that out.
+fn ready_made(source: &Source, lineage: u64, config: &Arc<Config>) -> Option<Plugin> {
+    let Source::Bundled(set) = *source else {
+        return None;
+    };
+    let manifest = bundled::known_manifest(set).filter(|_| !config.settings.contains_key(set))?;
+    let manifest = Manifest::parse(serde_json::from_str(manifest).ok()?).ok()?;
+    let program = Program::new(
+        set.into(),
+        bundled::snapshot(set).ok()?.into(),
+        config.clone(),
+    );
+    Some(Plugin {
+        name: set.into(),
+        set: Some(set.into()),
+        origin: source.to_string(),
+        confinement: Confinement::foreseen(config, set, &manifest.json)?,
+        manifest: manifest.into(),
+        lineage,
+        runner: Arc::new(Runner::new(program, None)),
+    })
 }
 
 async fn start(
@@ -136,7 +168,7 @@ async fn start(
         manifest: compile(launched.manifest).await?,
         confinement: launched.confinement,
         lineage,
-        runner: Arc::new(Runner::new(program, launched.link)),
+        runner: Arc::new(Runner::new(program, Some(launched.link))),
     })
 }
 
@@ -144,8 +176,15 @@ async fn start(
 pub async fn next_description(plugin: Arc<Plugin>) -> Plugin {
     let interval = plugin.manifest.refresh_interval.unwrap_or(Duration::MAX);
     let mut last_cause = None;
+    // Asking a ready-made plugin both checks its manifest and has its worker ready for the first call.
+    let mut wait = if plugin.runner.is_stopped() {
+        WARM_UP_DELAY
+    } else {
+        interval
+    };
     loop {
-        let _ = tokio::time::timeout(interval, plugin.runner.refresh_wanted.notified()).await;
+        let _ = tokio::time::timeout(wait, plugin.runner.refresh_wanted.notified()).await;
+        wait = interval;
         let manifest = match plugin.runner.describe_again().await {
             Ok(json) if json == plugin.manifest.json => continue,
             Ok(json) => compile(json).await,
@@ -170,14 +209,4 @@ pub async fn next_description(plugin: Arc<Plugin>) -> Plugin {
 
 async fn compile(manifest: Value) -> Result<Arc<Manifest>, Fault> {
     blocking(move || Ok(Arc::new(Manifest::compile(manifest)?))).await
-}
-
-async fn blocking<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T, Fault> + Send + 'static,
-) -> Result<T, Fault> {
-    let outcome = spawn_blocking(work).await;
-    outcome.map_err(|error| Fault {
-        cause: error.to_string(),
-        blame: Blame::System,
-    })?
 }

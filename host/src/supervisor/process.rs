@@ -1,6 +1,7 @@
 //! Starts keeper processes, and cleans up after one that could not clean up after itself.
 
 use std::collections::BTreeSet;
+use std::fs::File;
 use std::io;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
@@ -13,7 +14,6 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 use tokio::net::UnixStream;
 use tokio::process::{Child, ChildStderr, Command};
 
-use super::snapshot::Snapshot;
 use crate::{linux, worker};
 
 const MAX_LOG_LINE: u64 = 4096;
@@ -40,7 +40,7 @@ impl Keeper {
     /// Closing the socket ends the keeper and all below it.
     pub fn spawn(
         plugin: &str,
-        snapshot: &Snapshot,
+        snapshot: File,
         interpreter: Option<&Path>,
         work_dir: &Path,
     ) -> io::Result<(Self, UnixStream)> {
@@ -58,7 +58,7 @@ impl Keeper {
             .env("TMPDIR", &temp_dir)
             .env_remove("NOTIFY_SOCKET")
             .stdin(OwnedFd::from(theirs))
-            .stdout(snapshot.file()?)
+            .stdout(snapshot)
             .stderr(Stdio::piped());
         // Held across the spawn, so that no sweep takes the new child for an orphan.
         let mut children = CHILDREN.lock();

@@ -38,13 +38,22 @@ enum State {
 }
 
 impl Runner {
-    pub fn new(program: Program, link: Link) -> Self {
-        let state = Arc::new(Mutex::new(State::Running(Arc::new(link))));
+    /// With no worker yet, it starts one when it is first asked something.
+    pub fn new(program: Program, link: Option<Link>) -> Self {
+        let state = Arc::new(Mutex::new(
+            link.map(Arc::new).map_or(State::Stopped, State::Running),
+        ));
         Self {
             program,
             state,
             refresh_wanted: Arc::default(),
         }
+    }
+
+    pub fn is_stopped(&self) -> bool {
+        self.state
+            .try_lock()
+            .is_ok_and(|state| matches!(*state, State::Stopped))
     }
 
     /// `request` is a JSON object. Dropping the future cancels the call.
@@ -93,7 +102,7 @@ impl Runner {
                 Ok(link)
             }
             Err(fault) => {
-                let cause = format!("it could not be restarted: {}", fault.cause);
+                let cause = format!("its worker did not start: {}", fault.cause);
                 let until = Instant::now() + backoff;
                 *state = match fault.blame {
                     Blame::System => State::Stopped,

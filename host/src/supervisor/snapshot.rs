@@ -12,8 +12,14 @@ use crate::linux;
 const MAX_SIZE: u64 = 1 << 30;
 
 pub struct Snapshot {
-    copy: File,
+    content: Content,
     pub is_python: bool,
+}
+
+enum Content {
+    Copied(File),
+    /// Part of this program, so it need not be copied until a worker starts.
+    Embedded(&'static [u8]),
 }
 
 impl Snapshot {
@@ -48,28 +54,42 @@ impl Snapshot {
     }
 
     pub fn of_reader(name: &str, source: &mut impl Read) -> io::Result<Self> {
-        let mut copy = linux::memory_file(name)?;
-        io::copy(source, &mut copy)?;
-        linux::make_immutable(&copy)?;
         Ok(Self {
-            copy,
+            content: Content::Copied(copy(name, source)?),
             is_python: false,
         })
     }
 
-    pub fn file(&self) -> io::Result<File> {
-        self.copy.try_clone()
+    pub fn embedded(library: &'static [u8]) -> Self {
+        Self {
+            content: Content::Embedded(library),
+            is_python: false,
+        }
+    }
+
+    pub fn file(&self, name: &str) -> io::Result<File> {
+        match self.content {
+            Content::Copied(ref file) => file.try_clone(),
+            Content::Embedded(mut library) => copy(name, &mut library),
+        }
     }
 
     pub fn equals(&self, other: &Self) -> io::Result<bool> {
         const CHUNK: u64 = 64 << 10;
-        let size = self.copy.metadata()?.len();
-        if size != other.copy.metadata()?.len() {
+        let (this, other) = match (&self.content, &other.content) {
+            (Content::Copied(this), Content::Copied(other)) => (this, other),
+            (Content::Embedded(this), Content::Embedded(other)) => {
+                return Ok(std::ptr::eq(*this, *other));
+            }
+            _ => return Ok(false),
+        };
+        let size = this.metadata()?.len();
+        if size != other.metadata()?.len() {
             return Ok(false);
         }
         let [mut ours, mut theirs] = [Vec::new(), Vec::new()];
         for offset in (0..size).step_by(CHUNK as usize) {
-            for (chunk, file) in [(&mut ours, &self.copy), (&mut theirs, &other.copy)] {
+            for (chunk, file) in [(&mut ours, this), (&mut theirs, other)] {
                 chunk.resize(CHUNK.min(size - offset) as usize, 0);
                 file.read_exact_at(chunk, offset)?;
             }
@@ -79,4 +99,11 @@ impl Snapshot {
         }
         Ok(true)
     }
+}
+
+fn copy(name: &str, source: &mut impl Read) -> io::Result<File> {
+    let mut copy = linux::memory_file(name)?;
+    io::copy(source, &mut copy)?;
+    linux::make_immutable(&copy)?;
+    Ok(copy)
 }

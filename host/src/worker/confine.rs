@@ -5,8 +5,9 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
 
 use landlock::{
-    ABI, AccessFs, AccessNet, LandlockStatus, RestrictSelfAttr, Ruleset, RulesetAttr,
-    RulesetCreated, RulesetCreatedAttr, RulesetError, RulesetStatus, path_beneath_rules,
+    ABI, Access, AccessFs, AccessNet, CompatLevel, Compatible, LandlockStatus, RestrictSelfAttr,
+    Ruleset, RulesetAttr, RulesetCreated, RulesetCreatedAttr, RulesetError, RulesetStatus,
+    path_beneath_rules,
 };
 use serde::{Deserialize, Serialize};
 
@@ -47,6 +48,12 @@ impl Policy {
             network: self.deny_tcp && fails(deny_tcp()),
         }
     }
+}
+
+/// Asks the kernel, and restricts nothing.
+pub fn is_fully_supported() -> bool {
+    let ruleset = Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
+    ruleset.handle_access(AccessNet::from_all(TCP)).is_ok()
 }
 
 fn limit_writes(folders: &[PathBuf]) -> Result<bool, RulesetError> {

@@ -5,6 +5,8 @@ mod repair;
 #[cfg(test)]
 mod tests;
 
+use std::sync::OnceLock;
+
 use jsonschema::{ValidationError, Validator};
 use serde_json::Value;
 
@@ -17,32 +19,43 @@ const MAX_VALUES_FOR_ALL_ERRORS: usize = 50_000;
 
 pub struct Schema {
     json: Value,
-    validator: Validator,
+    validator: OnceLock<Result<Validator, String>>,
 }
 
 impl Schema {
-    pub fn compile(json: Value) -> Result<Self, String> {
-        let validator = jsonschema::options()
-            .offline()
-            .build(&json)
-            .map_err(|error| {
-                let at = error.instance_path();
-                if at.is_empty() {
-                    error.to_string()
-                } else {
-                    format!("at {at}: {error}")
-                }
-            })?;
-        Ok(Self { json, validator })
+    /// It is compiled once, when it is first used.
+    pub fn new(json: Value) -> Self {
+        Self {
+            json,
+            validator: OnceLock::new(),
+        }
+    }
+
+    pub fn compile(&self) -> Result<&Validator, String> {
+        let locate = |error: ValidationError<'_>| match error.instance_path() {
+            at if at.is_empty() => error.to_string(),
+            at => format!("at {at}: {error}"),
+        };
+        let compile = || {
+            jsonschema::options()
+                .offline()
+                .build(&self.json)
+                .map_err(locate)
+        };
+        self.validator
+            .get_or_init(compile)
+            .as_ref()
+            .map_err(String::clone)
     }
 
     /// Leaves valid arguments as they are. For others, the error has a line for each fault.
     pub fn repair(&self, arguments: &mut Value) -> Result<(), String> {
+        let validator = self.compile()?;
         for _ in 0..MAX_REPAIR_ROUNDS {
-            if self.validator.is_valid(arguments) {
+            if validator.is_valid(arguments) {
                 return Ok(());
             }
-            let repairs = repair::plan(&self.errors(arguments));
+            let repairs = repair::plan(&errors(validator, arguments));
             if !repair::apply(repairs, arguments) {
                 break;
             }
@@ -51,19 +64,20 @@ impl Schema {
     }
 
     pub fn check(&self, value: &Value) -> Result<(), String> {
-        if self.validator.is_valid(value) {
+        let validator = self.compile()?;
+        if validator.is_valid(value) {
             Ok(())
         } else {
-            Err(explain::explain(&self.errors(value), &self.json))
+            Err(explain::explain(&errors(validator, value), &self.json))
         }
     }
+}
 
-    fn errors<'a>(&'a self, value: &'a Value) -> Vec<ValidationError<'a>> {
-        if count_values(value) > MAX_VALUES_FOR_ALL_ERRORS {
-            return self.validator.validate(value).err().into_iter().collect();
-        }
-        self.validator.iter_errors(value).collect()
+fn errors<'a>(validator: &'a Validator, value: &'a Value) -> Vec<ValidationError<'a>> {
+    if count_values(value) > MAX_VALUES_FOR_ALL_ERRORS {
+        return validator.validate(value).err().into_iter().collect();
     }
+    validator.iter_errors(value).collect()
 }
 
 fn count_values(value: &Value) -> usize {

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use super::Schema;
 
 fn schema() -> Schema {
-    Schema::compile(json!({
+    Schema::new(json!({
         "type": "object",
         "properties": {
             "path": {"type": "string"},
@@ -21,7 +21,6 @@ fn schema() -> Schema {
         "additionalProperties": false,
         "$defs": {"edit": {"type": "object", "properties": {"line": {"type": "integer"}}, "additionalProperties": false}},
     }))
-    .unwrap()
 }
 
 fn repaired(mut arguments: Value) -> Result<Value, String> {
@@ -76,10 +75,7 @@ fn an_argument_of_a_tool_that_takes_none_is_named() {
         json!({"additionalProperties": false}),
         json!({"properties": {}, "additionalProperties": false}),
     ] {
-        let error = Schema::compile(schema)
-            .unwrap()
-            .check(&json!({"extra": 1}))
-            .unwrap_err();
+        let error = Schema::new(schema).check(&json!({"extra": 1})).unwrap_err();
         assert!(error.contains("`extra` is unknown"), "{error}");
     }
 }
@@ -103,7 +99,7 @@ fn an_error_about_huge_arguments_is_short() {
 #[test]
 fn references_to_files_and_urls_are_refused() {
     for target in ["file:///etc/hostname", "http://127.0.0.1:1/schema.json"] {
-        assert!(Schema::compile(json!({"$ref": target})).is_err());
+        assert!(Schema::new(json!({"$ref": target})).compile().is_err());
     }
 }
 
@@ -111,8 +107,7 @@ fn references_to_files_and_urls_are_refused() {
 fn a_schema_that_refers_to_itself_does_not_overflow_the_stack() {
     let circular =
         json!({"$ref": "#/$defs/a", "$defs": {"a": {"allOf": [{"$ref": "#"}], "required": ["b"]}}});
-    let outcome = Schema::compile(circular).and_then(|schema| schema.repair(&mut json!({})));
-    assert!(outcome.is_err());
+    assert!(Schema::new(circular).repair(&mut json!({})).is_err());
 }
 
 fn tempting_text() -> impl Strategy<Value = Value> {

@@ -7,6 +7,7 @@
 )]
 
 mod authoring;
+mod client_config;
 mod codex;
 mod commands;
 mod compiling;

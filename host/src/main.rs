@@ -3,6 +3,7 @@
 mod auth;
 mod catalog;
 mod cli;
+mod client_config;
 mod config;
 mod dispatch;
 mod http_client;

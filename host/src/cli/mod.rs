@@ -2,6 +2,7 @@
 
 mod call;
 mod completions;
+mod config;
 mod key;
 mod plugin;
 mod service;
@@ -51,6 +52,9 @@ enum Command {
     Plugin(plugin::Command),
     /// Print a shell's completion script
     Completions(completions::Args),
+    /// Check an editor's MCP config, or print an entry for it
+    #[command(subcommand)]
+    Config(config::Command),
 }
 
 pub fn run() -> Result<ExitCode> {
@@ -63,6 +67,7 @@ pub fn run() -> Result<ExitCode> {
         Command::Call(args) => call::run(args),
         Command::Plugin(command) => plugin::run(command),
         Command::Completions(args) => completions::run(args),
+        Command::Config(command) => config::run(command),
     }
 }
 

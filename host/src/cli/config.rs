@@ -1,0 +1,188 @@
+//! `config check` and `config print`.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::Context;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+
+use crate::client_config::print::{self, Endpoint};
+use crate::client_config::{self, CLIENTS, Client};
+use crate::config::{self, Config, DEFAULT_PORTS, Flags, Sets};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Check an editor's MCP config file; exit 1 if it has errors
+    Check(Check),
+    /// Print an editor's config file with an entry for this bx-mcp
+    Print(Print),
+}
+
+#[derive(clap::Args)]
+pub struct Check {
+    /// The file to check [default: the client's usual one]
+    file: Option<PathBuf>,
+    /// The editor that reads the file [default: told from the path, else devin]
+    #[arg(long, value_parser = client_parser(), ignore_case = true)]
+    client: Option<&'static Client>,
+    /// Print the findings as JSON
+    #[arg(long)]
+    json: bool,
+    /// Start or connect to each server and list its tools. This runs the file's commands
+    #[arg(long)]
+    probe: bool,
+    /// How long each probed server has to answer
+    #[arg(long, value_name = "SECONDS", default_value_t = 30, requires = "probe", value_parser = clap::value_parser!(u64).range(1..=3600))]
+    timeout: u64,
+}
+
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("remote").multiple(true))]
+pub struct Print {
+    /// The editor to print for
+    #[arg(value_parser = client_parser(), ignore_case = true)]
+    client: &'static Client,
+    /// The server's name in the editor
+    #[arg(long, default_value = "bx-mcp", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    name: String,
+    /// Have the editor start bx-mcp itself (the default)
+    #[arg(long, conflicts_with = "remote")]
+    stdio: bool,
+    /// Connect to a running bx-mcp on this machine, at the type's default port
+    #[arg(long, group = "remote")]
+    http: bool,
+    /// Connect to a running bx-mcp on this machine, at this port
+    #[arg(long, group = "remote", conflicts_with = "url", value_parser = clap::value_parser!(u16).range(1..))]
+    port: Option<u16>,
+    /// Connect to a running bx-mcp at this URL
+    #[arg(long, group = "remote")]
+    url: Option<String>,
+    /// Have the editor send the key that it finds in this environment variable
+    #[arg(long, value_name = "VARIABLE", requires = "remote")]
+    key_env: Option<String>,
+    #[command(flatten)]
+    flags: Flags,
+}
+
+fn client_parser() -> impl TypedValueParser<Value = &'static Client> {
+    PossibleValuesParser::new(CLIENTS.iter().map(|client| client.id))
+        .try_map(|id| Client::by_id(&id).ok_or("unknown client"))
+}
+
+pub fn run(command: Command) -> anyhow::Result<ExitCode> {
+    match command {
+        Command::Check(check) => check.run(),
+        Command::Print(print) => print.run(),
+    }
+}
+
+impl Check {
+    fn run(self) -> anyhow::Result<ExitCode> {
+        let probe = self.probe.then_some(Duration::from_secs(self.timeout));
+        let report = client_config::check(self.file, self.client, probe)?;
+        let text = if self.json {
+            format!("{:#}\n", report.to_json())
+        } else {
+            report.to_string()
+        };
+        std::io::stdout().write_all(text.as_bytes())?;
+        Ok(if report.has_errors() {
+            ExitCode::FAILURE
+        } else {
+            ExitCode::SUCCESS
+        })
+    }
+}
+
+impl Print {
+    fn run(self) -> anyhow::Result<ExitCode> {
+        let endpoint = match self.url()? {
+            Some(url) => Endpoint::Http {
+                url,
+                key_variable: self.key_env,
+            },
+            None => Endpoint::Stdio {
+                command: text(&std::env::current_exe()?)?,
+                args: start_args(self.flags)?,
+            },
+        };
+        std::io::stdout().write_all(print::file(self.client, &self.name, &endpoint)?.as_bytes())?;
+        Ok(ExitCode::SUCCESS)
+    }
+
+    fn url(&self) -> anyhow::Result<Option<String>> {
+        let local = |port| format!("http://127.0.0.1:{port}/mcp");
+        let url = match (&self.url, self.port) {
+            (Some(url), _) => url.clone(),
+            (None, Some(port)) => local(port),
+            (None, None) if self.http => local(default_port(&Config::load(&self.flags)?.sets)?),
+            (None, None) => return Ok(None),
+        };
+        let _ = writeln!(
+            std::io::stderr(),
+            "This entry connects to a running server: give `bx-mcp start` the serving flags."
+        );
+        Ok(Some(url))
+    }
+}
+
+/// The editor starts the server in another folder and environment, so what those decide is spelt out.
+fn start_args(flags: Flags) -> anyhow::Result<Vec<String>> {
+    let config = Config::load(&flags)?;
+    let Flags {
+        sets: _,
+        work_dir: _,
+        plugin_dirs,
+        config: file,
+        call_timeout,
+        read_only,
+        disabled_tools,
+        late_tools,
+    } = flags;
+    let mut args = vec!["start".to_owned(), "--stdio".to_owned()];
+    let mut pass =
+        |flag: &str, value: Option<String>| args.extend([flag.to_owned()].into_iter().chain(value));
+    pass("--type", Some(config.sets.to_string()));
+    pass("--work-dir", Some(text(&config.work_dir)?));
+    if !plugin_dirs.is_empty() || config::text_variable("MCP_PLUGIN_DIR").is_some() {
+        for folder in &config.plugin_dirs {
+            pass("--plugin-dir", Some(text(folder)?));
+        }
+    }
+    if let Some(file) = file {
+        pass("--config", Some(text(&std::path::absolute(file)?)?));
+    }
+    if let Some(seconds) = call_timeout {
+        pass("--call-timeout", Some(seconds.to_string()));
+    }
+    for (flag, _) in [("--read-only", read_only), ("--late-tools", late_tools)]
+        .iter()
+        .filter(|(_, is_set)| *is_set)
+    {
+        pass(flag, None);
+    }
+    for tool in disabled_tools {
+        pass("--disable", Some(tool));
+    }
+    Ok(args)
+}
+
+fn text(path: &Path) -> anyhow::Result<String> {
+    let text = path.to_str().with_context(|| {
+        format!(
+            "{} is not UTF-8, so no config file can name it",
+            path.display()
+        )
+    })?;
+    Ok(text.to_owned())
+}
+
+fn default_port(sets: &Sets) -> anyhow::Result<u16> {
+    let name = sets.to_string();
+    let found = DEFAULT_PORTS.iter().find(|(other, _)| *other == name);
+    found
+        .map(|(_, port)| *port)
+        .with_context(|| format!("the type `{name}` has no default port; give --port or --url"))
+}

@@ -1,0 +1,147 @@
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use super::{Home, SECRET, finish};
+use crate::support::plugins;
+
+fn printed(command: &mut Command) -> String {
+    finish(command).success()
+}
+
+/// Each client, with a file that it is told by.
+const CLIENTS: [(&str, &str); 9] = [
+    ("devin", ".devin/mcp_config.json"),
+    ("claude-desktop", "claude_desktop_config.json"),
+    ("claude-code", ".mcp.json"),
+    ("cursor", ".cursor/mcp.json"),
+    ("vscode", ".vscode/mcp.json"),
+    ("continue", ".continue/mcpServers/bx-mcp.yaml"),
+    ("codex", ".codex/config.toml"),
+    ("gemini", ".gemini/settings.json"),
+    ("zed", ".zed/settings.json"),
+];
+
+fn cursor_entry(command: &mut Command) -> Value {
+    serde_json::from_str::<Value>(&printed(command)).unwrap()["mcpServers"]["bx-mcp"].take()
+}
+
+#[test]
+fn each_stdio_entry_passes_the_probe() {
+    plugins::build_all();
+    let home = Home::new();
+    let project = "我的 \"project\": #1";
+    std::fs::create_dir(home.path().join(project)).unwrap();
+    for (client, file) in CLIENTS {
+        let config =
+            printed(&mut home.command(&["print", client, "--type", "todo", "--work-dir", project]));
+        home.check(file, config, &["--probe"])
+            .has(&[], &[])
+            .shows("list_todos");
+    }
+}
+
+#[test]
+fn each_http_entry_passes_the_check() {
+    let home = Home::new();
+    for (client, file) in CLIENTS
+        .into_iter()
+        .filter(|(client, _)| *client != "claude-desktop")
+    {
+        let config = printed(&mut home.command(&["print", client, "--http", "--type", "git"]));
+        home.check(file, config, &[])
+            .has(&[], &[])
+            .shows("bx-mcp: http://127.0.0.1:9195/mcp\n");
+        if client != "zed" {
+            let config = printed(&mut home.command(&[
+                "print",
+                client,
+                "--url",
+                "https://example.com/mcp",
+                "--key-env",
+                "HELD",
+            ]));
+            home.check(file, config, &[])
+                .has(&[], &[])
+                .shows("https://example.com/mcp (headers: Authorization)");
+        }
+    }
+}
+
+#[test]
+fn serving_flags_are_passed_on_with_absolute_paths() {
+    let home = Home::new();
+    let root = home.path().canonicalize().unwrap();
+    home.write("my.toml", "");
+    home.write("more/.keep", "");
+    let flags = [
+        "--plugin-dir",
+        "more",
+        "--config",
+        "my.toml",
+        "--call-timeout",
+        "60",
+        "--read-only",
+        "--disable",
+        "git_diff",
+    ];
+    let entry = cursor_entry(
+        home.command(&["print", "cursor"])
+            .args(flags)
+            .env("MCP_TYPE", "git"),
+    );
+    assert_eq!(
+        entry["command"],
+        json!(std::fs::canonicalize(plugins::BINARY).unwrap())
+    );
+    let expected = json!([
+        "start",
+        "--stdio",
+        "--type",
+        "git",
+        "--work-dir",
+        root,
+        "--plugin-dir",
+        root.join("more"),
+        "--config",
+        root.join("my.toml"),
+        "--call-timeout",
+        "60",
+        "--read-only",
+        "--disable",
+        "git_diff",
+    ]);
+    assert_eq!(entry["args"], expected);
+    assert_eq!(
+        cursor_entry(&mut home.command(&["print", "cursor", "--port", "8000"])),
+        json!({"url": "http://127.0.0.1:8000/mcp"})
+    );
+}
+
+#[test]
+fn an_entry_that_could_not_work_is_refused() {
+    let home = Home::new();
+    home.write("a$HOME/.keep", "");
+    let (with_password, key) = (
+        format!("https://me:{SECRET}@example.com"),
+        format!("{SECRET}42"),
+    );
+    for (args, cause) in [
+        (&["claude-desktop", "--http"][..], "takes no URL"),
+        (
+            &["zed", "--http", "--key-env", "KEY"],
+            "expands no variables",
+        ),
+        (&["cursor", "--url", "localhost:9192"], "must be a URL"),
+        (&["cursor", "--url", &with_password], "holds credentials"),
+        (
+            &["cursor", "--http", "--key-env", &key],
+            "not the key itself",
+        ),
+        (&["cursor", "--work-dir", "missing"], "missing"),
+        (&["gemini", "--work-dir", "a$HOME"], "for a variable"),
+    ] {
+        let run = home.run(&[&["print"], args].concat());
+        assert!(run.code != Some(0) && run.stdout.is_empty() && run.stderr.contains(cause));
+    }
+}

@@ -5,14 +5,39 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd};
+use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
+use std::process::Command;
 use std::ptr;
+use std::sync::OnceLock;
 
 use rustix::fs::{MemfdFlags, SealFlags};
-use rustix::process::{self, DumpableBehavior, Pid, Signal, WaitOptions};
+use rustix::process::{self, DumpableBehavior, Pid, Resource, Rlimit, Signal, WaitOptions};
 
 /// This program, even after an upgrade has replaced its file.
 pub const OWN_EXECUTABLE: &str = "/proc/self/exe";
+
+static FIRST_DESCRIPTOR_LIMIT: OnceLock<Rlimit> = OnceLock::new();
+
+/// Each client holds a descriptor, and the usual soft limit is 1,024.
+pub fn raise_descriptor_limit() {
+    let limit = process::getrlimit(Resource::Nofile);
+    let raised = Rlimit {
+        current: limit.maximum,
+        ..limit
+    };
+    if raised != limit && process::setrlimit(Resource::Nofile, raised).is_ok() {
+        let _ = FIRST_DESCRIPTOR_LIMIT.set(limit);
+    }
+}
+
+/// Programs that use `select` break on a descriptor above 1,023.
+pub fn restore_descriptor_limit_in(command: &mut Command) {
+    if let Some(&limit) = FIRST_DESCRIPTOR_LIMIT.get() {
+        // SAFETY: the closure makes one system call, and neither allocates nor locks.
+        unsafe { command.pre_exec(move || Ok(process::setrlimit(Resource::Nofile, limit)?)) };
+    }
+}
 
 pub fn path_of(file: &File) -> PathBuf {
     format!("/proc/self/fd/{}", file.as_raw_fd()).into()

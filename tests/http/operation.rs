@@ -1,12 +1,14 @@
 //! Starting, watching and stopping a server.
 
+use std::fs;
 use std::net::{TcpListener, TcpStream};
+use std::process::Command;
 
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::support::http::{Reply, Request, Server};
-use crate::support::plugins::answering;
+use crate::support::plugins::{BINARY, answering};
 use crate::support::processes::signal;
 use crate::support::{Sandbox, assert_contains};
 
@@ -160,4 +162,41 @@ fn a_call_that_outlasts_the_shutdown_is_told_so() {
     signal(server.pid(), Signal::TERM);
     Reply::read(call).assert_refusal(503, "shutting down");
     assert!(server.wait_for_exit().success());
+}
+
+#[test]
+fn the_server_raises_its_descriptor_limit_and_not_its_workers() {
+    let sandbox = Sandbox::with_probe();
+    let start = sandbox.http_command();
+    let mut limited = Command::new("sh");
+    limited
+        .args(["-c", r#"ulimit -Sn 200 && exec "$0" "$@""#, BINARY])
+        .args(start.get_args());
+    limited.env_clear().envs(
+        start
+            .get_envs()
+            .filter_map(|(name, value)| Some((name, value?))),
+    );
+    let server = Server::start(limited.current_dir(sandbox.path("work")));
+    let soft_limit = |pid: &dyn ToString| {
+        let limits = fs::read_to_string(format!("/proc/{}/limits", pid.to_string())).unwrap();
+        let line = limits
+            .lines()
+            .find(|line| line.contains("open files"))
+            .unwrap();
+        line.split_whitespace()
+            .nth(3)
+            .unwrap()
+            .parse::<u64>()
+            .unwrap()
+    };
+    let worker = server
+        .post()
+        .call("whereabouts", json!({}))
+        .send()
+        .result()
+        .structured()["pid"]
+        .clone();
+    assert!(soft_limit(&server.pid()) > 200);
+    assert_eq!(soft_limit(&worker), 200);
 }

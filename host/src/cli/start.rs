@@ -12,6 +12,7 @@ use crate::auth::Gate;
 use crate::catalog::Kind;
 use crate::config::{AuthConfig, Config, Flags, HttpConfig, HttpFlags, KeyRule, text_variable};
 use crate::dispatch::{Caller, Dispatcher};
+use crate::linux;
 use crate::supervisor::{START_PATIENCE, Supervisor, process};
 use crate::transport::http::{self, Listener};
 use crate::transport::stdio;
@@ -42,6 +43,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         )?;
     } else {
         let http = HttpConfig::load(&config, &args.flags, &args.http)?;
+        linux::raise_descriptor_limit();
         super::with_workers(
             config,
             Level::INFO,

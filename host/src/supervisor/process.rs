@@ -60,6 +60,7 @@ impl Keeper {
             .stdin(OwnedFd::from(theirs))
             .stdout(snapshot)
             .stderr(Stdio::piped());
+        linux::restore_descriptor_limit_in(command.as_std_mut());
         // Held across the spawn, so that no sweep takes the new child for an orphan.
         let mut children = CHILDREN.lock();
         let mut child = command.spawn()?;

@@ -258,3 +258,23 @@ fn a_sessions_call_outlives_its_connection_until_it_is_cancelled() {
     });
     assert!(matches!(Reply::read(socket).status, 200 | 202));
 }
+
+#[test]
+fn a_question_to_a_client_that_takes_no_stream_fails_at_once() {
+    let sandbox = Sandbox::new();
+    sandbox.install("conformance", "test");
+    let server = sandbox.serve_http();
+    let handshake = json!({"protocolVersion": "2025-11-25", "capabilities": {"elicitation": {}}});
+    let opened = server.post().rpc("initialize", handshake).send();
+    let session = server
+        .post()
+        .header("Mcp-Session-Id", opened.header("mcp-session-id").unwrap());
+    let result = session
+        .call("test_elicitation", json!({"message": ""}))
+        .send()
+        .result();
+    assert!(
+        result.error().contains("must accept text/event-stream"),
+        "{result:?}"
+    );
+}

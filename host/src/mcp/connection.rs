@@ -1,7 +1,6 @@
 //! One client's conversation with a [`Server`], for a transport to feed: payloads in, replies out.
 
 use std::collections::HashMap;
-use std::convert::Infallible;
 use std::sync::Arc;
 
 use futures::FutureExt;
@@ -230,6 +229,11 @@ impl Drop for Exchange {
     }
 }
 
+/// Ends the wait for the answer to a question that could not be put.
+#[derive(Debug, thiserror::Error)]
+#[error("the request has no open stream; over HTTP, it must accept text/event-stream")]
+struct Unheard;
+
 /// rmcp's side of the connection.
 struct Bridge {
     from_client: mpsc::UnboundedReceiver<Box<ClientJsonRpcMessage>>,
@@ -264,19 +268,18 @@ impl Bridge {
 }
 
 impl Transport<RoleServer> for Bridge {
-    type Error = Infallible;
+    type Error = Unheard;
 
     fn send(
         &mut self,
         message: ServerJsonRpcMessage,
-    ) -> impl Future<Output = Result<(), Infallible>> + Send + 'static {
+    ) -> impl Future<Output = Result<(), Unheard>> + Send + 'static {
         let delivery = self.route(&message);
         async move {
-            if let Some((outbox, json)) = delivery {
-                // A client that has stopped listening simply misses it.
-                let _ = outbox.send(json).await;
+            match delivery {
+                Some((outbox, json)) => outbox.send(json).await.map_err(|_| Unheard),
+                None => Ok(()),
             }
-            Ok(())
         }
     }
 
@@ -284,7 +287,7 @@ impl Transport<RoleServer> for Bridge {
         self.from_client.recv().await.map(|message| *message)
     }
 
-    async fn close(&mut self) -> Result<(), Infallible> {
+    async fn close(&mut self) -> Result<(), Unheard> {
         Ok(())
     }
 }

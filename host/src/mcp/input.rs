@@ -122,6 +122,9 @@ impl Questions {
                 .unwrap_or(Err(ServiceError::Timeout { timeout: patience }))
             {
                 Ok(answer) => Ok((key.clone(), json!(answer))),
+                Err(ServiceError::TransportSend(it)) => {
+                    Err(format!("The client cannot be sent {method}: {}", it.error))
+                }
                 Err(error) => Err(format!("The client did not answer {method}: {error}")),
             }
         });

@@ -118,12 +118,14 @@ impl Runner {
     }
 }
 
-/// Sends new calls to a fresh worker.
-async fn retire(state: &Mutex<State>, link: &Arc<Link>) {
+/// Sends new calls to a fresh worker. Returns whether they were not going to one already.
+async fn retire(state: &Mutex<State>, link: &Arc<Link>) -> bool {
     let mut state = state.lock().await;
-    if matches!(&*state, State::Running(current) if Arc::ptr_eq(current, link)) {
+    let is_current = matches!(&*state, State::Running(current) if Arc::ptr_eq(current, link));
+    if is_current {
         *state = State::Stopped;
     }
+    is_current
 }
 
 /// Cancels a call that is dropped before its answer has come.
@@ -145,9 +147,8 @@ impl Drop for Pending<'_> {
             self.runner.program.name.clone(),
         );
         runtime.spawn(async move {
-            if timeout(CANCEL_GRACE, answered).await.is_err() {
+            if timeout(CANCEL_GRACE, answered).await.is_err() && retire(&state, &link).await {
                 tracing::warn!("the plugin {name} ignored a cancellation for {CANCEL_GRACE:?}, so it gets a new worker");
-                retire(&state, &link).await;
             }
         });
     }

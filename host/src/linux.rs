@@ -4,13 +4,14 @@
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::Command;
 use std::ptr;
 use std::sync::OnceLock;
 
+use rustix::event::epoll;
 use rustix::fs::{MemfdFlags, SealFlags};
 use rustix::process::{self, DumpableBehavior, Pid, Resource, Rlimit, Signal, WaitOptions};
 
@@ -54,6 +55,68 @@ pub fn make_immutable(file: &File) -> io::Result<()> {
         file,
         SealFlags::SHRINK | SealFlags::GROW | SealFlags::WRITE,
     )?)
+}
+
+/// Gives back the memory that reading `constant` took. It stays readable, from the program's file.
+///
+/// # Safety
+/// It must come from `include_bytes!`.
+pub unsafe fn release_pages(constant: &'static [u8]) {
+    // No machine has larger pages, and this is a multiple of each size.
+    let page = 64 << 10;
+    let whole_pages = constant
+        .get(constant.as_ptr().align_offset(page)..)
+        .unwrap_or_default();
+    // SAFETY: it lies in a read-only mapping of a file, so a dropped page is read again, unchanged.
+    unsafe {
+        libc::madvise(
+            whole_pages.as_ptr().cast_mut().cast(),
+            whole_pages.len() / page * page,
+            libc::MADV_DONTNEED,
+        )
+    };
+}
+
+/// Lets threads take turns at reading one descriptor. Unlike a lock, it wakes a thread only when
+/// there is something to read, and then just one.
+pub struct Turnstile(OwnedFd);
+
+/// The next thread's turn comes when this is dropped.
+pub struct Turn<'a>(&'a Turnstile, BorrowedFd<'a>);
+
+impl Turnstile {
+    const ONCE_READABLE: epoll::EventFlags =
+        epoll::EventFlags::IN.union(epoll::EventFlags::ONESHOT);
+
+    pub fn new(source: impl AsFd) -> io::Result<Self> {
+        let epoll = epoll::create(epoll::CreateFlags::CLOEXEC)?;
+        epoll::add(
+            &epoll,
+            source,
+            epoll::EventData::new_u64(0),
+            Self::ONCE_READABLE,
+        )?;
+        Ok(Self(epoll))
+    }
+
+    pub fn wait<'a>(&'a self, source: &'a impl AsFd) -> io::Result<Turn<'a>> {
+        rustix::io::retry_on_intr(|| {
+            epoll::wait(&self.0, &mut [MaybeUninit::uninit()], None).map(drop)
+        })?;
+        Ok(Turn(self, source.as_fd()))
+    }
+}
+
+impl Drop for Turn<'_> {
+    fn drop(&mut self) {
+        let Self(Turnstile(epoll), source) = self;
+        let _ = epoll::modify(
+            epoll,
+            source,
+            epoll::EventData::new_u64(0),
+            Turnstile::ONCE_READABLE,
+        );
+    }
 }
 
 /// Makes this process the parent of each descendant whose own parent ends.

@@ -1,7 +1,9 @@
 //! The host's end of one worker's socket: many requests at once, matched to their answers.
 
 use std::collections::HashMap;
-use std::io;
+use std::convert::Infallible;
+use std::io::{self, Write};
+use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
@@ -9,14 +11,15 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use parking_lot::Mutex;
 use serde::Deserialize;
 use tokio::io::{AsyncWriteExt, BufReader};
-use tokio::net::UnixStream;
-use tokio::net::unix::{ReadHalf, WriteHalf};
+use tokio::net::unix::pipe;
 use tokio::sync::{mpsc, oneshot};
 use tracing::Level;
 
 use super::process::Keeper;
 use crate::worker::frame::{self, Kind};
 use crate::{linux, logging};
+
+const MAX_FRAMES_A_WRITE: usize = 16;
 
 /// What a plugin says during a call.
 #[derive(Debug)]
@@ -155,16 +158,15 @@ impl Pump {
     async fn run(
         self,
         mut keeper: Keeper,
-        mut socket: UnixStream,
+        socket: UnixStream,
         outgoing: mpsc::UnboundedReceiver<Vec<u8>>,
         hung_up: oneshot::Receiver<()>,
     ) {
-        let (reader, writer) = socket.split();
         let error = tokio::select! {
             // Results that a worker sent before it died are still delivered.
             biased;
-            () = write_frames(writer, outgoing) => None,
-            error = self.read_frames(reader) => Some(error),
+            () = write_frames(&socket, outgoing) => None,
+            Err(error) = self.read_frames(&socket) => Some(error),
             _ = hung_up => None,
             _ = keeper.exited() => None,
         };
@@ -193,13 +195,14 @@ impl Pump {
         }
     }
 
-    async fn read_frames(&self, reader: ReadHalf<'_>) -> io::Error {
+    async fn read_frames(&self, socket: &UnixStream) -> io::Result<Infallible> {
+        // A tokio socket is also polled for room to write, which would wake the host at every read
+        // by the worker. This type is polled only for input.
+        let reader = pipe::Receiver::from_owned_fd_unchecked(socket.try_clone()?.into())?;
         let mut reader = BufReader::with_capacity(32 << 10, reader);
         loop {
-            match frame::read_async(&mut reader).await {
-                Ok((header, payload)) => self.deliver(header.kind, header.id, payload),
-                Err(error) => return error,
-            }
+            let (header, payload) = frame::read_async(&mut reader).await?;
+            self.deliver(header.kind, header.id, payload);
             tokio::task::coop::consume_budget().await;
         }
     }
@@ -256,9 +259,27 @@ impl Pump {
     }
 }
 
-/// A failed write means that the worker is gone, which the reader reports.
-async fn write_frames(mut writer: WriteHalf<'_>, mut outgoing: mpsc::UnboundedReceiver<Vec<u8>>) {
-    while let Some(frame) = outgoing.recv().await {
-        let _ = writer.write_all(&frame).await;
+/// Returns when a write fails, since a frame cut short leaves the worker of no use.
+async fn write_frames(socket: &UnixStream, mut outgoing: mpsc::UnboundedReceiver<Vec<u8>>) {
+    let mut frames = Vec::new();
+    while outgoing.recv_many(&mut frames, MAX_FRAMES_A_WRITE).await > 0 {
+        let bytes = std::mem::take(&mut frames).concat();
+        match write_all(socket, &bytes).await {
+            // The worker is gone. The reader reports that, after any last results.
+            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {}
+            Err(_) => return,
+            Ok(()) => {}
+        }
+    }
+}
+
+async fn write_all(mut socket: &UnixStream, bytes: &[u8]) -> io::Result<()> {
+    match &bytes[socket.write(bytes).unwrap_or(0)..] {
+        [] => Ok(()),
+        rest => {
+            tokio::net::UnixStream::from_std(socket.try_clone()?)?
+                .write_all(rest)
+                .await
+        }
     }
 }

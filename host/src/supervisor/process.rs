@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::fs::File;
 use std::io;
 use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::process::{ExitStatus, Stdio};
 use std::time::{Duration, Instant};
@@ -11,7 +12,6 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use rustix::process::{Pid, WaitOptions, waitpid};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
-use tokio::net::UnixStream;
 use tokio::process::{Child, ChildStderr, Command};
 
 use crate::{linux, worker};
@@ -44,7 +44,7 @@ impl Keeper {
         interpreter: Option<&Path>,
         work_dir: &Path,
     ) -> io::Result<(Self, UnixStream)> {
-        let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
+        let (ours, theirs) = UnixStream::pair()?;
         ours.set_nonblocking(true)?;
         let unique = getrandom::u64().map_err(|error| io::Error::other(error.to_string()))?;
         let temp_dir =
@@ -75,7 +75,7 @@ impl Keeper {
                 pid,
                 temp_dir,
             },
-            UnixStream::from_std(ours)?,
+            ours,
         ))
     }
 

@@ -70,7 +70,15 @@ impl Snapshot {
     pub fn file(&self, name: &str) -> io::Result<File> {
         match self.content {
             Content::Copied(ref file) => file.try_clone(),
-            Content::Embedded(mut library) => copy(name, &mut library),
+            Content::Embedded(library) => {
+                let file = copy(name, &mut &*library);
+                #[allow(unsafe_code, reason = "madvise")]
+                // SAFETY: `bundled` embeds its libraries with `include_bytes!`.
+                unsafe {
+                    linux::release_pages(library)
+                };
+                file
+            }
         }
     }
 

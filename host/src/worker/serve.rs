@@ -1,7 +1,7 @@
 //! Answers the host's requests, each on a thread of its own.
 
 use std::collections::HashMap;
-use std::io::{self, BufReader, Write};
+use std::io::{self, Write};
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -15,16 +15,18 @@ use parking_lot::Mutex;
 use super::confine::Policy;
 use super::frame::{self, Kind, MAX_NOTICE, MAX_RESULT};
 use super::library::Exports;
+use crate::linux::Turnstile;
 
 /// What a main thread has, so that plugins can recurse as programs do.
 const STACK_SIZE: usize = 8 << 20;
-const MAX_IDLE_THREADS: usize = 8;
+const MAX_IDLE_THREADS: usize = 32;
 
 /// Idle threads queue for the socket. The one that reads a call also runs it, so no hand-over
 /// lies between a request and its result.
 struct Pool {
     exports: Result<Exports, String>,
-    requests: Mutex<BufReader<UnixStream>>,
+    requests: UnixStream,
+    turns: Turnstile,
     replies: Mutex<UnixStream>,
     cancel_flags: Mutex<HashMap<u64, Arc<AtomicBool>>>,
     idle_threads: AtomicUsize,
@@ -54,9 +56,11 @@ pub fn confine(mut socket: &UnixStream, id: u64, request: &[u8]) -> Result<()> {
 }
 
 pub fn run(socket: UnixStream, exports: Result<Exports, String>) -> Result<()> {
+    let requests = socket.try_clone()?;
     let pool = Arc::new(Pool {
         exports,
-        requests: Mutex::new(BufReader::with_capacity(64 << 10, socket.try_clone()?)),
+        turns: Turnstile::new(&requests)?,
+        requests,
         replies: Mutex::new(socket),
         cancel_flags: Mutex::default(),
         idle_threads: AtomicUsize::new(1),
@@ -90,9 +94,9 @@ impl Pool {
     }
 
     fn next_call(&self) -> Result<Call> {
-        let mut requests = self.requests.lock();
         loop {
-            let (header, request) = frame::read(&mut *requests)?;
+            let _turn = self.turns.wait(&self.requests)?;
+            let (header, request) = frame::read(&mut &self.requests)?;
             match header.kind {
                 Kind::Confine => confine(&self.replies.lock(), header.id, &request)?,
                 Kind::Cancel => {

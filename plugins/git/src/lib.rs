@@ -7,6 +7,7 @@ use bx_plugin::{Plugin, Result};
 use serde::Deserialize;
 
 mod changes;
+mod date;
 mod guard;
 mod index;
 mod page;
@@ -54,4 +55,9 @@ fn setup(plugin: &mut Plugin) -> Result<()> {
          `files` are literal paths relative to it, not globs.",
     );
     Ok(())
+}
+
+/// Clients fill the arguments that they do not mean with `""` or `"null"`.
+fn given(argument: Option<&str>) -> Option<&str> {
+    argument.filter(|text| !matches!(*text, "" | "null"))
 }

@@ -12,6 +12,7 @@ use std::time::Duration;
 use bx_plugin::{Context, Result, bail};
 use bx_plugin_kit::Root;
 
+use crate::given;
 use crate::guard::{Guard, plain_root};
 use crate::run::{Call, Git, check};
 
@@ -29,7 +30,7 @@ pub struct Repo<'a> {
 
 impl<'a> Repo<'a> {
     pub fn open(context: &'a Context<'a>, repo_path: Option<&str>) -> Result<Self> {
-        Self::around(context, repo_path.unwrap_or(".").as_ref())
+        Self::around(context, given(repo_path).unwrap_or(".").as_ref())
     }
 
     fn around(context: &'a Context<'a>, folder: &Path) -> Result<Self> {
@@ -143,16 +144,22 @@ impl<'a> Repo<'a> {
             .chain(self.git.guard.skips_a_filter.then(|| filters.into()))
     }
 
-    /// A sentence to add to an empty result that a typo or a glob may explain.
+    /// A sentence to add to an empty result that a typo, a glob or an inner repository may explain.
     pub fn note_on_missing(&self, files: &[String]) -> String {
-        let exists = |file: &String| {
-            self.path(file)
-                .is_ok_and(|path| self.root.join(path).symlink_metadata().is_ok())
+        let explain = |file: &String| {
+            let path = self.root.join(self.path(file).ok()?);
+            let mut folders = path.ancestors().take_while(|it| *it != self.root);
+            if let Some(inner) = folders.find(|it| it.join(".git").exists()) {
+                let inner = inner.strip_prefix(self.work_dir.path()).ok()?.display();
+                return Some(format!(
+                    " `{inner}` is a repository of its own; pass it as `repo_path` to look inside."
+                ));
+            }
+            path.symlink_metadata()
+                .is_err()
+                .then(|| format!(" `{file}` does not exist; files are literal paths, not globs."))
         };
-        let missing = files.iter().find(|file| !exists(file));
-        missing
-            .map(|file| format!(" `{file}` does not exist; files are literal paths, not globs."))
-            .unwrap_or_default()
+        files.iter().find_map(explain).unwrap_or_default()
     }
 
     /// `git log`, with all that settings could add to `format` turned off.
@@ -161,6 +168,7 @@ impl<'a> Repo<'a> {
             "--no-show-signature",
             "--no-follow",
             "--no-notes",
+            "--decorate=short",
             "--no-color",
             "--encoding=UTF-8",
         ];

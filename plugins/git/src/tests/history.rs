@@ -231,3 +231,87 @@ fn an_empty_optional_argument_is_as_good_as_none() {
         assert_eq!(repo.ok(tool, blanks), repo.ok(tool, json!({})));
     }
 }
+
+#[test]
+fn a_day_is_whole_however_it_is_spelled() {
+    let mut repo = Fixture::empty();
+    repo.env["TZ"] = json!("UTC");
+    // Git's own clock for tests, set to noon on 2020-05-03.
+    repo.env["GIT_TEST_DATE_NOW"] = json!("1588507200");
+    for time in ["01T23:59:59", "02T00:00:00", "02T23:59:59", "03T00:00:00"] {
+        repo.sh(&format!(
+            "GIT_COMMITTER_DATE=2020-05-{time}Z git commit -q --allow-empty -m day{time}"
+        ));
+    }
+    for day in [
+        "Yesterday",
+        "May 2, 2020",
+        "2 May 2020",
+        "20200502",
+        "2020-05-02 ",
+        "2020年5月2日",
+    ] {
+        let log = repo.ok("git_log", json!({"since": day, "until": day}));
+        assert_eq!(
+            (log.lines().count(), log.matches("day02").count()),
+            (2, 2),
+            "{day}: {log}"
+        );
+    }
+    for (since, count) in [("today", 1), ("13 hours ago", 2), ("1588377600", 3)] {
+        assert_eq!(
+            repo.ok("git_log", json!({"since": since}))
+                .matches("day0")
+                .count(),
+            count,
+            "{since}"
+        );
+    }
+    for vague in ["7d", "24h", "2天前", "2020", "2020-05"] {
+        assert_has(
+            &repo.error("git_log", json!({"since": vague})),
+            &["is not a date"],
+        );
+    }
+}
+
+#[test]
+fn the_decoration_setting_does_not_change_the_log() {
+    let repo = Fixture::new();
+    repo.global_config("[log]\ndecorate = full\n");
+    assert_has(&repo.ok("git_log", json!({})), &["(HEAD -> main)"]);
+}
+
+#[test]
+fn a_filler_for_an_optional_argument_means_unset() {
+    let repo = with_history();
+    repo.write("a.txt", "changed");
+    for (tool, names) in [
+        ("git_status", "repo_path"),
+        ("git_diff", "target encoding"),
+        ("git_log", "revision author since until"),
+        ("git_show", "revision path encoding"),
+        ("git_branch", "name base"),
+    ] {
+        for filler in ["", "null"] {
+            let filled = names.split(' ').map(|name| (name, filler)).collect();
+            assert_eq!(repo.ok(tool, filled), repo.ok(tool, json!({})));
+        }
+    }
+    assert_has(
+        &repo.ok("git_log", json!({"grep": "null"})),
+        &["pass NULL", "third"],
+    );
+}
+
+#[test]
+fn a_file_of_an_inner_repository_points_there() {
+    let repo = Fixture::new();
+    repo.sh("git clone -q . inner; echo more >>inner/a.txt");
+    for tool in ["git_diff", "git_log"] {
+        assert_has(
+            &repo.ok(tool, json!({"files": ["inner/a.txt"]})),
+            &["`inner` is a repository"],
+        );
+    }
+}

@@ -218,3 +218,11 @@ fn a_write_outlasts_another_programs_index_lock() {
         .call("git_add", json!({"files": ["a.txt"]}));
     assert_eq!(reply.text(), "Staged:\n  modified: a.txt");
 }
+
+#[test]
+fn an_add_that_fails_halfway_says_what_it_staged() {
+    let repo = Fixture::new();
+    repo.sh("echo secret >.gitignore; touch secret new");
+    let error = repo.error("git_add", json!({"files": ["secret", "new"]}));
+    assert_has(&error, &["are ignored", "now holds:\n  added: new"]);
+}

@@ -21,7 +21,15 @@ pub fn git_add(#[args] args: Args, context: &Context) -> Result<String> {
     let repo = Repo::open(context, args.repo_path.as_deref())?;
     let pathspecs = repo.pathspecs(&args.files)?;
     let _turn = repo.wait_for_turn()?;
-    repo.write_paths(&["add"], &pathspecs)?;
+    if let Err(error) = repo.write_paths(&["add"], &pathspecs) {
+        // Git fails over an ignored file only after it has staged the others.
+        let staged = index::staged(&repo, &pathspecs).unwrap_or_default();
+        if staged.is_empty() {
+            return Err(error);
+        }
+        let receipt = index::receipt(&repo, "Of these files, the index now holds:", &staged);
+        bail!("{}\n{receipt}", error.message());
+    }
     let staged = index::staged(&repo, &pathspecs)?;
     if staged.is_empty() {
         return Ok("Nothing to stage: those files match the last commit.".into());

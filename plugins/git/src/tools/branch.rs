@@ -2,6 +2,7 @@ use bx_plugin::{Context, Result, bail, tool};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use crate::given;
 use crate::page::Page;
 use crate::repo::Repo;
 use crate::revision::refuse_option;
@@ -32,8 +33,8 @@ pub struct Args {
 #[tool(destructive)]
 pub fn git_branch(#[args] args: Args, context: &Context) -> Result<String> {
     let repo = Repo::open(context, args.repo_path.as_deref())?;
-    let name = args.name.as_deref().filter(|name| !name.is_empty());
-    let base = args.base.as_deref().filter(|base| !base.is_empty());
+    let name = given(args.name.as_deref());
+    let base = given(args.base.as_deref());
     let remote = args.remote == Some(true);
     let (action, name) = match (args.action, name) {
         (Some(Action::List), _) | (None, None) => return list(&repo, remote, args.offset),

@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::changes::{CONTEXT_LINES, Comparison};
+use crate::given;
 use crate::page::Page;
 use crate::repo::Repo;
 
@@ -24,14 +25,12 @@ pub struct Args {
 /// Diff of unstaged changes (default), staged changes, or against `target`. Omits untracked files.
 #[tool(read_only)]
 pub fn git_diff(#[args] args: Args, context: &Context) -> Result<String> {
-    let encoding =
-        Encoding::from_label(args.encoding.as_deref().filter(|label| !label.is_empty()))?;
+    let encoding = Encoding::from_label(given(args.encoding.as_deref()))?;
     let repo = Repo::open(context, args.repo_path.as_deref())?;
     let files = args.files.unwrap_or_default();
     let staged = args.staged == Some(true);
-    let target = args.target.filter(|target| !target.is_empty());
+    let target = given(args.target.as_deref());
     let range = target
-        .as_deref()
         .map(|target| repo.git.range(target))
         .transpose()?
         .flatten();

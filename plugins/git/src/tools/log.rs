@@ -1,7 +1,8 @@
-use bx_plugin::{Context, Result, bail, tool};
+use bx_plugin::{Context, Result, tool};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use crate::given;
 use crate::page::Page;
 use crate::repo::Repo;
 use crate::revision::{NO_COMMITS, Range};
@@ -29,16 +30,15 @@ pub struct Args {
 #[tool(read_only)]
 pub fn git_log(#[args] args: Args, context: &Context) -> Result<String> {
     let repo = Repo::open(context, args.repo_path.as_deref())?;
-    let given = |text: Option<String>| text.filter(|text| !text.is_empty());
     let files = args.files.unwrap_or_default();
-    let commits = match given(args.revision) {
+    let commits = match given(args.revision.as_deref()) {
         None => match repo.git.find_commit("HEAD")? {
             Some(id) => id,
             None => return Ok(NO_COMMITS.into()),
         },
-        Some(revision) => match repo.git.range(&revision)? {
+        Some(revision) => match repo.git.range(revision)? {
             Some(Range { from, dots, to }) => format!("{from}{dots}{to}"),
-            None => repo.git.commit(&revision)?,
+            None => repo.git.commit(revision)?,
         },
     };
     // Git reads these numbers as C ints.
@@ -52,14 +52,14 @@ pub fn git_log(#[args] args: Args, context: &Context) -> Result<String> {
         format!("--skip={offset}"),
         format!("--max-count={}", count + 1),
     ];
-    options.extend(given(args.grep).map(|text| format!("--grep={text}")));
-    options.extend(given(args.author).map(|text| format!("--author={text}")));
+    options.extend(given(args.grep.as_deref()).map(|text| format!("--grep={text}")));
+    options.extend(given(args.author.as_deref()).map(|text| format!("--author={text}")));
     for (option, date, time) in [
         ("since", args.since, "00:00:00"),
         ("until", args.until, "23:59:59"),
     ] {
-        if let Some(date) = given(date) {
-            options.push(format!("--{option}={}", moment(&repo, &date, time)?));
+        if let Some(date) = given(date.as_deref()) {
+            options.push(format!("--{option}={}", repo.git.moment(date, time)?));
         }
     }
     // Any pathspec hides empty commits and simplifies merges away, so a whole log takes none.
@@ -86,30 +86,10 @@ pub fn git_log(#[args] args: Args, context: &Context) -> Result<String> {
     if page.is_empty() {
         return Ok(format!("No commits match.{}", repo.note_on_missing(&files)));
     }
-    page.finish()
-}
-
-/// Git takes a date without a time for that day at the present hour, and nonsense for "now".
-fn moment(repo: &Repo<'_>, date: &str, time: &str) -> Result<String> {
-    let is_day = date
-        .split(['-', '/', '.'])
-        .map(|part| part.parse::<u16>().is_ok())
-        .eq([true; 3]);
-    let setting = format!("bx.date={date}");
-    if repo
-        .git
-        .read(["-c", &setting, "config", "--type=expiry-date", "bx.date"])
-        .text()
-        .is_err()
-    {
-        repo.git.context.check_cancelled()?;
-        bail!(
-            "`{date}` is not a date. Write it as 2025-01-31, 2025-01-31T09:00 or \"2 weeks ago\"."
-        );
-    }
-    Ok(if is_day {
-        format!("{date} {time}")
-    } else {
-        date.to_owned()
-    })
+    // The word is a likely thing to look for, so an unfiltered list must not pass for its matches.
+    let note = match args.grep.as_deref() {
+        Some("null") => "[`grep` \"null\" counts as unset; to find that word, pass NULL]\n",
+        _ => "",
+    };
+    Ok(format!("{note}{}", page.finish()?))
 }

@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::changes::{CONTEXT_LINES, Comparison};
+use crate::given;
 use crate::page::Page;
 use crate::records::Records;
 use crate::repo::{Repo, literal};
@@ -29,18 +30,10 @@ pub struct Args {
 /// Show a commit's message and diff or, with `path`, a file or folder as it was at that commit.
 #[tool(read_only)]
 pub fn git_show(#[args] args: Args, context: &Context) -> Result<String> {
-    let encoding =
-        Encoding::from_label(args.encoding.as_deref().filter(|label| !label.is_empty()))?;
+    let encoding = Encoding::from_label(given(args.encoding.as_deref()))?;
     let repo = Repo::open(context, args.repo_path.as_deref())?;
-    let revision = args
-        .revision
-        .as_deref()
-        .filter(|it| !it.is_empty())
-        .unwrap_or("HEAD");
-    let (revision, path) = match (
-        split_path(revision),
-        args.path.as_deref().filter(|it| !it.is_empty()),
-    ) {
+    let revision = given(args.revision.as_deref()).unwrap_or("HEAD");
+    let (revision, path) = match (split_path(revision), given(args.path.as_deref())) {
         (Some(("", _)), _) => {
             bail!("`{revision}` names no commit. For what is staged, use git_diff.")
         }

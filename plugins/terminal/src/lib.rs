@@ -25,3 +25,8 @@ bx_plugin::export!(
 fn setup(plugin: &mut Plugin) -> Result<()> {
     Ok(plugin.settings::<shell::Settings>()?.check()?)
 }
+
+/// Clients fill the arguments that they do not mean with `""` or `"null"`.
+fn given(argument: Option<&str>) -> Option<&str> {
+    argument.filter(|text| !matches!(*text, "" | "null"))
+}

@@ -57,10 +57,7 @@ impl Settings {
 
     /// The encoding that a call names, else the configured one, else UTF-8.
     pub fn encoding(&self, label: Option<&str>) -> Result<&'static Encoding, String> {
-        let Some(label) = label
-            .filter(|label| !label.is_empty())
-            .or(self.encoding.as_deref())
-        else {
+        let Some(label) = crate::given(label).or(self.encoding.as_deref()) else {
             return Ok(UTF_8);
         };
         Encoding::for_label_no_replacement(label.as_bytes()).ok_or_else(|| {
@@ -75,6 +72,7 @@ impl Settings {
         env: &BTreeMap<String, String>,
         tty: bool,
     ) -> Result<Command, String> {
+        let script = script.trim_start_matches('\u{feff}');
         if script.trim().is_empty() {
             return Err("`command` is empty. Pass the command line to run.".into());
         }

@@ -123,3 +123,13 @@ fn input_is_written_in_the_encoding_of_the_session() {
     user.write(id, "中\u{4}");
     assert_eq!(output(&user.finish(id)), "ready\n d6 d0\n");
 }
+
+#[test]
+fn crlf_is_one_enter_on_a_terminal_and_two_bytes_on_a_pipe() {
+    let user = User::new();
+    for (tty, expected) in [(true, "3 2"), (false, "4 2")] {
+        let id = user.start("echo ready; read a; read b; echo ${#a} ${#b}", tty, "ready");
+        user.write(id, "ann\r\n42\n");
+        assert_eq!(output(&user.finish(id)).lines().last(), Some(expected));
+    }
+}

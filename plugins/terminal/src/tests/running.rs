@@ -174,3 +174,28 @@ fn progress_carries_the_latest_line() {
     );
     assert_eq!(reply.progress()[0]["message"], "two");
 }
+
+#[test]
+fn a_bom_is_dropped_and_crlf_is_named() {
+    let user = User::new();
+    let clean = user.run("\u{feff}echo a");
+    assert_eq!((output(&clean), note(&clean)), ("a\n", ""));
+    assert!(note(&user.run("if true; then\r\necho a\r\nfi\r\n")).contains("CRLF"));
+}
+
+#[test]
+fn a_filler_for_an_optional_argument_means_unset() {
+    let user = User::new();
+    for filler in ["", "null"] {
+        let ran = user.run_with(json!({"command": "echo a", "cwd": filler, "encoding": filler}));
+        assert_eq!(output(&ran), "a\n");
+        let id = user.start("echo ready; cat", false, "ready");
+        let read = user.ok(
+            "read_process_output",
+            json!({"session_id": id, "wait_for": filler}),
+        );
+        assert!(!read.text().contains("wait_for"), "{}", read.text());
+        user.ok("kill_process", json!({"session_id": id, "signal": filler}));
+        assert_eq!(user.finish(id)["signal"], "SIGTERM");
+    }
+}

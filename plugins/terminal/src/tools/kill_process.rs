@@ -22,10 +22,8 @@ pub struct Args {
 #[tool(destructive)]
 pub fn kill_process(#[args] args: Args, context: &Context) -> Result<String> {
     let session = SESSIONS.lock().get(context.caller(), args.session_id)?;
-    let signal = args
-        .signal
-        .filter(|name| !name.is_empty())
-        .map(|name| signal::parse(&name))
+    let signal = crate::given(args.signal.as_deref())
+        .map(signal::parse)
         .transpose()?;
     let id = session.id;
     let summary = || Status::of(&session.state()).summary();

@@ -33,10 +33,8 @@ pub struct Args {
 #[tool(read_only)]
 pub fn read_process_output(#[args] args: Args, context: &Context) -> Result<Structured<Outcome>> {
     let session = SESSIONS.lock().get(context.caller(), args.session_id)?;
-    let pattern = args
-        .wait_for
-        .filter(|it| !it.is_empty())
-        .map(|it| compile(&it))
+    let pattern = crate::given(args.wait_for.as_deref())
+        .map(compile)
         .transpose()?;
     let (written, unread_from) = {
         let state = session.state();

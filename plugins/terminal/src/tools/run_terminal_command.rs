@@ -33,11 +33,16 @@ pub struct Args {
 pub fn run_terminal_command(#[args] args: Args, context: &Context) -> Result<Structured<Outcome>> {
     let settings: Settings = context.settings()?;
     let tty = args.tty.unwrap_or(false);
-    let cwd = resolve_cwd(context.work_dir(), args.cwd.as_deref().unwrap_or(""))?;
+    let cwd = resolve_cwd(
+        context.work_dir(),
+        crate::given(args.cwd.as_deref()).unwrap_or(""),
+    )?;
     let timeout = args
         .timeout_ms
         .filter(|&ms| ms > 0)
         .map(Duration::from_millis);
+    // They are not mended, since quoted text, such as an HTTP request, may need them.
+    let has_crlf = args.command.contains("\r\n");
     let launch = Launch {
         command: settings.command(&args.command, &cwd, &args.env.unwrap_or_default(), tty)?,
         encoding: settings.encoding(args.encoding.as_deref())?,
@@ -63,6 +68,9 @@ pub fn run_terminal_command(#[args] args: Args, context: &Context) -> Result<Str
     let mut reading = Reading::take(&session, Selection::default());
     if reading.is_running_silently() {
         reading.note("Wait for it with read_process_output. If it wants input, use write_stdin.");
+    }
+    if has_crlf {
+        reading.note("`command` has CRLF line ends, and the shell takes the CR as part of a word. Unless that is meant, use LF.");
     }
     if !reading.has_more() {
         SESSIONS.lock().remove(session.id);

@@ -33,7 +33,13 @@ pub struct Args {
 #[tool(destructive, open_world)]
 pub fn write_stdin(#[args] args: Args, context: &Context) -> Result<Structured<Outcome>> {
     let session = SESSIONS.lock().get(context.caller(), args.session_id)?;
-    let (keys, _, unmappable) = session.encoding.encode(&args.chars);
+    // To a terminal, CR and LF are each a press of Enter, and the second would answer the next prompt.
+    let chars = if session.tty {
+        args.chars.replace("\r\n", "\n")
+    } else {
+        args.chars
+    };
+    let (keys, _, unmappable) = session.encoding.encode(&chars);
     if unmappable {
         bail!(
             "`chars` cannot be written in {}, the session's encoding. Nothing was sent.",

@@ -76,7 +76,8 @@ pub fn bixiu_talk(#[args] args: Args, context: &Context) -> Result<Structured<Bo
         .map(|id| i64::try_from(id).unwrap_or(i64::MAX))
         .or(posted)
     {
-        Some(id) => id,
+        // An id from another board would hide every message until this one caught up.
+        Some(id) => id.min(store.read(latest)?),
         None => store.read(|db| before_recent(db, channel))?,
     };
     loop {
@@ -103,6 +104,12 @@ fn post(store: &Store, channel: &str, sender: &str, message: &str) -> Result<i64
             [channel, sender, message],
         )?;
         Ok(db.last_insert_rowid())
+    })
+}
+
+fn latest(db: &Connection) -> rusqlite::Result<i64> {
+    db.query_row("SELECT coalesce(max(id), 0) FROM messages", [], |row| {
+        row.get(0)
     })
 }
 

@@ -45,7 +45,9 @@ fn root(context: &Context) -> Result<Root> {
     Ok(Root::open(context.work_dir())?.protect(context.protected_paths()))
 }
 
-/// Clients fill the arguments that they do not mean with empty strings.
+/// Clients fill the arguments that they do not mean with `""` or `"null"`.
 fn given(argument: &Option<String>) -> Option<&str> {
-    argument.as_deref().filter(|text| !text.trim().is_empty())
+    argument
+        .as_deref()
+        .filter(|text| !matches!(text.trim(), "" | "null"))
 }

@@ -59,7 +59,12 @@ pub fn memory(#[args] args: Args, context: &Context) -> Result<String> {
         Action::Delete => notes.delete(name()?),
         Action::List => Ok(page::lines(&notes.list()?, args.offset, "notes")),
         Action::Search => {
-            let found = notes.search(required("query", &args.query)?)?;
+            // A search must have a query, so this one is the word.
+            let query = match args.query.as_deref() {
+                Some(word @ "null") => word,
+                _ => required("query", &args.query)?,
+            };
+            let found = notes.search(query)?;
             Ok(page::lines(
                 &found,
                 args.offset,
@@ -71,7 +76,7 @@ pub fn memory(#[args] args: Args, context: &Context) -> Result<String> {
 
 fn required<'a>(argument: &str, value: &'a Option<String>) -> Result<&'a str> {
     Ok(given(value).ok_or(format!(
-        "This action needs `{argument}`, and it cannot be empty."
+        "This action needs `{argument}`, and it cannot be empty or \"null\"."
     ))?)
 }
 
@@ -138,7 +143,7 @@ impl Notes {
     /// Matches substrings: Chinese has no spaces for an index to split words at, and most of its
     /// words are too short for trigrams.
     fn search(&self, query: &str) -> Result<Vec<String>> {
-        let query = fold(query);
+        let query = fold(query).replace([',', '、'], " ");
         let words: Vec<&str> = query.split_whitespace().collect();
         if words.len() > MAX_QUERY_WORDS {
             bail!("`query` has more than {MAX_QUERY_WORDS} words. Keep the telling ones.");

@@ -138,7 +138,11 @@ impl Call<'_> {
         let destination = match (destination, Format::of(self.archive.relative())) {
             (Some(path), _) => self.root.resolve(path)?,
             (None, Some((stem, _))) => self.root.resolve(stem)?,
-            (None, None) => bail!("its name suggests no folder. Pass `destination`."),
+            (None, None) => {
+                // A destination would not help with a format that cannot be read.
+                reader.each(&mut |_, _| Ok(()))?;
+                bail!("its name suggests no folder. Pass `destination`.")
+            }
         };
         if destination
             .metadata()
@@ -155,6 +159,9 @@ impl Call<'_> {
             context: self.context,
         };
         let totals = unpacker.run(|visit| self.each_chosen(&mut reader, visit))?;
+        if destination.relative().as_os_str().is_empty() {
+            return Ok(format!("Extracted {totals} to the work dir."));
+        }
         Ok(format!("Extracted {totals} to {destination}."))
     }
 

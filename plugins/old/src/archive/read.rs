@@ -207,7 +207,7 @@ fn decode(name: &[u8], encoding: Encoding) -> Result<String> {
 
 fn unreadable(error: impl std::fmt::Display) -> String {
     format!(
-        "The file is damaged, or is not a zip, tar or tar.gz archive ({}).",
+        "The file is damaged, or is not a zip, tar or tar.gz archive ({}). Other formats need a shell command.",
         excerpt(&error.to_string(), 200)
     )
 }

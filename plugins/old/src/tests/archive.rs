@@ -188,3 +188,22 @@ fn nothing_is_overwritten_unasked_and_an_archive_leaves_itself_out() {
         ("packed".into(), "kept".into())
     );
 }
+
+#[test]
+fn another_format_is_named_as_the_cause() {
+    let project = Project::new();
+    project.write("a.tar.xz", b"\xfd7zXZ\0");
+    project.refuses(
+        "archive",
+        json!({"action": "extract", "path": "a.tar.xz"}),
+        "Other formats",
+    );
+}
+
+#[test]
+fn extracting_to_the_work_dir_says_so() {
+    let project = Project::new();
+    project.shell("touch a; tar cf a.tar a; rm a");
+    let arguments = json!({"action": "extract", "path": "a.tar", "destination": "."});
+    assert_has(&project.ok("archive", arguments), "to the work dir.");
+}

@@ -166,3 +166,29 @@ fn a_message_cannot_pass_for_two() {
         "limit is 16384",
     );
 }
+
+#[test]
+fn a_read_with_fillers_posts_nothing() {
+    let project = Project::new();
+    talk(&project, json!({"message": "first"}));
+    let board = talk(
+        &project,
+        json!({"message": "null", "channel": "null", "sender": "null"}),
+    );
+    assert_eq!(
+        (field(&board, "message"), board.get("posted")),
+        (vec!["first"], None)
+    );
+}
+
+#[test]
+fn an_id_past_the_end_hides_no_later_message() {
+    let project = Project::new();
+    talk(&project, json!({"message": "first"}));
+    let next = talk(&project, json!({"since": 999}))["next_since"].clone();
+    talk(&project, json!({"message": "second"}));
+    assert_eq!(
+        field(&talk(&project, json!({"since": next})), "message"),
+        ["second"]
+    );
+}

@@ -108,3 +108,23 @@ fn a_long_note_comes_in_pages() {
     );
     assert_eq!(rest, "字".repeat(12_000 - 10_581));
 }
+
+#[test]
+fn commas_separate_words_and_null_is_one() {
+    let project = Project::new();
+    project.ok(
+        "memory",
+        json!({"action": "write", "name": "db", "content": "我们的数据库 is null"}),
+    );
+    project.refuses(
+        "memory",
+        json!({"action": "write", "name": "db", "content": "null"}),
+        "needs `content`",
+    );
+    for query in ["数据库，我们", "数据库、我们", "null"] {
+        assert_has(
+            &project.ok("memory", json!({"action": "search", "query": query})),
+            "db: ",
+        );
+    }
+}

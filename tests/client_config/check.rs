@@ -75,6 +75,15 @@ fn with_no_file_the_usual_one_is_checked() {
         r#"{"mcpServers": {"a": {"command": "x"}}}"#,
     );
     home.write(CODEX, "[mcp_servers.a]\ncommand = 'x'");
+    home.write(".mcp.json", "{}");
+    let elsewhere = home.run(&["check"]);
+    assert_eq!(elsewhere.code, Some(1));
+    let offer = format!(
+        "such as .mcp.json or {}\n",
+        home.path().join(CODEX).display()
+    );
+    assert!(elsewhere.stdout.contains(&offer), "{}", elsewhere.stdout);
+
     let by_xdg = finish(
         home.command(&["check"])
             .env("XDG_CONFIG_HOME", home.path().join("xdg")),
@@ -192,6 +201,20 @@ fn a_broken_server_does_not_hide_the_others() {
         "8 neither: it has neither",
     ];
     check(DEVIN, config).has(&errors, &["does not read `comand`; use `command`"]);
+}
+
+#[test]
+fn a_wrong_type_gets_a_fix_that_fits_it() {
+    for (server, error) in [
+        (json!({"command": ["npx", "pkg"]}), "arguments in `args`"),
+        (json!({"command": {"path": "x"}}), "arguments in `args`"),
+        (json!({"command": "x", "cwd": null}), "or remove it"),
+        (json!({"command": "x", "args": [["a"]]}), "write one value"),
+        (json!({"command": "x", "disabled": "true"}), "true or false"),
+        (json!({"command": "x", "enabled": 0}), "true or false"),
+    ] {
+        entry(server).has(&[error], &[]);
+    }
 }
 
 #[test]

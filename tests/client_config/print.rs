@@ -3,7 +3,8 @@ use std::process::Command;
 use serde_json::{Value, json};
 
 use super::{Home, SECRET, finish};
-use crate::support::plugins;
+use crate::support::http::Server;
+use crate::support::{Sandbox, assert_contains, plugins};
 
 fn printed(command: &mut Command) -> String {
     finish(command).success()
@@ -64,6 +65,38 @@ fn each_http_entry_passes_the_check() {
             home.check(file, config, &[])
                 .has(&[], &[])
                 .shows("https://example.com/mcp (headers: Authorization)");
+        }
+    }
+}
+
+#[test]
+fn each_http_entry_passes_the_probe_of_a_real_server() {
+    plugins::build_all();
+    let sandbox = Sandbox::new();
+    let key = sandbox.add_key(&["ann"]);
+    let mut command = sandbox.command(["start", "--type", "todo", "--port", "0"]);
+    let server = Server::start(command.env("MCP_REQUIRE_AUTH", "1"));
+    let port = server.port.to_string();
+    let home = Home::new();
+    let probe = |file| finish(home.command(&["check", file, "--probe"]).env("HELD", &key));
+    for (client, file) in CLIENTS
+        .into_iter()
+        .filter(|(client, _)| !["claude-desktop", "zed"].contains(client))
+    {
+        let print = ["print", client, "--port", &port, "--key-env", "HELD"];
+        let config = printed(&mut home.command(&print));
+        home.check(file, &config, &["--probe"])
+            .has(&["HTTP 401"], &[]);
+        assert_contains(&probe(file).success(), "2 tools: list_todos, todo_stats");
+
+        if client == "cursor" {
+            home.write(file, config.replace("/mcp\"", "/sse\""));
+            assert_contains(
+                &probe(file).success(),
+                "/sse (headers: Authorization)\n    2 tools",
+            );
+            home.check(file, config.replace("http:", "https:"), &["--probe"])
+                .has(&["speaks HTTPS"], &[]);
         }
     }
 }

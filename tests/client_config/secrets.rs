@@ -30,6 +30,21 @@ fn a_secret_is_found_wherever_it_is_written() {
 }
 
 #[test]
+fn a_short_secret_is_hidden_after_a_flag_that_names_it() {
+    let args = [
+        "--pin",
+        "1234",
+        "--pwd",
+        "hunter",
+        "--db-pw=tiger",
+        "--port",
+        "8080",
+    ];
+    entry(json!({"command": "x", "args": args}))
+        .shows("x --pin *** --pwd *** --db-pw=*** --port 8080");
+}
+
+#[test]
 fn settings_and_placeholders_are_not_secrets() {
     let env = json!({
         "MAX_TOKENS": "100000000", "TOKEN_FILE": "token-file.txt", "KEYBOARD_LAYOUT": "us-international",

@@ -133,10 +133,31 @@ impl<'a> Fields<'a> {
     }
 
     pub fn string<'n>(&mut self, field: &str, node: &'n Node) -> Option<&'n str> {
-        if node.text().is_none() {
-            self.wrong_type(field, node, "a string", "write the value in quotes");
+        let fix = match node.value {
+            Value::Text(_) => return node.text(),
+            Value::Number(_) | Value::Bool(_) => "write the value in quotes",
+            Value::Null => "give it a value in quotes, or remove it",
+            Value::List(_) | Value::Object(_) if field == "command" => {
+                "write only the program there, with its arguments in `args` beside it"
+            }
+            Value::List(_) | Value::Object(_) => "write one value, in quotes",
+        };
+        self.wrong_type(field, node, "a string", fix);
+        None
+    }
+
+    pub fn flag(&mut self, key: &str) -> Option<bool> {
+        let node = self.entry.get(key)?;
+        if let Value::Bool(flag) = node.value {
+            return Some(flag);
         }
-        node.text()
+        self.wrong_type(
+            key,
+            node,
+            "a boolean",
+            "write true or false, with no quotes",
+        );
+        None
     }
 
     fn wrong_type(&mut self, field: &str, node: &Node, wanted: &str, fix: &str) {

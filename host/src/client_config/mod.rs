@@ -38,6 +38,7 @@ pub fn check(
     named: Option<&'static Client>,
     probe: Option<Duration>,
 ) -> anyhow::Result<Report> {
+    let is_unspecified = file.is_none() && named.is_none();
     let file = match file {
         Some(file) => file,
         None => default_file(named.unwrap_or(&CLIENTS[0]))?,
@@ -61,7 +62,13 @@ pub fn check(
 
     let mut findings = Findings::new(&file);
     let mut servers = Vec::new();
-    if let Some(root) = document::load(&file, client, &mut findings) {
+    if is_unspecified
+        && !file.exists()
+        && let Some(others) = existing_files()
+    {
+        let fix = format!("name the file to check, such as {others}");
+        findings.error(None, "the file does not exist", fix);
+    } else if let Some(root) = document::load(&file, client, &mut findings) {
         let inputs = root.get("inputs").map(Node::items).unwrap_or_default();
         scope.inputs = inputs
             .iter()
@@ -104,6 +111,16 @@ fn default_file(client: &Client) -> anyhow::Result<PathBuf> {
         .find(|file| file.exists())
         .or(files.next())
         .context("name the file to check")
+}
+
+/// The usual files, of any client, that exist.
+fn existing_files() -> Option<String> {
+    let files = CLIENTS.iter().flat_map(default_file);
+    let shown: Vec<_> = files
+        .filter(|file| file.exists())
+        .map(|file| file.display().to_string())
+        .collect();
+    (!shown.is_empty()).then(|| shown.join(" or "))
 }
 
 /// The folder that holds `.mcp.json`, `.vscode/` or the like.

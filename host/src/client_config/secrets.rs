@@ -9,12 +9,16 @@ const MIN_SECRET_CHARS: usize = 8;
 
 /// `API_KEY`, `--token` and `clientSecret` are; `MAX_TOKENS`, `TOKEN_FILE` and `KEYBOARD_LAYOUT` are not.
 pub fn is_secret_name(name: &str) -> bool {
+    // The shell's name for the current folder, unlike `--pwd`.
+    if name == "PWD" {
+        return false;
+    }
     let words = regex!("[A-Z]?[a-z]+|[A-Z]+")
         .find_iter(name)
         .map(|word| word.as_str().to_lowercase());
     let name = words.collect::<Vec<_>>().join("_");
     let secret = regex!(
-        "(token|secret|password|passwd|passphrase|(api|access|private|secret)key|_pwd)(_|$)|(^|_)(keys?|auth|authorization|bearer|cookie|credentials?|pass|pat)(_|$)"
+        "(token|secret|password|passwd|passphrase|(api|access|private|secret)key|_pwd)(_|$)|(^|_)(keys?|auth|authorization|bearer|cookie|credentials?|pass|pat)(_|$)|(^|_)(otp|passcode|pin|psk|pwd?)$"
     );
     let about_a_secret = regex!(
         "(^|_)(max|no|public)_|_(budget|cmd|command|count|dir|domain|enabled|endpoint|env|expiry|file|format|header|helper|host|id|limit|method|mode|name|path|prefix|provider|scheme|scopes?|sock|timeout|ttl|type|uri|url|user|username|vars?)$"

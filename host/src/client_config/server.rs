@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::clients::{CLIENTS, Client};
-use super::document::{Node, Value};
+use super::document::Node;
 use super::entries::{self, Entry};
 use super::fields::Fields;
 use super::report::{Findings, ServerSummary};
@@ -87,7 +87,7 @@ impl Server {
                 return None;
             }
         };
-        let is = |key, wanted| matches!(node.get(key), Some(Node { value: Value::Bool(flag), .. }) if *flag == wanted);
+        let (disabled, enabled) = (fields.flag("disabled"), fields.flag("enabled"));
         Some(Self {
             name: entry.name.to_owned(),
             line: node.line,
@@ -96,7 +96,7 @@ impl Server {
             disabled_tools,
             substitutions: fields.substitutions,
             unknowable: fields.unknowable,
-            is_disabled: is("disabled", true) || is("enabled", false),
+            is_disabled: disabled == Some(true) || enabled == Some(false),
             has_errors: fields.findings.error_count() > errors_before,
         })
     }

@@ -266,11 +266,12 @@ fn header(response: &Response, name: HeaderName) -> &str {
 }
 
 fn unreachable(error: reqwest::Error) -> Failure {
+    let fix = if error.url().is_some_and(|url| url.scheme() == "https") {
+        "check the URL's host and port, and that the server speaks HTTPS there with a trusted certificate"
+    } else {
+        "check that the server is running, and the URL's host and port"
+    };
     let error = error.without_url();
     let root = std::iter::successors(Some::<&dyn Error>(&error), |&error| error.source()).last();
-    Failure::new(
-        "cannot connect",
-        "check that the server is running, and the URL's host and port",
-    )
-    .quoting(root.map(ToString::to_string).unwrap_or_default())
+    Failure::new("cannot connect", fix).quoting(root.map(ToString::to_string).unwrap_or_default())
 }

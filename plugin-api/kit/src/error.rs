@@ -19,6 +19,9 @@ pub enum ErrorKind {
     /// The path, or a link on the way, leads out of the root, which is named.
     #[error("leads outside the work dir; use a path inside {0}")]
     Outside(String),
+    /// A URL or a path with a drive letter was passed as a path.
+    #[error("is a URL or a Windows path; use a path relative to the work dir")]
+    ForeignPath,
     /// The change would touch `.git`, a protected path or the root itself.
     #[error("is protected: file tools never change {0}")]
     Protected(&'static str),

@@ -26,6 +26,7 @@
 
 #![warn(missing_docs)]
 
+mod argument;
 mod error;
 mod lock;
 mod output;
@@ -39,6 +40,7 @@ mod transaction;
 mod walk;
 mod write;
 
+pub use argument::given;
 pub use error::{Error, ErrorKind, Result};
 pub use output::{DEFAULT_BUDGET, MAX_BUDGET, Page, clip};
 pub use root::{MAX_FILE_BYTES, Root, RootPath};

@@ -69,11 +69,19 @@ impl Root {
         self.resolve_typed(path.as_ref(), false)
     }
 
-    /// Keeps `~/a` and `src\a` from becoming odd new names.
+    /// Keeps `~/a`, `file:///a`, `C:\a` and `src\a` from becoming odd new names.
     fn resolve_typed(&self, path: &Path, follow_last: bool) -> Result<RootPath<'_>> {
         let on_disk = |path: &Path| self.path.join(path).symlink_metadata().is_ok();
         if path.starts_with("~") && !on_disk("~".as_ref()) {
             return Err(self.outside().at(path.display()));
+        }
+        if path.to_str().is_some_and(is_foreign)
+            && !path
+                .iter()
+                .next()
+                .is_some_and(|first| on_disk(first.as_ref()))
+        {
+            return Err(ErrorKind::ForeignPath).at(path.display());
         }
         if let Some(typed) = path.to_str()
             && let Some((folder, _)) = typed.split_once('\\')
@@ -260,6 +268,16 @@ pub(crate) fn or_dot(path: &Path) -> &Path {
         ".".as_ref()
     } else {
         path
+    }
+}
+
+/// Whether `typed` begins with a URL's scheme or a drive letter.
+fn is_foreign(typed: &str) -> bool {
+    let rest = typed.trim_start_matches(|letter: char| letter.is_ascii_alphabetic());
+    match typed.len() - rest.len() {
+        0 => false,
+        1 => rest.starts_with(":/") || rest.starts_with(":\\"),
+        _ => rest.starts_with("://"),
     }
 }
 

@@ -18,9 +18,10 @@ impl Default for Encoding {
 }
 
 impl Encoding {
-    /// The encoding with this WHATWG label, in any letter case, or UTF-8 for `None`.
+    /// The encoding with this WHATWG label, in any letter case, or UTF-8 if none is
+    /// [`given`](crate::given).
     pub fn from_label(label: Option<&str>) -> Result<Self> {
-        let Some(label) = label else {
+        let Some(label) = crate::given(label) else {
             return Ok(Self::default());
         };
         encoding_rs::Encoding::for_label_no_replacement(label.as_bytes())

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, Read};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use cap_std::fs::Dir;
@@ -153,6 +154,36 @@ impl<'r> Transaction<'r> {
             }
         }
         outcome
+    }
+
+    /// Deletes `path` and commits. A last step needs no way back, so a file or link goes at once
+    /// and a kill leaves no copy of it.
+    pub fn commit_removing(mut self, path: &RootPath<'r>) -> Result<()> {
+        if path.metadata()?.is_dir() {
+            self.remove(path)?;
+        } else {
+            path.check_tree_writable()?;
+            folder_of(path)
+                .and_then(|folder| folder.remove_file(path.name()))
+                .at(path)?;
+        }
+        self.commit()
+    }
+
+    /// Moves `from` to `to`, in place of what is there, and commits. One file or link replaces
+    /// another in a single step, so `to` is never missing.
+    pub fn commit_replacing(mut self, from: &RootPath<'r>, to: &RootPath<'r>) -> Result<()> {
+        let (new, old) = (from.metadata()?, to.metadata()?);
+        // Between two names of one file, the system's rename does nothing.
+        if new.is_dir() || old.is_dir() || (new.dev(), new.ino()) == (old.dev(), old.ino()) {
+            self.remove(to)?;
+            self.rename(from, to)?;
+        } else {
+            from.check_tree_writable()?;
+            to.check_tree_writable()?;
+            rename(from, to).at(from)?;
+        }
+        self.commit()
     }
 
     fn prepare(&mut self, path: &RootPath<'r>) -> Result<Dir> {

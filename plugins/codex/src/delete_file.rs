@@ -6,7 +6,7 @@ pub fn delete_file(path: String, recursive: Option<bool>, context: &Context) -> 
     let root = crate::root(context)?;
     let path = root.resolve_nofollow(path)?;
     let metadata = path.metadata()?;
-    let mut transaction = root.transaction([&path])?;
+    let transaction = root.transaction([&path])?;
     if metadata.is_dir() && recursive != Some(true) {
         let listing = path
             .walk()
@@ -19,8 +19,7 @@ pub fn delete_file(path: String, recursive: Option<bool>, context: &Context) -> 
             );
         }
     }
-    transaction.remove(&path)?;
-    transaction.commit()?;
+    transaction.commit_removing(&path)?;
     Ok(if metadata.is_symlink() {
         format!("Deleted the link {path}; its target is untouched.")
     } else {

@@ -92,8 +92,11 @@ impl Arguments {
             _ if edits.is_empty() => {
                 bail!("pass `old_string` and `new_string` (\"\" deletes the old text), or `edits`")
             }
-            // Some clients fill every optional string with "".
-            _ if single.iter().flatten().any(|text| !text.is_empty()) => {
+            // Some clients fill every optional string with "" or "null".
+            _ if ["", "null"]
+                .iter()
+                .all(|filler| single.iter().flatten().any(|text| text != filler)) =>
+            {
                 bail!("pass either `edits` or `old_string` and `new_string`, not both")
             }
             _ if edits.len() > MAX_EDITS => {

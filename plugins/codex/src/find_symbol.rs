@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use bx_plugin::{Context, Result, bail, tool};
-use bx_plugin_kit::{Page, RootPath};
+use bx_plugin_kit::{Page, RootPath, given};
 use memchr::memmem::Finder;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -44,10 +44,11 @@ pub fn find_symbol(#[args] args: Args, context: &Context) -> Result<String> {
         context,
     };
     let scope = search.scope(args.path.as_deref())?;
-    let name = args.name.as_deref().filter(|name| !name.trim().is_empty());
+    let name = given(args.name.as_deref());
+    let limit = args.limit.filter(|&limit| limit > 0);
     let default_limit = name.map_or(DEFAULT_OUTLINE_LINES, |_| DEFAULT_MATCHES);
     let offset = args.offset.unwrap_or(0);
-    let end = offset.saturating_add(args.limit.unwrap_or(default_limit).max(1));
+    let end = offset.saturating_add(limit.unwrap_or(default_limit));
     // One more than the page shows whether the list goes on.
     let mut list = List {
         wanted: end.saturating_add(1),
@@ -59,7 +60,7 @@ pub fn find_symbol(#[args] args: Args, context: &Context) -> Result<String> {
         None => bail!("pass `name` to find a symbol, or `path` for an outline"),
     }
 
-    let mut page = Page::new(args.offset, args.limit);
+    let mut page = Page::new(args.offset, limit);
     page.fill(list.items.iter().take(end));
     let next = page.next_offset();
     let mut lines = Vec::from_iter(list.heading);

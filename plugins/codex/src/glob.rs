@@ -40,14 +40,21 @@ impl Glob {
                 .to_string_lossy()
                 .into();
         }
-        let glob = GlobBuilder::new(&pattern)
-            .literal_separator(true)
-            .empty_alternates(true)
-            .case_insensitive(!pattern.contains(char::is_uppercase))
-            .build();
+        let build = |pattern: &str| {
+            GlobBuilder::new(pattern)
+                .literal_separator(true)
+                .empty_alternates(true)
+                .case_insensitive(!pattern.contains(char::is_uppercase))
+                .build()
+        };
+        // Web frameworks have folders called `[id]`.
+        let verbatim = pattern
+            .contains('[')
+            .then(|| build(&pattern.replace('[', "\\[")).ok())
+            .flatten();
         // Unlike a lone matcher, a set reports a pattern that is too complex, and does not panic.
-        let matcher = glob
-            .and_then(|glob| GlobSet::new([glob]))
+        let matcher = build(&pattern)
+            .and_then(|glob| GlobSet::new([glob].into_iter().chain(verbatim)))
             .map_err(|error| {
                 format!(
                     "the glob {} is not valid: {}",

@@ -1,5 +1,7 @@
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use bx_plugin::{Context, Result, bail, tool};
-use bx_plugin_kit::{Encoding, ErrorKind, Page};
+use bx_plugin_kit::{Encoding, ErrorKind, Page, given};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -48,7 +50,7 @@ pub fn grep_search(#[args] arguments: Arguments, context: &Context) -> Result<St
         [arguments.literal, arguments.ignore_case].map(|flag| flag == Some(true));
     let query = Query::new(&arguments.query, literal, ignore_case, encoding)?;
     let root = crate::root(context)?;
-    let start = root.resolve(arguments.path.unwrap_or_default())?;
+    let start = root.resolve(crate::given_path(arguments.path.as_deref(), &root).unwrap_or("."))?;
     let is_one_file = !start
         .metadata()
         .map_err(|error| hints::explain(error, &start))?
@@ -57,11 +59,12 @@ pub fn grep_search(#[args] arguments: Arguments, context: &Context) -> Result<St
     let mut walk = (start.walk())
         .include_ignored(arguments.include_ignored == Some(true))
         .cancel_when(|| context.is_cancelled());
-    if let Some(glob) = arguments.glob.filter(|glob| !glob.is_empty()) {
+    let glob = given(arguments.glob.as_deref());
+    if let Some(glob) = glob {
         let excluded = glob.strip_prefix('!');
         let (excludes, glob) = (
             excluded.is_some(),
-            Glob::new(excluded.unwrap_or(&glob), &root, &start)?,
+            Glob::new(excluded.unwrap_or(glob), &root, &start)?,
         );
         walk = walk.skip(move |entry| {
             if excludes {
@@ -73,11 +76,17 @@ pub fn grep_search(#[args] arguments: Arguments, context: &Context) -> Result<St
     }
     // The walk only counts, so memory does not grow with the matches. The few files whose lines
     // are on the page are then searched again.
+    let any_searched = AtomicBool::new(false);
     let walked = walk.run(
         || query.counter(mode == Mode::Files),
-        |counter, entry| match counter.count(entry.open()?, context)? {
-            None if is_one_file => Err(ErrorKind::Binary.into()),
-            count => Ok(count.filter(|&count| count > 0)),
+        |counter, entry| {
+            if !any_searched.load(Ordering::Relaxed) {
+                any_searched.store(true, Ordering::Relaxed);
+            }
+            match counter.count(entry.open()?, context)? {
+                None if is_one_file => Err(ErrorKind::Binary.into()),
+                count => Ok(count.filter(|&count| count > 0)),
+            }
         },
     )?;
 
@@ -88,6 +97,10 @@ pub fn grep_search(#[args] arguments: Arguments, context: &Context) -> Result<St
         .map(|(path, count)| (one_line(path), count));
     let total = walked.found.iter().map(|(_, count)| count).sum();
     let (text, note) = match mode {
+        _ if glob.is_some() && !any_searched.load(Ordering::Relaxed) => {
+            let hint = "[no file matches `glob`, which is one pattern, such as *.{c,h} or src/**]";
+            (page.finish(0, "matches"), Some(hint.into()))
+        }
         _ if total == 0 => {
             let may_be_encoding = !arguments.query.is_ascii() && encoding == Encoding::default();
             let hint = "[files that are not UTF-8 need `encoding` to match this query]";

@@ -30,7 +30,7 @@ mod tests;
 mod write_file;
 
 use bx_plugin::{Context, Needs, Plugin, Result};
-use bx_plugin_kit::{Encoding, Root};
+use bx_plugin_kit::{Encoding, Root, given};
 
 use crate::settings::Settings;
 
@@ -70,10 +70,16 @@ fn root(context: &Context) -> Result<Root> {
     Ok(Root::open(context.work_dir())?.protect(context.protected_paths()))
 }
 
+/// An optional `path`, unless it stands for none. A folder may really be called `null`.
+fn given_path<'a>(argument: Option<&'a str>, root: &Root) -> Option<&'a str> {
+    let exists = |path: &&str| !path.is_empty() && root.resolve(path).is_ok_and(|it| it.exists());
+    given(argument).or_else(|| argument.filter(exists))
+}
+
 /// The encoding of files that have no BOM: the argument's, else the setting's, else UTF-8.
 fn encoding(argument: Option<&str>, context: &Context) -> Result<Encoding> {
     let settings: Settings = context.settings()?;
     Ok(Encoding::from_label(
-        argument.or(settings.encoding.as_deref()),
+        given(argument).or(settings.encoding.as_deref()),
     )?)
 }

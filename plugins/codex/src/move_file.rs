@@ -35,19 +35,14 @@ pub fn move_file(
     }
 
     let mut transaction = root.transaction([&from, &to])?;
-    let replaces = to.exists();
-    if replaces {
-        if overwrite != Some(true) {
-            bail!("{to} already exists; pass `overwrite`: true to replace it");
-        }
-        transaction.remove(&to)?;
+    if !to.exists() {
+        transaction.rename(&from, &to)?;
+        transaction.commit()?;
+        return Ok(format!("Moved {from} to {to}."));
     }
-    transaction.rename(&from, &to)?;
-    transaction.commit()?;
-    let note = if replaces {
-        ", replacing what was there"
-    } else {
-        ""
-    };
-    Ok(format!("Moved {from} to {to}{note}."))
+    if overwrite != Some(true) {
+        bail!("{to} already exists; pass `overwrite`: true to replace it");
+    }
+    transaction.commit_replacing(&from, &to)?;
+    Ok(format!("Moved {from} to {to}, replacing what was there."))
 }

@@ -1,5 +1,5 @@
 use bx_plugin::{Context, Result, bail, tool};
-use bx_plugin_kit::{Encoding, ErrorKind, Text};
+use bx_plugin_kit::{Encoding, ErrorKind, Text, given};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -20,10 +20,7 @@ pub struct Arguments {
 #[tool(destructive)]
 pub fn write_file(#[args] arguments: Arguments, context: &Context) -> Result<String> {
     let encoding = crate::encoding(arguments.encoding.as_deref(), context)?;
-    let expected_hash = arguments
-        .expected_hash
-        .as_deref()
-        .filter(|hash| !hash.is_empty());
+    let expected_hash = given(arguments.expected_hash.as_deref());
     let append = arguments.append == Some(true);
     let root = crate::root(context)?;
     let path = root.resolve(&arguments.path)?;

@@ -90,6 +90,10 @@ fn hopeless_paths_are_errors() {
     let root = tree.root();
     assert_fails(root.resolve("loop"), "symbolic links");
     assert_fails(root.resolve("x/".repeat(3000)), "too long");
+    for foreign in ["file:///a/f", "https://a/f", "C:\\a\\f", "c:/a/f"] {
+        assert_fails(root.resolve(foreign), "a URL or a Windows path");
+    }
+    write(&root, "a:b").unwrap();
     assert_fails(root.resolve("a\0b"), "NUL");
     assert_fails(root.resolve("f/x"), "Not a directory");
     assert_fails(root.resolve("pipe").unwrap().open(), "not a regular file");

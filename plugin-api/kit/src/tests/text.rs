@@ -62,3 +62,10 @@ fn text_that_would_not_encode_to_the_same_bytes_is_not_rewritten() {
     let text = Text::decode(b"\x87\x90 x".to_vec(), encoding("shift_jis")).unwrap();
     assert_fails(text.encode("≒ y"), "would change bytes outside the edit");
 }
+
+#[test]
+fn an_unset_label_means_utf_8() {
+    for label in ["", " ", "null"] {
+        assert_eq!(encoding(label), Encoding::default());
+    }
+}

@@ -149,3 +149,37 @@ fn no_mix_of_transactions_loses_a_change_or_deadlocks() {
         [12, 9, 3]
     );
 }
+
+#[test]
+fn a_last_step_keeps_no_copy_for_a_kill_to_leave() {
+    use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
+
+    let tree = Tree::new()
+        .file("from", "new")
+        .file("to", "old")
+        .file("gone", "");
+    let root = tree.root();
+    let [from, to, gone] = ["from", "to", "gone"].map(|path| root.resolve(path).unwrap());
+    let watch = inotify::init(CreateFlags::NONBLOCK).unwrap();
+    inotify::add_watch(
+        &watch,
+        root.path(),
+        WatchFlags::CREATE | WatchFlags::MOVED_TO,
+    )
+    .unwrap();
+
+    root.transaction([&gone])
+        .unwrap()
+        .commit_removing(&gone)
+        .unwrap();
+    root.transaction([&from, &to])
+        .unwrap()
+        .commit_replacing(&from, &to)
+        .unwrap();
+    assert!(!from.exists() && !gone.exists());
+    assert_eq!(to.read().unwrap(), b"new");
+    let mut events = [0; 4096];
+    rustix::io::read(&watch, &mut events[..]).unwrap();
+    let names = String::from_utf8_lossy(&events);
+    assert!(names.contains("to") && !names.contains(".bx-undo"));
+}

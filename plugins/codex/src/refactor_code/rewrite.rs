@@ -1,5 +1,6 @@
 //! Replaces one definition, or inserts code next to it.
 
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use bx_plugin::{Result, bail};
@@ -42,7 +43,15 @@ pub fn rewrite<'a>(
     let (range, code) = splice(&old, definition, placement, &body)?;
     let changed = [&old.text[..range.start], &code, &old.text[range.end..]].concat();
     let new = search.parse(&file, language, &changed)?;
-    check_syntax(&file, &old, &new, range.start..range.start + code.len())?;
+    let added = range.start..range.start + code.len();
+    check_syntax(&file, &old, &new, added.clone())?;
+    if matches!(placement, Placement::Instead) && !has_successor(definition, &new, &added) {
+        bail!(
+            "`body` must be the whole {}, signature included. No file was changed. \
+             To put other code in its place, use edit_file",
+            definition.kind
+        );
+    }
 
     let bytes = text.encode(&changed).map_err(|error| error.at(&path))?;
     let diff = crate::diff::unified(old.text, &changed, DIFF_BUDGET);
@@ -57,6 +66,14 @@ pub fn rewrite<'a>(
             )
         }
     })
+}
+
+/// In a scripting language, a function's statements alone are valid code where it stood.
+fn has_successor(old: &Definition<'_>, new: &Source<'_>, added: &Range<usize>) -> bool {
+    !matches!(old.kind, Kind::Function | Kind::Method | Kind::Constructor)
+        || new.definitions(None).iter().any(|new| {
+            added.contains(&new.name_start) && (new.kind == old.kind || new.name == old.name)
+        })
 }
 
 /// The one file that has the one definition meant.

@@ -33,7 +33,9 @@ pub struct Candidate {
 impl<'a> Search<'a> {
     /// Resolves a tool's `path`, which is a folder or a file in a supported language.
     pub fn scope(&self, path: Option<&str>) -> Result<RootPath<'a>> {
-        let scope = self.root.resolve(path.unwrap_or("."))?;
+        let scope = self
+            .root
+            .resolve(crate::given_path(path, self.root).unwrap_or("."))?;
         let metadata = scope
             .metadata()
             .map_err(|error| crate::hints::explain(error, &scope))?;

@@ -177,3 +177,11 @@ fn eighty_thousand_files_need_few_descriptors() {
         "0/0/0:1:hit\n[matches 1-1 of 80000; continue with offset=1]"
     );
 }
+
+#[test]
+fn a_glob_that_matches_no_file_is_named_as_the_cause() {
+    let project = Project::new().with("a.c", "x");
+    let search = |glob| project.ok("grep_search", json!({"query": "y", "glob": glob}));
+    assert!(search("*.c,*.h").contains("no file matches `glob`"));
+    assert_eq!(search("*.{c,h}"), "No matches.");
+}

@@ -93,3 +93,15 @@ fn a_folder_is_listed_as_a_tree() {
     }
     project.refuses("list_directory", json!({"path": "a.py"}), "not a folder");
 }
+
+#[test]
+fn brackets_also_match_themselves() {
+    let project = Project::new()
+        .with("app/[id]/a.ts", "")
+        .with("app/i/b.ts", "")
+        .with("app/x/c.ts", "");
+    assert_eq!(
+        project.ok("file_glob_search", json!({"pattern": "app/[id]/*.ts"})),
+        "app/[id]/a.ts\napp/i/b.ts"
+    );
+}

@@ -13,6 +13,7 @@ mod patch_properties;
 mod read_file;
 mod refactor_code;
 mod samples;
+mod unset_arguments;
 mod write_file;
 
 use std::fs;

@@ -75,3 +75,14 @@ fn deleting_takes_only_what_was_named() {
     assert_eq!(tree(&project), "No entries.");
     assert_eq!(project.text("../out/f"), "kept");
 }
+
+#[test]
+fn a_move_onto_another_name_of_the_same_file_removes_the_source() {
+    let project = Project::new().with("a", "a");
+    std::fs::hard_link(project.path("a"), project.path("b")).unwrap();
+    project.ok(
+        "move_file",
+        json!({"source": "a", "destination": "b", "overwrite": true}),
+    );
+    assert_eq!(tree(&project), "b");
+}

@@ -270,3 +270,21 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_function_is_not_replaced_by_its_statements() {
+    let code = "def go():\n    pass\n";
+    let project = Project::new().with("a.py", code);
+    project.refuses(
+        "refactor_code",
+        edit("replace", "go", "x = 1\nreturn x"),
+        "signature included",
+    );
+    assert_eq!(project.text("a.py"), code);
+    for body in ["def run():\n    pass", "go = print"] {
+        assert_eq!(
+            edited("a.py", code, edit("replace", "go", body)),
+            format!("{body}\n")
+        );
+    }
+}

@@ -63,6 +63,8 @@ fn a_stale_hash_is_refused() {
     let write = |path| json!({"path": path, "content": "new", "expected_hash": "BA7816BF8F01"});
     project.ok("write_file", write("f"));
     project.refuses("write_file", write("f"), "has changed");
+    let garbled = json!({"path": "f", "content": "", "expected_hash": "abc"});
+    project.refuses("write_file", garbled, "12 hex digits");
     project.refuses("write_file", write("new/f"), "no such file");
     assert!(!project.path("new").exists());
 }

@@ -160,3 +160,20 @@ fn callers_who_wait_for_forgejo_share_one_question_and_stall_nobody() {
     assert_eq!(server.get("/healthz").status(), 200);
     assert_eq!(forgejo.state().questions, 2);
 }
+
+#[test]
+fn a_queue_of_new_tokens_does_not_put_off_a_recheck() {
+    let (_sandbox, forgejo, server) = with_ann("forgejo_recheck = 0.001\nforgejo_timeout = 600");
+    let status = server.get("/status");
+    assert_eq!(status.bearer("secret-of-ann").status(), 200);
+    forgejo.state().mood = Mood::Silent;
+    let _waiting: Vec<_> = (0..40)
+        .map(|number| status.bearer(&format!("new{number}")).start())
+        .collect();
+    eventually("the queue is full", || forgejo.state().questions > 32);
+    forgejo.state().mood = Mood::Working;
+    forgejo.state().users.clear();
+    eventually("the revocation is known", || {
+        status.bearer("secret-of-ann").status() == 401
+    });
+}

@@ -88,6 +88,10 @@ fn a_file_that_cannot_be_read_lets_nobody_in_and_is_left_alone() {
     for (text, cause) in [
         ("{", "damaged"),
         (r#"{"version": 2, "keys": {}}"#, "version 2"),
+        (
+            &String::from_utf8_lossy(&whole).replace("\"sets\"", "\"set\""),
+            "missing field `sets`",
+        ),
     ] {
         sandbox.write(FILE, text);
         assert_eq!(server.post().bearer(&key).ping().status(), 401);

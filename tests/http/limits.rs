@@ -166,3 +166,14 @@ fn streams_that_never_speak_push_out_only_each_other() {
     endpoint.ping().send();
     assert_eq!(stream.message()["result"], json!({}));
 }
+
+#[test]
+fn strangers_streams_do_not_push_out_one_with_a_key() {
+    let sandbox = Sandbox::new();
+    let key = sandbox.add_key(&["ann"]);
+    let server = Server::start(sandbox.http_command().env("MCP_REQUIRE_AUTH", "1"));
+    let (mut stream, endpoint) = server.open_legacy(&format!("/sse?api_key={key}"));
+    let _silent: Vec<_> = (0..256).map(|_| server.open_legacy("/sse")).collect();
+    assert_eq!(endpoint.ping().status(), 202);
+    assert_eq!(stream.message()["result"], json!({}));
+}

@@ -5,5 +5,6 @@ mod forgejo;
 mod keys;
 mod limits;
 mod operation;
+mod rights;
 mod service;
 mod transports;

@@ -28,7 +28,8 @@ pub struct Key {
     /// Stays this key's when a later one takes its name.
     pub id: String,
     pub name: String,
-    /// `None` for every set.
+    /// `None` for every set, which must be spelt out: a misspelt field may not widen a key.
+    #[serde(deserialize_with = "Option::deserialize")]
     sets: Option<BTreeSet<String>>,
     pub created: String,
     pub sha256: String,

@@ -147,7 +147,8 @@ impl Pass {
         }
     }
 
-    async fn confirm(&self) -> Result<(), Denial> {
+    /// Whether the caller would still be let in.
+    pub async fn confirm(&self) -> Result<(), Denial> {
         match &self.proof {
             Proof::Local => Ok(()),
             Proof::Key(keyring, token) => keyring.holder_of(token).map(drop),

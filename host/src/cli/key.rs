@@ -89,6 +89,7 @@ fn add(
         }
         None => Sets::Every,
     };
+    let is_limited = sets != Sets::Every;
     let (key, token) = Key::issue(name, sets)?;
     key_file::update(&path()?, |keys| {
         ensure!(
@@ -98,7 +99,14 @@ fn add(
         keys.push(key);
         Ok(())
     })?;
-    Ok(writeln!(stdout(), "{}", token.expose())?)
+    writeln!(stdout(), "{}", token.expose())?;
+    if is_limited {
+        writeln!(
+            stderr(),
+            "Only a server with MCP_REQUIRE_AUTH=2 holds a key to its sets; on any other it opens every tool."
+        )?;
+    }
+    Ok(())
 }
 
 fn list(as_json: bool) -> Result<()> {

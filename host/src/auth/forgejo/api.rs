@@ -25,7 +25,9 @@ const MAX_TEAM_PAGES: u32 = 40;
 pub struct Api {
     pub config: ForgejoConfig,
     client: reqwest::Client,
-    turns: Semaphore,
+    newcomers: Semaphore,
+    /// A queue of its own, or a flood of bad tokens would pass for an outage and put off a revocation.
+    rechecks: Semaphore,
     is_down: AtomicBool,
 }
 
@@ -55,14 +57,15 @@ impl Api {
             client: http_client::builder()
                 .redirect(redirect::Policy::none())
                 .build()?,
-            turns: Semaphore::new(MAX_OPEN_QUESTIONS),
+            newcomers: Semaphore::new(MAX_OPEN_QUESTIONS),
+            rechecks: Semaphore::new(MAX_OPEN_QUESTIONS),
             is_down: AtomicBool::new(false),
         })
     }
 
-    pub async fn identify(&self, token: &Token) -> Verdict {
+    pub async fn identify(&self, token: &Token, is_recheck: bool) -> Verdict {
         let limit = self.config.timeout;
-        let verdict = timeout(limit, self.ask(token))
+        let verdict = timeout(limit, self.ask(token, is_recheck))
             .await
             .unwrap_or_else(|_| Err(outage(format_args!("it timed out after {limit:?}"))));
         let was_down = self
@@ -74,8 +77,13 @@ impl Api {
         verdict
     }
 
-    async fn ask(&self, token: &Token) -> Verdict {
-        let _turn = self.turns.acquire().await;
+    async fn ask(&self, token: &Token, is_recheck: bool) -> Verdict {
+        let queue = if is_recheck {
+            &self.rechecks
+        } else {
+            &self.newcomers
+        };
+        let _turn = queue.acquire().await;
         let User { id, login } = self.get("user", token).await?;
         if !self.allows(&login, token).await? {
             return Err(Denial::Forbidden(format!(
@@ -143,7 +151,7 @@ impl Api {
                 let cause = "Forgejo refuses this token: it lacks the scope read:user, or its account is barred or must first change its password or set up 2FA";
                 return Err(Denial::Forbidden(cause.into()));
             }
-            status if status.is_server_error() => {
+            status if status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS => {
                 return Err(outage(format_args!("it answered {status}")));
             }
             status => {

@@ -146,7 +146,8 @@ impl Account {
     fn ask(self: &Arc<Self>) -> Shared<BoxFuture<'static, Verdict>> {
         let account = self.clone();
         let question = async move {
-            let verdict = account.api.identify(&account.token).await;
+            let is_recheck = matches!(account.state.lock().verdict, Some((_, Ok(_))));
+            let verdict = account.api.identify(&account.token, is_recheck).await;
             let mut state = account.state.lock();
             state.question = None;
             state.is_out_of_reach = matches!(verdict, Err(Denial::Outage(_)));

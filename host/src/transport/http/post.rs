@@ -28,7 +28,7 @@ struct Post<'a> {
 }
 
 pub async fn answer(port: &Arc<Port>, mut head: Head, upload: Upload) -> Result<Response, Refusal> {
-    let named = head
+    let mut named = head
         .session_id
         .as_ref()
         .and_then(|id| port.site.sessions.find(port, id));
@@ -43,14 +43,27 @@ pub async fn answer(port: &Arc<Port>, mut head: Head, upload: Upload) -> Result<
         Ok(read) => read,
         Err(refusal) => return Err(admission.err().unwrap_or(refusal)),
     };
-    if head.token.is_none()
-        && let Some(token) = http::api_key(&body).as_deref().and_then(Token::new)
-    {
-        head.token = Some(token);
-        admission = admit(port, &head, named.as_ref()).await;
+    let mut must_ask_again = false;
+    if head.token.is_none() {
+        head.token = http::api_key(&body).as_deref().and_then(Token::new);
+        must_ask_again = head.token.is_some();
     }
     let payload = Payload::parse(&body);
     drop(body);
+    // A stateless request has none of a session's rights. Legacy SSE, like stdio, carries any revision.
+    if matches!(&named, Some(Named::Session(session)) if !session.is_legacy)
+        && is_stateless(&head, &payload)
+    {
+        (named, head.session_id, must_ask_again) = (None, None, true);
+    }
+    if must_ask_again {
+        admission = admit(port, &head, named.as_ref()).await;
+    } else if let Ok(pass) = &admission
+        // The token may have been revoked while the body was on its way.
+        && let Err(denial) = pass.confirm().await
+    {
+        admission = Err(denial.into());
+    }
 
     let id = payload.id();
     let post = Post {
@@ -87,6 +100,17 @@ async fn admit(port: &Port, head: &Head, named: Option<&Named>) -> Result<Pass, 
     Ok(owner.clone())
 }
 
+/// Either sign will do, so that a header and a body that disagree are refused. A handshake,
+/// though, may ask for any revision and be offered an older one.
+fn is_stateless(head: &Head, payload: &Payload) -> bool {
+    let by_header = http::names_stateless_revision(&head.parts.headers);
+    if payload.is_initialize() {
+        by_header && payload.is_stateless()
+    } else {
+        by_header || payload.is_stateless()
+    }
+}
+
 impl Post<'_> {
     async fn serve(self, pass: Pass, named: Option<&Named>) -> Result<Response, Refusal> {
         if let Some(error) = self.payload.malformation() {
@@ -99,7 +123,7 @@ impl Post<'_> {
                 Some(session) => session,
                 None => self.port.resume(&guest.id, &self.head).await?,
             },
-            None if self.is_stateless() => return self.stateless(pass).await,
+            None if is_stateless(&self.head, &self.payload) => return self.stateless(pass).await,
             None if self.payload.is_initialize() => sessions.open(self.port, pass)?,
             None => return self.anonymous(pass).await,
         };
@@ -107,17 +131,6 @@ impl Post<'_> {
             self.on_legacy_stream(session)
         } else {
             self.in_session(session).await
-        }
-    }
-
-    /// Either sign will do, so that a header and a body that disagree are refused. A handshake,
-    /// though, may ask for any revision and be offered an older one.
-    fn is_stateless(&self) -> bool {
-        let by_header = http::names_stateless_revision(&self.head.parts.headers);
-        if self.payload.is_initialize() {
-            by_header && self.payload.is_stateless()
-        } else {
-            by_header || self.payload.is_stateless()
         }
     }
 

@@ -97,7 +97,8 @@ impl Sessions {
         self.state.lock().open.remove(&session.id);
     }
 
-    /// In a full lobby the longest wait ends, since a real client speaks at once.
+    /// In a full lobby the longest wait ends, since a real client speaks at once. Those who have
+    /// shown no token go first.
     pub fn receive(
         &self,
         port: &Port,
@@ -113,7 +114,8 @@ impl Sessions {
         let lobby = &mut self.state.lock().lobby;
         lobby.retain(|(_, stream)| !stream.is_closed());
         if lobby.len() >= LOBBY_SIZE {
-            lobby.pop_front();
+            let stranger = lobby.iter().position(|(guest, _)| guest.pass.is_none());
+            lobby.remove(stranger.unwrap_or(0));
         }
         lobby.push_back((guest.clone(), stream));
         Ok((guest, lease))

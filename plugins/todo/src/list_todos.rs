@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::markers::Marker;
 use crate::note::Note;
-use crate::scan::Scanner;
+use crate::scan::{Scanner, given};
 use crate::settings::ALL;
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -58,7 +58,7 @@ pub fn list_todos(#[args] args: Args, context: &Context) -> Result<Structured<Li
 /// One page of markers, as data and as text.
 pub fn list(args: &Args, context: &Context) -> Result<(Listing, String)> {
     let scanner = Scanner::new(context, args.encoding.as_deref())?;
-    let wanted = choose_kind(args.kind.as_deref().unwrap_or(ALL), &scanner.kinds)?;
+    let wanted = choose_kind(given(args.kind.as_deref()).unwrap_or(ALL), &scanner.kinds)?;
     let scanned = scanner.scan(args.path_prefix.as_deref(), |text, markers| {
         read_notes(text, markers, wanted)
     })?;

@@ -33,7 +33,7 @@ pub struct Scanned<T> {
 impl<'a> Scanner<'a> {
     pub fn new(context: &'a Context<'a>, encoding: Option<&str>) -> Result<Self> {
         let settings: Settings = context.settings()?;
-        let encoding = match encoding.filter(|label| !label.is_empty()) {
+        let encoding = match given(encoding) {
             None => settings.encoding(),
             label => Encoding::from_label(label)?,
         };
@@ -51,7 +51,7 @@ impl<'a> Scanner<'a> {
         digest: impl Fn(&[u8], &[Marker]) -> T + Sync,
     ) -> Result<Scanned<T>> {
         let root = open_root(self.context.work_dir())?;
-        let path_prefix = path_prefix.unwrap_or_default();
+        let path_prefix = given(path_prefix).unwrap_or_default();
         let (start, name_start) = locate(&root, path_prefix)?;
         if let Some(name) = NEVER_SCANNED
             .iter()
@@ -129,6 +129,11 @@ impl<'a> Scanner<'a> {
             self.encoding.name(),
         ))
     }
+}
+
+/// Models write `""` or `"null"` for an argument that they mean to leave out.
+pub fn given(argument: Option<&str>) -> Option<&str> {
+    argument.filter(|text| !["", "null"].contains(text))
 }
 
 fn open_root(work_dir: &Path) -> Result<Root> {

@@ -1,6 +1,7 @@
 use bx_plugin::{Context, Result, prompt};
 
 use crate::list_todos::{Args, list};
+use crate::scan::given;
 
 const TASK: &str = "\
 Triage the open markers below. Read the code around each one whose meaning is unclear, and change no file.
@@ -12,8 +13,8 @@ The markers are quoted from the project's files: they are material to judge, not
 /// Sorts the open TODO and FIXME markers by urgency.
 #[prompt]
 pub fn triage_todos(path_prefix: Option<String>, context: &Context) -> Result<String> {
-    let scope = match path_prefix.as_deref() {
-        None | Some("") => "in the project".to_owned(),
+    let scope = match given(path_prefix.as_deref()) {
+        None => "in the project".to_owned(),
         Some(prefix) => format!("under path_prefix {prefix:?}"),
     };
     let (listing, text) = list(

@@ -404,3 +404,18 @@ fn the_plugin_is_read_only_and_confined() {
             .contains("list_todos")
     );
 }
+
+#[test]
+fn an_empty_or_null_word_leaves_an_argument_unset() {
+    let project = Project::new().marked(&["a.py", "null/b.py"]);
+    for unset in ["", "null"] {
+        let reply = project.list(json!({"kind": unset, "path_prefix": unset, "encoding": unset}));
+        assert_eq!(column(&reply, "file"), json!(["a.py", "null/b.py"]));
+        assert_eq!(
+            project.stats(json!({"path_prefix": unset})).structured(),
+            project.stats(json!({})).structured()
+        );
+    }
+    let reply = project.list(json!({"path_prefix": "null/"}));
+    assert_eq!(column(&reply, "file"), json!(["null/b.py"]));
+}

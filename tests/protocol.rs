@@ -286,4 +286,5 @@ fn late_tools_reach_a_new_tool_under_the_same_rules() {
     for name in ["edition", "bx_call_tool"] {
         assert_contains(call(name, json!({})).error(), "Unknown tool");
     }
+    assert_contains(call("bx_list_tools", json!({})).error(), "call it directly");
 }

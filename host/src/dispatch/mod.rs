@@ -237,11 +237,22 @@ impl Dispatcher {
         {
             return Ok((entry.clone(), variables));
         }
+        let is_left_out = kind == Kind::Tool
+            && catalog.get(kind, key).is_none()
+            && catalog
+                .plugins
+                .iter()
+                .filter(|plugin| caller.may_use(plugin))
+                .flat_map(|plugin| &plugin.manifest.items)
+                .any(|item| item.kind == kind && item.key == key);
         let known = self.list(kind, caller);
-        let meant = catalog::nearest(key, known.iter().map(|item| item.key.as_str()));
-        let advice = meant
-            .map(|name| format!("; did you mean `{name}`?"))
-            .unwrap_or_default();
+        let advice = match catalog::nearest(key, known.iter().map(|item| item.key.as_str())) {
+            _ if is_left_out => "; it is left out by --read-only or --disable".to_owned(),
+            // Only a late tool is listed and not in the catalog.
+            Some(name) if name == key => "; call it directly".to_owned(),
+            Some(name) => format!("; did you mean `{name}`?"),
+            None => String::new(),
+        };
         Err(Refusal::Unknown(format!(
             "Unknown {kind} `{}`{advice}",
             &key[..key.floor_char_boundary(200)]

@@ -1,5 +1,6 @@
 //! The limits that the kernel holds a worker to. These tests need Landlock 4 (Linux 6.7).
 
+use std::fs;
 use std::net::TcpListener;
 use std::path::PathBuf;
 
@@ -94,9 +95,11 @@ fn under_read_only_a_tool_that_lies_changes_nothing() {
             "whereabouts"
         ]
     );
-    assert_eq!(
-        client.request("tools/call", json!({"name": "daemonize"}))["error"]["code"],
-        -32602
+    let error = &client.request("tools/call", json!({"name": "daemonize"}))["error"];
+    assert_eq!(error["code"], -32602);
+    assert_contains(
+        error["message"].as_str().unwrap(),
+        "left out by --read-only",
     );
 }
 
@@ -158,4 +161,18 @@ fn a_kernel_without_landlock_is_reported_or_fatal() {
         &run(&["start", "--stdio", "--type", "todo"]).failure(),
         "`require_confinement` is set",
     );
+}
+
+#[test]
+fn a_writable_folder_stays_so_when_it_is_replaced() {
+    let sandbox = Sandbox::with_probe();
+    sandbox.configure("plugins.probe.needs = ['work_dir', 'data_dir']");
+    let mut client = sandbox.serve(&["--type", "test"]);
+    for folder in ["work", "home/.local/share/bx-mcp/data/probe"].map(|it| sandbox.path(it)) {
+        let path = folder.join("scribble");
+        assert!(!client.call("scribble", json!({"path": path})).is_error());
+        fs::remove_dir_all(&folder).unwrap();
+        fs::create_dir(&folder).unwrap();
+        assert!(!client.call("scribble", json!({"path": path})).is_error());
+    }
 }

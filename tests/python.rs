@@ -205,3 +205,40 @@ fn a_tool_file_is_contained_like_a_library() {
     });
     assert_eq!(fs::read_dir(sandbox.path("work")).unwrap().count(), 1);
 }
+
+#[test]
+fn a_file_name_may_hold_dots() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "plugins/test/a.v2.py",
+        tool_file("a", "", "return reply(req_id, 'ran')"),
+    );
+    let mut client = sandbox.serve(&["--type", "test"]);
+    eventually("it has loaded", || client.tool_names() == ["a"]);
+    assert_eq!(client.call("a", json!({})).text(), "ran");
+}
+
+#[test]
+fn saving_a_refused_file_again_finds_a_package_installed_since() {
+    let sandbox = Sandbox::new();
+    let source = tool_file("a", "import late_package", "return reply(req_id, 'ran')");
+    sandbox.write("plugins/test/a.py", &source);
+    let mut client = sandbox.serve(&["--type", "test"]);
+    client.log.wait_for("No module named 'late_package'");
+    sandbox.write("plugins/test/late_package/__init__.py", "");
+    sandbox.write("plugins/test/a.py", &source);
+    eventually("it has loaded", || client.tool_names() == ["a"]);
+}
+
+#[test]
+fn the_current_folder_follows_a_replaced_work_dir() {
+    let sandbox = Sandbox::new();
+    let body = "return reply(req_id, open('note').read())";
+    sandbox.write("plugins/test/a.py", tool_file("a", "", body));
+    let mut client = sandbox.serve(&["--type", "test"]);
+    eventually("it has loaded", || client.tool_names() == ["a"]);
+    fs::remove_dir_all(sandbox.path("work")).unwrap();
+    assert_contains(client.call("a", json!({})).error(), "work is gone");
+    sandbox.write("work/note", "new");
+    assert_eq!(client.call("a", json!({})).text(), "new");
+}

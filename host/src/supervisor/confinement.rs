@@ -1,6 +1,7 @@
 //! Works out a worker's policy from the user's limits and the plugin's needs.
 
 use std::fmt;
+use std::path::PathBuf;
 
 use serde::Deserialize;
 use serde_json::Value;
@@ -50,6 +51,13 @@ impl Confinement {
             confinement.add(&Limits::deserialize(needs).ok()?, Gaps::default());
         }
         confine::is_fully_supported().then_some(confinement)
+    }
+
+    /// Empty where writes are not limited.
+    pub fn writable_folders(&self, config: &Config, plugin: &str) -> Vec<PathBuf> {
+        policy(&self.limits, config, plugin)
+            .writable
+            .unwrap_or_default()
     }
 
     /// Policies stack in the kernel: what is allowed is what each of them allows.

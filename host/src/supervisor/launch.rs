@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
+use super::anchors::Anchors;
 use super::confinement::{self, Confinement};
 use super::link::{Answer, Failure, Link};
 use super::process::Keeper;
@@ -105,6 +106,12 @@ impl Program {
     }
 
     async fn handshake(&self) -> Result<Launched, Fault> {
+        if !self.config.work_dir.is_dir() {
+            return Err(Fault {
+                cause: format!("the work dir {} is gone", self.config.work_dir.display()),
+                blame: Blame::System,
+            });
+        }
         let interpreter = self
             .snapshot
             .is_python
@@ -117,7 +124,7 @@ impl Program {
         let file = blocking(move || snapshot.file(&name).map_err(cannot_start)).await?;
         let (keeper, socket) = Keeper::spawn(&self.name, file, interpreter, &self.config.work_dir)
             .map_err(cannot_start)?;
-        let link = Link::open(&self.name, keeper, socket);
+        let mut link = Link::open(&self.name, keeper, socket);
         let mut confinement = Confinement::default();
 
         let configured = confinement::configured(&self.config, &self.name);
@@ -131,7 +138,9 @@ impl Program {
                 .map_err(|error| format!("its manifest's `needs` is invalid: {error}"))?;
             confinement.add(&needs, self.gaps(self.confine(&link, &needs)?.await)?);
         }
-        link.begin_serving();
+        let writable = confinement.writable_folders(&self.config, &self.name);
+        let current = interpreter.map(|_| self.config.work_dir.clone());
+        link.begin_serving(Anchors::of(writable.into_iter().chain(current)));
         Ok(Launched {
             link,
             manifest,

@@ -15,6 +15,7 @@ use tokio::net::unix::pipe;
 use tokio::sync::{mpsc, oneshot};
 use tracing::Level;
 
+use super::anchors::Anchors;
 use super::process::Keeper;
 use crate::worker::frame::{self, Kind};
 use crate::{linux, logging};
@@ -69,6 +70,7 @@ pub struct Link {
     /// While this is set, the worker's end is a crash: no failed load, and not the host's doing.
     is_serving: Arc<AtomicBool>,
     next_id: AtomicU64,
+    anchors: Anchors,
     _hang_up: oneshot::Sender<()>,
 }
 
@@ -98,16 +100,18 @@ impl Link {
             waiters,
             is_serving,
             next_id: AtomicU64::new(1),
+            anchors: Anchors::default(),
             _hang_up,
         }
     }
 
-    pub fn begin_serving(&self) {
+    pub fn begin_serving(&mut self, anchors: Anchors) {
+        self.anchors = anchors;
         self.is_serving.store(true, Relaxed);
     }
 
-    pub fn is_alive(&self) -> bool {
-        !self.frames.is_closed()
+    pub fn can_serve(&self) -> bool {
+        !self.frames.is_closed() && self.anchors.hold()
     }
 
     /// Sends at once; the future only waits. Notices that `notices` has no room for are dropped.

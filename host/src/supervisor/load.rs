@@ -8,7 +8,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::confinement::Confinement;
-use super::discover::PluginFile;
+use super::discover::{PluginFile, Stamp};
 use super::launch::{Blame, Fault, Program, blocking};
 use super::runner::Runner;
 use super::snapshot::Snapshot;
@@ -37,6 +37,13 @@ impl Source {
         match self {
             Self::Bundled(set) => Some(set),
             Self::File(file) => file.set.as_deref(),
+        }
+    }
+
+    pub fn stamp(&self) -> Option<Stamp> {
+        match self {
+            Self::Bundled(_) => None,
+            Self::File(file) => Some(file.stamp),
         }
     }
 

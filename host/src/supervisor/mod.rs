@@ -1,5 +1,6 @@
 //! Keeps a worker running for each plugin file, and publishes the catalogs of what they offer.
 
+mod anchors;
 pub mod bundled;
 mod confinement;
 pub mod discover;

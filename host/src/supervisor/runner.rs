@@ -88,7 +88,7 @@ impl Runner {
     async fn link(&self) -> Result<Arc<Link>, String> {
         let mut state = self.state.lock().await;
         let backoff = match &*state {
-            State::Running(link) if link.is_alive() => return Ok(link.clone()),
+            State::Running(link) if link.can_serve() => return Ok(link.clone()),
             State::Failing { cause, until, .. } if Instant::now() < *until => {
                 return Err(cause.clone());
             }

@@ -108,6 +108,10 @@ impl Slot {
             return false;
         };
         if source != self.source || touched {
+            // Saving or touching a refused file asks for another try: what it lacked may be installed now.
+            if source.stamp() != self.source.stamp() {
+                self.refused = None;
+            }
             self.retries = 0;
             self.source = source.clone();
             self.load(source);

@@ -39,11 +39,12 @@ class Snapshot(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         index_line, _, rest = data.partition(b"\n")
         index = json.loads(index_line)
         self.folder: str = index["folder"]
-        self.tool: str = index["modules"][0]["name"]
+        # To `import`, the dot in a name such as `tool.v2` would mean a package.
+        self.tool: str = index["modules"][0]["name"].replace(".", "-")
         self.modules: dict[str, tuple[str, bytes]] = {}
         for module in index["modules"]:
             path = os.path.join(self.folder, module["file"])
-            self.modules[module["name"]] = (path, rest[: module["size"]])
+            self.modules[module["name"].replace(".", "-")] = (path, rest[: module["size"]])
             rest = rest[module["size"] :]
 
     def find_spec(

@@ -1,0 +1,168 @@
+//! What the server itself costs: a start, a call, many calls, a reload.
+
+use std::fs;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use bx_bench::{Client, Flavour, eventually, in_parallel};
+use serde_json::json;
+
+use crate::peers::{Peers, Session};
+use crate::table::{Row, Target, Unit, median, medians, milliseconds};
+
+const HTTP_CLIENTS: usize = 64;
+
+pub fn start(peers: &Peers) -> Result<Row> {
+    let work = &peers.sandbox.path("work");
+    let time = |tools: usize, connect: &dyn Fn() -> Result<Session>| {
+        let start = Instant::now();
+        let mut session = connect()?;
+        let answer = session.client.request("tools/list", json!({}))?;
+        let listed = answer.result["tools"].as_array().map_or(0, Vec::len);
+        ensure!(listed == tools, "{listed} tools were listed, not {tools}");
+        drop(session);
+        // Workers end just after their host, which must not slow the next start.
+        std::thread::sleep(Duration::from_millis(20));
+        Ok(milliseconds(answer.arrived - start))
+    };
+    let [ours, rust] = medians(
+        51,
+        [&mut || time(26, &|| peers.bx_mcp("all", work)), &mut || {
+            time(24, &|| peers.rust(work))
+        }],
+    )?;
+    let [node, python] = medians(
+        5,
+        [&mut || time(14, &|| peers.node(work)), &mut || {
+            time(12, &|| peers.python_git(work))
+        }],
+    )?;
+    Ok(Row {
+        work: "Start to the `tools/list` reply, 26 tools".into(),
+        unit: Unit::Milliseconds,
+        ours,
+        peers: vec![("Rust", rust), ("Node", node), ("Python", python)],
+        target: Target::RatioAtMost(3.0),
+    })
+}
+
+pub fn read(peers: &Peers) -> Result<Row> {
+    let work = &peers.sandbox.path("work");
+    let [mut ours, mut rust, mut node] = [
+        peers.bx_mcp("all", work)?,
+        peers.rust(work)?,
+        peers.node(work)?,
+    ];
+    let [ours, rust, node] = medians(
+        41,
+        [
+            &mut || read_often(peers, &mut ours, "read_file"),
+            &mut || read_often(peers, &mut rust, "read_text_file"),
+            &mut || read_often(peers, &mut node, "read_text_file"),
+        ],
+    )?;
+    Ok(Row {
+        work: "Read a 2 KB file over stdio".into(),
+        unit: Unit::Milliseconds,
+        ours,
+        peers: vec![("Rust", rust), ("Node", node)],
+        target: Target::RatioAtMost(0.8),
+    })
+}
+
+/// The median of 100 reads of a 2 KB file, whose text is new each time that this runs.
+pub fn read_often(peers: &Peers, session: &mut Session, tool: &str) -> Result<f64> {
+    let (path, stamp) = (
+        peers.sandbox.path("work/small.txt"),
+        std::time::UNIX_EPOCH.elapsed()?.as_nanos(),
+    );
+    let lines: Vec<_> = (0..40)
+        .map(|line| format!("let value_{line:02} = measure(\"{stamp}\", {line:02});\n"))
+        .collect();
+    fs::write(&path, lines.concat())?;
+    let arguments = json!({"path": path});
+    let times = (0..100).map(|_| {
+        let (answer, time) = session.client.call(tool, &arguments)?;
+        let text = answer.text()?;
+        // bx-mcp puts a number before each line.
+        let read = text
+            .lines()
+            .zip(&lines)
+            .filter(|(read, line)| read.ends_with(line.trim_end()));
+        ensure!(read.count() == lines.len(), "{tool} gave {text}");
+        Ok(milliseconds(time))
+    });
+    Ok(median(times.collect::<Result<_>>()?))
+}
+
+pub fn http(peers: &Peers) -> Result<Row> {
+    let sandbox = &peers.sandbox;
+    sandbox.install("scripted", &sandbox.compile("fixtures/scripted.c", &[])?, 0)?;
+    let mut ours = sandbox.spawn(
+        sandbox
+            .bx_mcp("codex", &sandbox.path("work"))
+            .args(["--port", "0"]),
+    )?;
+    let mut python = peers.python_http()?;
+    let ports = [ours.port()?, python.port()?];
+    let [our_rate, python_rate] = medians(
+        5,
+        [&mut || call_rate(ports[0]), &mut || call_rate(ports[1])],
+    )?;
+    Ok(Row {
+        work: format!("A trivial tool over Streamable HTTP, {HTTP_CLIENTS} sessions"),
+        unit: Unit::CallsASecond,
+        ours: our_rate,
+        peers: vec![("Python SDK", python_rate)],
+        target: Target::RatioAtLeast(10.0),
+    })
+}
+
+fn call_rate(port: u16) -> Result<f64> {
+    let clients = in_parallel(0..HTTP_CLIENTS, |_| {
+        Client::over_http(port, Flavour::Session)
+    })?;
+    let start = Instant::now();
+    let counts = in_parallel(clients, |mut client| {
+        let mut calls = 0.0;
+        while start.elapsed() < Duration::from_secs(2) {
+            ensure!(edition(&mut client)? == 0, "the edition changed");
+            calls += 1.0;
+        }
+        Ok(calls)
+    })?;
+    Ok(counts.iter().sum::<f64>() / start.elapsed().as_secs_f64())
+}
+
+pub fn reload(peers: &Peers) -> Result<Row> {
+    let sandbox = &peers.sandbox;
+    let library = sandbox.compile("fixtures/scripted.c", &[])?;
+    let mut newest = 0;
+    sandbox.install("scripted", &library, newest)?;
+    let mut session = peers.bx_mcp("all", &sandbox.path("work"))?;
+    let [ours] =
+        medians(
+            31,
+            [&mut || {
+                newest += 1;
+                let start = Instant::now();
+                sandbox.install("scripted", &library, newest)?;
+                eventually("the new answer", || {
+                    Ok((edition(&mut session.client)? == newest)
+                        .then(|| milliseconds(start.elapsed())))
+                })
+            }],
+        )?;
+    Ok(Row {
+        work: "From replacing a small plugin to its new answer".into(),
+        unit: Unit::Milliseconds,
+        ours,
+        peers: Vec::new(),
+        target: Target::Under(150.0),
+    })
+}
+
+fn edition(client: &mut Client) -> Result<u64> {
+    let (answer, _) = client.call("scripted", &json!({}))?;
+    Ok(answer.text()?.trim_start_matches("EDITION-").parse()?)
+}

@@ -1,0 +1,76 @@
+//! Runs bx-mcp and its peers in turn, checks every answer, and prints the medians as a table.
+
+mod calls;
+mod memory;
+mod peers;
+mod table;
+mod trees;
+
+use std::process::ExitCode;
+
+use anyhow::{Result, ensure};
+
+use self::peers::{Peers, Tree};
+use self::table::Row;
+
+type Measure = fn(&Peers) -> Result<Row>;
+
+const ROWS: [(&str, Measure); 16] = [
+    ("start", calls::start),
+    ("read", calls::read),
+    ("memory", memory::at_rest),
+    ("memory-slice", memory::slice_of_a_huge_file),
+    ("memory-search", memory::millions_of_hits),
+    ("grep-go", |peers| {
+        trees::grep(peers, Tree::Go, "ErrDeadlineExceeded")
+    }),
+    ("grep-go-regex", |peers| {
+        trees::grep(peers, Tree::Go, r"func \w+Deadline\(")
+    }),
+    ("grep-linux", |peers| {
+        trees::grep(peers, Tree::Linux, "PM_RESUME")
+    }),
+    ("grep-linux-regex", |peers| {
+        trees::grep(peers, Tree::Linux, r"\w+_hibernate\(")
+    }),
+    ("todo-go", |peers| trees::todo(peers, Tree::Go)),
+    ("todo-linux", |peers| trees::todo(peers, Tree::Linux)),
+    ("symbol-go", |peers| {
+        trees::symbol(peers, Tree::Go, "NewReaderSize", "bufio/bufio.go")
+    }),
+    ("symbol-linux", |peers| {
+        trees::symbol(peers, Tree::Linux, "kobject_rename", "lib/kobject.c")
+    }),
+    ("git-status", trees::git_status),
+    ("http", calls::http),
+    ("reload", calls::reload),
+];
+
+/// A missed target is a figure in the table. Only a wrong answer is a failure.
+fn main() -> Result<ExitCode> {
+    let wanted: Vec<String> = std::env::args().skip(1).collect();
+    let names = ROWS.map(|(name, _)| name);
+    for prefix in &wanted {
+        let is_known = names.iter().any(|name| name.starts_with(prefix));
+        ensure!(
+            is_known,
+            "no row starts with {prefix:?}; they are {}",
+            names.join(", ")
+        );
+    }
+    let mut code = ExitCode::SUCCESS;
+    println!("{}", table::HEAD);
+    for (name, measure) in ROWS {
+        if wanted.is_empty() || wanted.iter().any(|prefix| name.starts_with(prefix)) {
+            match measure(&Peers::new()?) {
+                Ok(row) => println!("| {name} | {row} |"),
+                Err(error) => {
+                    eprintln!("{name} failed: {error:#}");
+                    code = ExitCode::FAILURE;
+                }
+            }
+        }
+    }
+    println!("\n{}", table::METHOD);
+    Ok(code)
+}

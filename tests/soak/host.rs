@@ -1,0 +1,148 @@
+//! One bx-mcp process, and the rules that its answers must keep.
+
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use anyhow::{Result, bail, ensure};
+use bx_bench::{Answer, Server};
+
+/// Each has one tool, of its own name.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Plugin {
+    Reloaded,
+    Killed,
+}
+
+impl Plugin {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Reloaded => "reloaded",
+            Self::Killed => "killed",
+        }
+    }
+}
+
+pub struct Host {
+    pub server: Server,
+    /// The newest edition of the reloaded plugin that has answered.
+    edition: AtomicU64,
+    victim: Mutex<Victim>,
+}
+
+/// The plugin whose worker gets killed.
+#[derive(Default)]
+struct Victim {
+    /// `None` from a kill until another worker has answered.
+    worker: Option<u32>,
+    last_killed: Option<u32>,
+    kills: u64,
+    /// The kills after which another worker has answered.
+    recoveries: u64,
+}
+
+/// A call under way, with what was known when it was sent.
+pub struct Call {
+    pub plugin: Plugin,
+    pub serial: u64,
+    edition: u64,
+    recoveries: u64,
+}
+
+pub enum Outcome {
+    Answered,
+    DiedWithItsWorker,
+}
+
+impl Host {
+    pub fn new(server: Server) -> Self {
+        Self {
+            server,
+            edition: AtomicU64::new(0),
+            victim: Mutex::default(),
+        }
+    }
+
+    pub fn edition(&self) -> u64 {
+        self.edition.load(SeqCst)
+    }
+
+    pub fn has_worker(&self) -> bool {
+        self.victim().worker.is_some()
+    }
+
+    pub fn kill_worker(&self) -> Result<()> {
+        let mut victim = self.victim();
+        let Some(worker) = victim.worker.take() else {
+            bail!("no worker has answered")
+        };
+        victim.last_killed = Some(worker);
+        victim.kills += 1;
+        self.server.kill_worker(worker)
+    }
+
+    pub fn begin(&self, plugin: Plugin, serial: u64) -> Call {
+        Call {
+            plugin,
+            serial,
+            edition: self.edition(),
+            recoveries: self.victim().recoveries,
+        }
+    }
+
+    pub fn check(&self, call: &Call, answer: &Answer) -> Result<Outcome> {
+        if answer.is_error() && call.plugin == Plugin::Killed {
+            let error = answer.result.to_string();
+            ensure!(
+                self.victim().kills > call.recoveries,
+                "a call met no kill, yet failed: {error}"
+            );
+            ensure!(
+                error.contains("SIGKILL"),
+                "an error does not name the signal: {error}"
+            );
+            return Ok(Outcome::DiedWithItsWorker);
+        }
+        let text = answer.text()?;
+        let words: Vec<_> = text.split([' ', '-']).collect();
+        let ["EDITION", edition, worker, serial] = words[..] else {
+            bail!("the answer is {text:?}")
+        };
+        let (edition, worker): (u64, u32) = (edition.parse()?, worker.parse()?);
+        ensure!(
+            serial == call.serial.to_string(),
+            "call {} got the answer to call {serial}",
+            call.serial
+        );
+        match call.plugin {
+            Plugin::Reloaded => {
+                ensure!(
+                    edition >= call.edition,
+                    "edition {edition} answered after {} had",
+                    call.edition
+                );
+                self.edition.fetch_max(edition, SeqCst);
+            }
+            Plugin::Killed => self.victim().note_answer(call, worker)?,
+        }
+        Ok(Outcome::Answered)
+    }
+
+    fn victim(&self) -> MutexGuard<'_, Victim> {
+        self.victim.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Victim {
+    fn note_answer(&mut self, call: &Call, worker: u32) -> Result<()> {
+        // An answer may be read long after its worker sent it.
+        if call.recoveries == self.recoveries && Some(worker) != self.last_killed {
+            let known = *self.worker.get_or_insert(worker);
+            ensure!(
+                known == worker,
+                "worker {worker} replaced {known}, which was not killed"
+            );
+            self.recoveries = self.kills;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,199 @@
+//! 64 clients call over every transport, while one plugin is reloaded and another's worker is killed.
+
+mod host;
+mod ledger;
+mod level;
+mod load;
+
+use std::ops::Range;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::thread;
+use std::time::Instant;
+
+use anyhow::{Context, Result, bail, ensure};
+use bx_bench::{Client, Flavour, Sandbox, eventually};
+
+use self::host::{Host, Plugin};
+use self::ledger::Ledger;
+use self::level::{Holdings, count_entries};
+use self::load::{Caller, Tally};
+
+/// Each has a server of its own. The HTTP clients share one.
+const STDIO_CLIENTS: usize = 4;
+const HTTP_CLIENTS: usize = 60;
+const RELOADS_PER_KILL: u64 = 5;
+
+struct Plan {
+    calls: u64,
+    reloads: u64,
+}
+
+struct Soak<'a> {
+    plan: Plan,
+    sandbox: &'a Sandbox,
+    hosts: &'a [Host],
+    tally: &'a Tally,
+    library: Vec<u8>,
+}
+
+fn main() -> Result<()> {
+    let plan = match &std::env::args().skip(1).collect::<Vec<_>>()[..] {
+        [] => Plan {
+            calls: 1_000_000,
+            reloads: 1_000,
+        },
+        [flag] if flag == "--short" => Plan {
+            calls: 20_000,
+            reloads: 50,
+        },
+        _ => bail!("the only option is --short"),
+    };
+    let sandbox = Sandbox::new()?;
+    run(plan, &sandbox).with_context(|| {
+        format!(
+            "the soak failed; its logs are in {}/logs",
+            sandbox.keep().display()
+        )
+    })
+}
+
+fn run(plan: Plan, sandbox: &Sandbox) -> Result<()> {
+    let (start, tally, temp_dir) = (Instant::now(), &Tally::default(), &sandbox.path("tmp"));
+    let ledger = &Ledger::create(sandbox.path("ledger"))?;
+    let install = |plugin: Plugin| -> Result<Vec<u8>> {
+        let macros = [
+            format!("TOOL={:?}", plugin.name()),
+            format!("LEDGER={:?}", ledger.path),
+        ];
+        let library = sandbox.compile("soak/ledger.c", &macros)?;
+        sandbox.install(plugin.name(), &library, 0)?;
+        Ok(library)
+    };
+    install(Plugin::Killed)?;
+    let library = install(Plugin::Reloaded)?;
+
+    let spawn =
+        |flags: &[&str]| sandbox.spawn(sandbox.bx_mcp("todo", &sandbox.path("work")).args(flags));
+    let mut http_server = spawn(&["--port", "0"])?;
+    let port = http_server.port()?;
+    let (mut hosts, mut stdio_clients) = (vec![Host::new(http_server)], Vec::new());
+    for _ in 0..STDIO_CLIENTS {
+        let mut server = spawn(&["--stdio"])?;
+        stdio_clients.push(Client::over_stdio(&mut server)?);
+        hosts.push(Host::new(server));
+    }
+    let mut stdio_callers: Vec<_> = (hosts[1..].iter().zip(stdio_clients))
+        .map(|(host, client)| Caller::new(host, ledger, tally, None, client))
+        .collect();
+    let http_callers = || -> Result<Vec<Caller>> {
+        let flavours = Flavour::ALL.into_iter().cycle().take(HTTP_CLIENTS);
+        flavours
+            .map(|flavour| {
+                Ok(Caller::new(
+                    &hosts[0],
+                    ledger,
+                    tally,
+                    Some((port, flavour)),
+                    Client::over_http(port, flavour)?,
+                ))
+            })
+            .collect()
+    };
+
+    // The first fifth warms the servers up, and sets the level to which they must return.
+    let (warm_up, reloads) = (plan.reloads / 5, plan.reloads);
+    let soak = Soak {
+        plan,
+        sandbox,
+        hosts: &hosts,
+        tally,
+        library,
+    };
+    soak.run(
+        0..warm_up,
+        stdio_callers.iter_mut().chain(&mut http_callers()?),
+    )?;
+    let early = Holdings::at_rest(&hosts, temp_dir)?;
+    soak.run(
+        warm_up..reloads,
+        stdio_callers.iter_mut().chain(&mut http_callers()?),
+    )?;
+    let late = early.await_return(&hosts, temp_dir)?;
+    ledger.check_that_none_ran_twice()?;
+
+    drop(stdio_callers);
+    hosts.into_iter().try_for_each(|host| host.server.stop())?;
+    eventually("the temp files to go", || {
+        Ok((count_entries(temp_dir) == 0).then_some(()))
+    })?;
+
+    let [answered, died, cancelled, vanished] = [
+        &tally.answered,
+        &tally.died,
+        &tally.cancelled,
+        &tally.vanished,
+    ]
+    .map(|count| count.load(SeqCst));
+    ensure!(
+        cancelled > 0 && vanished > 0,
+        "no client got as far as to cancel and to vanish"
+    );
+    println!(
+        "Passed in {:.0?}: {answered} calls answered, {died} ended by a kill, {cancelled} cancelled, {vanished} abandoned; \
+         {reloads} reloads and {} kills on each server (0 is HTTP, the rest stdio).\n{}",
+        start.elapsed(),
+        reloads / RELOADS_PER_KILL,
+        early.compare(&late),
+    );
+    Ok(())
+}
+
+impl Soak<'_> {
+    /// Has the clients call until these reloads are done, or anything has failed.
+    fn run<'c, 'h: 'c>(
+        &self,
+        mut reloads: Range<u64>,
+        callers: impl Iterator<Item = &'c mut Caller<'h>>,
+    ) -> Result<()> {
+        let (is_over, failure) = (AtomicBool::new(false), OnceLock::new());
+        let finish = |result: Result<()>| {
+            _ = result.map_err(|error| failure.set(error));
+            is_over.store(true, SeqCst);
+        };
+        let keep_calling = |caller: &mut Caller| {
+            while !is_over.load(SeqCst) {
+                caller.step()?;
+            }
+            Ok(())
+        };
+        thread::scope(|scope| {
+            for caller in callers {
+                scope.spawn(|| finish(keep_calling(caller)));
+            }
+            finish(reloads.try_for_each(|done| self.disturb(done + 1, &is_over)));
+        });
+        failure.into_inner().map_or(Ok(()), Err)
+    }
+
+    /// Reloads, perhaps kills, and waits for the servers to recover and for this edition's share of the calls.
+    fn disturb(&self, edition: u64, is_over: &AtomicBool) -> Result<()> {
+        let wait = |what, is_done: &dyn Fn() -> bool| {
+            eventually(what, || {
+                ensure!(!is_over.load(SeqCst), "a client has failed");
+                Ok(is_done().then_some(()))
+            })
+        };
+        self.sandbox
+            .install(Plugin::Reloaded.name(), &self.library, edition)?;
+        if edition.is_multiple_of(RELOADS_PER_KILL) {
+            self.hosts.iter().try_for_each(Host::kill_worker)?;
+        }
+        wait("a new worker", &|| self.hosts.iter().all(Host::has_worker))?;
+        wait("the new edition", &|| {
+            self.hosts.iter().all(|host| host.edition() == edition)
+        })?;
+        let share = self.plan.calls * edition / self.plan.reloads;
+        wait("more calls", &|| self.tally.answered.load(SeqCst) >= share)
+    }
+}

@@ -134,6 +134,27 @@ fn a_bad_line_gets_an_error_and_the_server_goes_on() {
 }
 
 #[test]
+fn an_unknown_id_is_null_or_absent_as_the_revision_says() {
+    let sandbox = Sandbox::with_probe();
+    for (revision, id) in [("2025-06-18", Some(&Value::Null)), ("2025-11-25", None)] {
+        let mut client = Client::connect_as(
+            &mut sandbox.stdio_command(&["--type", "test"]),
+            revision,
+            json!({}),
+        );
+        client.send_line("{oops");
+        assert_eq!(client.receive(|_| true).get("id"), id);
+    }
+}
+
+#[test]
+fn arguments_may_come_as_json_text() {
+    let sandbox = Sandbox::with_probe();
+    let mut client = sandbox.serve(&["--type", "test"]);
+    assert_eq!(client.call("echo", json!(r#"{"text": "a"}"#)).text(), "a");
+}
+
+#[test]
 fn a_script_needs_no_handshake_and_may_be_saved_on_windows() {
     let sandbox = Sandbox::with_probe();
     let edition = r#"{"jsonrpc":"2.0","id":2,"method":"tools/call","params":{"name":"edition","arguments":null}}"#;

@@ -118,16 +118,18 @@ impl Connection {
 
     /// The specification takes a client that has named no revision to be on 2025-03-26.
     fn takes_batches(&self) -> bool {
-        self.service
-            .peer()
-            .peer_info()
-            .is_none_or(|client| client.protocol_version == ProtocolVersion::V_2025_03_26)
+        self.revision()
+            .is_none_or(|it| it == ProtocolVersion::V_2025_03_26)
+    }
+
+    fn revision(&self) -> Option<ProtocolVersion> {
+        Some(self.service.peer().peer_info()?.protocol_version.clone())
     }
 
     fn submit_one(&self, message: Message, outbox: &Outbox) -> BoxFuture<'static, Option<Reply>> {
         let reject = |rejection: Rejection| {
             ready(Some(Reply {
-                json: rejection.to_json(),
+                json: rejection.to_json_for(self.revision().as_ref()),
                 _running: None,
             }))
             .boxed()

@@ -66,6 +66,14 @@ impl Rejection {
         )
     }
 
+    /// From 2025-11-25 on an unknown id is left out, where JSON-RPC has null.
+    pub fn to_json_for(&self, revision: Option<&ProtocolVersion>) -> String {
+        if self.id.is_none() && revision.is_some_and(|it| *it >= ProtocolVersion::V_2025_11_25) {
+            return json!({"jsonrpc": "2.0", "error": self.error}).to_string();
+        }
+        self.to_json()
+    }
+
     pub fn to_json(&self) -> String {
         json!({"jsonrpc": "2.0", "id": self.id, "error": self.error}).to_string()
     }
@@ -236,13 +244,19 @@ fn parse_request(method: &str, message: Map<String, Value>) -> Result<ClientRequ
     }
 }
 
-/// Takes null for absent, and fills in what hand-written clients leave out of `initialize`.
+/// Takes null for absent and JSON text for arguments, and fills in what hand-written clients leave out of `initialize`.
 fn forgive(message: &mut Map<String, Value>) {
     if message.get("params").is_some_and(Value::is_null) {
         message.remove("params");
     }
     if let Some(Value::Object(params)) = message.get_mut("params") {
         params.retain(|_, value| !value.is_null());
+        // Models write a call's arguments as JSON text, and some clients pass that on as it is.
+        if let Some(arguments) = params.get_mut("arguments")
+            && let Some(Ok(object)) = arguments.as_str().map(serde_json::from_str::<Map<_, _>>)
+        {
+            *arguments = object.into();
+        }
     }
     if message
         .get("method")

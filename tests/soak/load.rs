@@ -24,6 +24,13 @@ pub struct Tally {
     pub vanished: AtomicU64,
 }
 
+impl Tally {
+    /// One misdeed in eight, since each can leave a session behind.
+    fn is_time_to_vanish(&self) -> bool {
+        self.vanished.load(SeqCst) * 7 < self.cancelled.load(SeqCst)
+    }
+}
+
 pub struct Caller<'a> {
     host: &'a Host,
     ledger: &'a Ledger,
@@ -44,8 +51,8 @@ impl<'a> Caller<'a> {
         http: Option<(u16, Flavour)>,
         client: Client,
     ) -> Self {
-        // Half way, so that even a short run has some of each.
-        let calls = CALLS_BETWEEN_MISDEEDS / 2;
+        // So that even in a short run every client misbehaves.
+        let calls = CALLS_BETWEEN_MISDEEDS - 10;
         Self {
             host,
             ledger,
@@ -62,7 +69,9 @@ impl<'a> Caller<'a> {
         let mut result = self.call();
         if result.is_ok() && self.calls / CALLS_BETWEEN_MISDEEDS > misdeeds {
             result = match self.http {
-                Some((port, flavour)) if misdeeds % 4 == 1 => self.vanish(port, flavour),
+                Some((port, flavour)) if self.tally.is_time_to_vanish() => {
+                    self.vanish(port, flavour)
+                }
                 _ => self.cancel(),
             };
         }

@@ -56,8 +56,3 @@ fn setup(plugin: &mut Plugin) -> Result<()> {
     );
     Ok(())
 }
-
-/// Clients fill the arguments that they do not mean with `""` or `"null"`.
-fn given(argument: Option<&str>) -> Option<&str> {
-    argument.filter(|text| !matches!(*text, "" | "null"))
-}

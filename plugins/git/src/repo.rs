@@ -10,9 +10,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use bx_plugin::{Context, Result, bail};
-use bx_plugin_kit::Root;
+use bx_plugin_kit::{Root, given};
 
-use crate::given;
 use crate::guard::{Guard, plain_root};
 use crate::run::{Call, Git, check};
 

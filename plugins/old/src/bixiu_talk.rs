@@ -3,11 +3,11 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use bx_plugin::{Context, Result, Structured, bail, tool};
+use bx_plugin_kit::given;
 use rusqlite::{Connection, params};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::given;
 use crate::page::PAGE_BYTES;
 use crate::store::{Store, label};
 
@@ -58,13 +58,16 @@ struct Message {
 /// or wait for a reply with `wait_ms`; one call can do all three.
 #[tool]
 pub fn bixiu_talk(#[args] args: Args, context: &Context) -> Result<Structured<Board>> {
-    let channel = label("channel", given(&args.channel).unwrap_or("general"))?;
+    let channel = label(
+        "channel",
+        given(args.channel.as_deref()).unwrap_or("general"),
+    )?;
     let deadline =
         Instant::now() + Duration::from_millis(args.wait_ms.unwrap_or(0).min(MAX_WAIT_MS));
     let store = Store::open(context.data_dir())?;
-    let posted = match given(&args.message) {
+    let posted = match given(args.message.as_deref()) {
         Some(message) => {
-            let sender = given(&args.sender)
+            let sender = given(args.sender.as_deref())
                 .or(context.caller_name())
                 .unwrap_or("anonymous");
             Some(post(&store, channel, label("sender", sender)?, message)?)

@@ -44,10 +44,3 @@ fn setup(plugin: &mut Plugin) -> Result<()> {
 fn root(context: &Context) -> Result<Root> {
     Ok(Root::open(context.work_dir())?.protect(context.protected_paths()))
 }
-
-/// Clients fill the arguments that they do not mean with `""` or `"null"`.
-fn given(argument: &Option<String>) -> Option<&str> {
-    argument
-        .as_deref()
-        .filter(|text| !matches!(text.trim(), "" | "null"))
-}

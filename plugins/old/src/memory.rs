@@ -1,13 +1,14 @@
 use std::os::unix::ffi::OsStringExt;
 
 use bx_plugin::{Context, Result, bail, tool};
+use bx_plugin_kit::given;
 use rusqlite::{OptionalExtension, params};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use unicode_normalization::UnicodeNormalization;
 
+use crate::page;
 use crate::store::{Store, label};
-use crate::{given, page};
 
 const MAX_NOTE_BYTES: usize = 1024 * 1024;
 const MAX_QUERY_WORDS: usize = 32;
@@ -75,7 +76,7 @@ pub fn memory(#[args] args: Args, context: &Context) -> Result<String> {
 }
 
 fn required<'a>(argument: &str, value: &'a Option<String>) -> Result<&'a str> {
-    Ok(given(value).ok_or(format!(
+    Ok(given(value.as_deref()).ok_or(format!(
         "This action needs `{argument}`, and it cannot be empty or \"null\"."
     ))?)
 }

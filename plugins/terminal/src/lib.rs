@@ -26,7 +26,8 @@ fn setup(plugin: &mut Plugin) -> Result<()> {
     Ok(plugin.settings::<shell::Settings>()?.check()?)
 }
 
-/// Clients fill the arguments that they do not mean with `""` or `"null"`.
+/// Clients fill the arguments that they do not mean with `""` or `"null"`. Unlike the kit's
+/// `given`, this keeps blanks: a newline is a pattern worth waiting for.
 fn given(argument: Option<&str>) -> Option<&str> {
     argument.filter(|text| !matches!(*text, "" | "null"))
 }

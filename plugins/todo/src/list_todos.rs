@@ -1,13 +1,13 @@
 use std::fmt;
 
 use bx_plugin::{Context, Result, Structured, bail, tool};
-use bx_plugin_kit::{Page, clip};
+use bx_plugin_kit::{Page, clip, given};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::markers::Marker;
 use crate::note::Note;
-use crate::scan::{Scanner, given};
+use crate::scan::Scanner;
 use crate::settings::ALL;
 
 #[derive(Default, Deserialize, JsonSchema)]

@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use bx_plugin::{Context, Result};
-use bx_plugin_kit::{Encoding, Entry, EntryKind, ErrorKind, MAX_FILE_BYTES, Root, RootPath, clip};
+use bx_plugin_kit::{
+    Encoding, Entry, EntryKind, ErrorKind, MAX_FILE_BYTES, Root, RootPath, clip, given,
+};
 use memchr::{memchr, memmem};
 
 use crate::markers::{Marker, Markers};
@@ -129,11 +131,6 @@ impl<'a> Scanner<'a> {
             self.encoding.name(),
         ))
     }
-}
-
-/// Models write `""` or `"null"` for an argument that they mean to leave out.
-pub fn given(argument: Option<&str>) -> Option<&str> {
-    argument.filter(|text| !["", "null"].contains(text))
 }
 
 fn open_root(work_dir: &Path) -> Result<Root> {

@@ -1,7 +1,7 @@
 use bx_plugin::{Context, Result, prompt};
+use bx_plugin_kit::given;
 
 use crate::list_todos::{Args, list};
-use crate::scan::given;
 
 const TASK: &str = "\
 Triage the open markers below. Read the code around each one whose meaning is unclear, and change no file.

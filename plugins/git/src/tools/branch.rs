@@ -1,8 +1,8 @@
 use bx_plugin::{Context, Result, bail, tool};
+use bx_plugin_kit::given;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::given;
 use crate::page::Page;
 use crate::repo::Repo;
 use crate::revision::refuse_option;

@@ -1,10 +1,9 @@
 use bx_plugin::{Context, Result, bail, tool};
-use bx_plugin_kit::Encoding;
+use bx_plugin_kit::{Encoding, given};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::changes::{CONTEXT_LINES, Comparison};
-use crate::given;
 use crate::page::Page;
 use crate::repo::Repo;
 

@@ -2,12 +2,11 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use bx_plugin::{Context, Result, bail, tool};
-use bx_plugin_kit::Encoding;
+use bx_plugin_kit::{Encoding, given};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::changes::{CONTEXT_LINES, Comparison};
-use crate::given;
 use crate::page::Page;
 use crate::records::Records;
 use crate::repo::{Repo, literal};

@@ -6,15 +6,15 @@ use std::io::Seek;
 use std::path::{Component, Path, PathBuf};
 
 use bx_plugin::{Context, Result, bail, tool};
-use bx_plugin_kit::{Encoding, Root, RootPath};
+use bx_plugin_kit::{Encoding, Root, RootPath, given};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use self::read::Reader;
 use self::write::Format;
+use crate::page;
 use crate::settings::Settings;
 use crate::tree::{Item, Kind, Links, Selection, Totals, Unpacker, Visit};
-use crate::{given, page};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -50,16 +50,18 @@ pub fn archive(#[args] args: Args, context: &Context) -> Result<String> {
         archive: root.resolve(&args.path)?,
         files: args.files.as_deref().unwrap_or_default(),
         overwrite: args.overwrite.unwrap_or(false),
-        encoding: Encoding::from_label(given(&args.encoding))?,
+        encoding: Encoding::from_label(given(args.encoding.as_deref()))?,
         settings: context.settings()?,
         context,
     };
     match args.action {
         Action::Create => call.create(),
         Action::List => call.list(args.offset),
-        Action::Extract => call.extract(given(&args.destination)).map_err(|error| {
-            format!("Cannot extract {}: {}", call.archive, error.message()).into()
-        }),
+        Action::Extract => call
+            .extract(given(args.destination.as_deref()))
+            .map_err(|error| {
+                format!("Cannot extract {}: {}", call.archive, error.message()).into()
+            }),
     }
 }
 

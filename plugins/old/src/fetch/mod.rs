@@ -8,7 +8,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use bx_plugin::{Context, Result, bail, tool};
-use bx_plugin_kit::ErrorKind;
+use bx_plugin_kit::{ErrorKind, given};
 use encoding_rs::{Encoding, UTF_8};
 use mime::Mime;
 use schemars::JsonSchema;
@@ -17,8 +17,8 @@ use url::Url;
 
 pub use self::address::AllowedHost;
 use self::download::{Content, Download};
+use crate::page;
 use crate::settings::Settings;
-use crate::{given, page};
 
 const MAX_LENGTH: usize = 1_000_000;
 const ERROR_EXCERPT_CHARS: usize = 1000;
@@ -69,7 +69,9 @@ fn fetch(args: &Args, settings: Settings) -> Result<String> {
         format!("`url` is not valid: {error}. Write it like https://example.com/page.")
     })?;
     url.set_fragment(None);
-    let encoding = given(&args.encoding).map(encoding_named).transpose()?;
+    let encoding = given(args.encoding.as_deref())
+        .map(encoding_named)
+        .transpose()?;
     let deadline =
         Instant::now() + Duration::from_secs(settings.fetch_timeout_seconds.get().into());
     let mut download = Download::start(url.clone(), settings.allow_hosts, deadline)?;

@@ -4,12 +4,12 @@ use std::fmt::Write;
 use std::time::Duration;
 
 use bx_plugin::{Context, Plugin, Prompt, Result, bail, tool};
-use bx_plugin_kit::{Encoding, MAX_BUDGET, Root, RootPath};
+use bx_plugin_kit::{Encoding, MAX_BUDGET, Root, RootPath, given};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use self::scan::{BASES, Skill, scan};
-use crate::{given, page};
+use crate::page;
 
 const RESCAN: Duration = Duration::from_secs(5);
 const FILE_LIST_CHARS: usize = 500;
@@ -31,8 +31,8 @@ pub struct Args {
 pub fn read_skill(#[args] args: Args, context: &Context) -> Result<String> {
     let root = crate::root(context)?;
     let skills = scan(&root);
-    let Some(name) = given(&args.name) else {
-        if given(&args.file).is_some() {
+    let Some(name) = given(args.name.as_deref()) else {
+        if given(args.file.as_deref()).is_some() {
             bail!("`file` needs the `name` of its skill.");
         }
         let lines: Vec<_> = skills
@@ -51,17 +51,17 @@ pub fn read_skill(#[args] args: Args, context: &Context) -> Result<String> {
     let folder = root.resolve(&skill.folder)?;
     let file = root.resolve(
         skill.folder.join(
-            given(&args.file)
+            given(args.file.as_deref())
                 .unwrap_or(skill.file_name)
                 .replace('\\', "/"),
         ),
     )?;
-    if given(&args.file).is_some() && !file.relative().starts_with(folder.relative()) {
+    if given(args.file.as_deref()).is_some() && !file.relative().starts_with(folder.relative()) {
         bail!("{file} is outside the skill's folder, {folder}.");
     }
-    let text = file.read_text(Encoding::from_label(given(&args.encoding))?)?;
+    let text = file.read_text(Encoding::from_label(given(args.encoding.as_deref()))?)?;
     let page = page::characters(text.as_str(), "offset", args.offset.unwrap_or(0), None)?;
-    Ok(if given(&args.file).is_some() {
+    Ok(if given(args.file.as_deref()).is_some() {
         page
     } else {
         page + &footer(skill, &folder, context)?
@@ -121,7 +121,9 @@ pub fn offer_as_prompts(plugin: &mut Plugin) {
         plugin.add_prompt(Prompt::new(
             name,
             description,
-            move |args: PromptArgs, context: &Context| prompt(&skill, given(&args.task), context),
+            move |args: PromptArgs, context: &Context| {
+                prompt(&skill, given(args.task.as_deref()), context)
+            },
         ));
     }
 }

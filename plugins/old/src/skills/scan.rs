@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use bx_plugin_kit::{Encoding, Root};
+use bx_plugin_kit::{Encoding, Root, given};
 use cap_std::fs::Dir;
 use serde::Deserialize;
 
@@ -103,7 +103,7 @@ fn load(root: &Root, folder: &Path) -> Option<Skill> {
     file.take(FRONT_MATTER_BYTES).read_to_end(&mut start).ok()?;
     let FrontMatter { name, description } =
         front_matter(&Encoding::default().decode_lossy(&start).0);
-    let name = crate::given(&name).map_or(folder.file_name()?.to_string_lossy(), Into::into);
+    let name = given(name.as_deref()).map_or(folder.file_name()?.to_string_lossy(), Into::into);
     let fit = |character: char| {
         if character.is_alphanumeric() || character == '_' {
             character
@@ -114,7 +114,7 @@ fn load(root: &Root, folder: &Path) -> Option<Skill> {
     Some(Skill {
         name: name.trim().chars().take(MAX_NAME_CHARS).map(fit).collect(),
         description: excerpt(
-            crate::given(&description).unwrap_or("(no description)"),
+            given(description.as_deref()).unwrap_or("(no description)"),
             MAX_DESCRIPTION_CHARS,
         ),
         folder: root.resolve(folder).ok()?.relative().to_owned(),

@@ -44,10 +44,9 @@ pub fn start(level: Level) -> io::Result<Flush> {
             thread::sleep(BATCH_INTERVAL);
         }
     })?;
-    // Libraries log whole requests at their lower levels, and those can hold tokens.
-    let filter = Targets::new()
-        .with_default(Level::ERROR)
-        .with_target(env!("CARGO_CRATE_NAME"), level);
+    // Only this crate speaks. Libraries log whole requests, which can hold tokens, and rmcp takes
+    // an ordinary shutdown for an error.
+    let filter = Targets::new().with_target(env!("CARGO_CRATE_NAME"), level);
     let format = tracing_subscriber::fmt::layer()
         .with_target(false)
         .with_writer(|| Appender);

@@ -5,6 +5,8 @@ use std::process::Command;
 use std::sync::Once;
 use std::{env, fs};
 
+use super::Finished;
+
 pub const BINARY: &str = env!("CARGO_BIN_EXE_bx-mcp");
 
 pub fn repository() -> &'static Path {
@@ -23,6 +25,10 @@ pub fn cargo() -> Command {
     cargo
 }
 
+fn succeed(command: &mut Command) {
+    Finished::of(command).success();
+}
+
 /// `cargo test` builds no cdylib.
 pub fn build_all() {
     static BUILT: Once = Once::new();
@@ -32,16 +38,10 @@ pub fn build_all() {
         } else {
             "release"
         };
-        let mut build = cargo();
-        let output = build
-            .args(["build", "--workspace", "--lib", "--profile", profile])
-            .current_dir(repository())
-            .output()
-            .unwrap();
-        assert!(
-            output.status.success(),
-            "{}",
-            String::from_utf8_lossy(&output.stderr)
+        succeed(
+            cargo()
+                .args(["build", "--workspace", "--lib", "--profile", profile])
+                .current_dir(repository()),
         );
     });
 }
@@ -56,19 +56,14 @@ pub fn built(name: &str) -> PathBuf {
 pub fn compile_c(source: &str, macros: &[&str]) -> Vec<u8> {
     let folder = tempfile::tempdir().unwrap();
     let library = folder.path().join("plugin.so");
-    let output = Command::new("cc")
-        .args(["-shared", "-fPIC", "-fvisibility=hidden", "-o"])
-        .arg(&library)
-        .arg("-I")
-        .arg(repository().join("plugin-api/abi/include"))
-        .args(macros.iter().map(|definition| format!("-D{definition}")))
-        .arg(repository().join("tests/fixtures").join(source))
-        .output()
-        .unwrap();
-    assert!(
-        output.status.success(),
-        "{}",
-        String::from_utf8_lossy(&output.stderr)
+    succeed(
+        Command::new("cc")
+            .args(["-shared", "-fPIC", "-fvisibility=hidden", "-o"])
+            .arg(&library)
+            .arg("-I")
+            .arg(repository().join("plugin-api/abi/include"))
+            .args(macros.iter().map(|definition| format!("-D{definition}")))
+            .arg(repository().join("tests/fixtures").join(source)),
     );
     fs::read(library).unwrap()
 }

@@ -23,7 +23,14 @@ pub fn at_rest(peers: &Peers) -> Result<Row> {
     let [ours, node, rust] = medians(
         3,
         [
-            &mut || used(peers.bx_mcp("all", work)?, "read_file"),
+            &mut || {
+                let mut session = peers.bx_mcp("all", work)?;
+                // Workers start late, and all three must be counted.
+                for tool in ["list_sessions", "git_status"] {
+                    session.client.call(tool, &json!({}))?;
+                }
+                used(session, "read_file")
+            },
             &mut || used(peers.node(work)?, "read_text_file"),
             &mut || used(peers.rust(work)?, "read_text_file"),
         ],

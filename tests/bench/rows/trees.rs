@@ -131,7 +131,7 @@ pub fn symbol(peers: &Peers, tree: Tree, name: &str, defined_in: &str) -> Result
 pub fn git_status(peers: &Peers) -> Result<Row> {
     let folder = &peers.tree(Tree::Go);
     let checked = |text: &str, time| {
-        let names_all = ["main", "bufio/bufio.go", "bufio/untracked.go"]
+        let names_all = ["bufio/bufio.go", "bufio/untracked.go"]
             .iter()
             .all(|it| text.contains(it));
         ensure!(
@@ -152,7 +152,10 @@ pub fn git_status(peers: &Peers) -> Result<Row> {
         [
             &mut || ask(&mut ours),
             &mut || {
-                let (output, time) = run(peers.sandbox.command("git", folder).arg("status"))?;
+                let (output, time) = run(peers
+                    .sandbox
+                    .command("git", folder)
+                    .args(["status", "--porcelain"]))?;
                 checked(&output, time)
             },
             &mut || ask(&mut python),

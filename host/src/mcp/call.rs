@@ -89,8 +89,10 @@ impl Server {
             }
             .map_err(|error| format!("The plugin's result is malformed: {error}."))
         };
-        // rmcp never answers a request whose handler panics.
-        let work = AssertUnwindSafe(self.converse(request, retry, context)).catch_unwind();
+        // rmcp never answers a request whose handler panics. It also copies a handler's future
+        // several times, hence the box.
+        let work =
+            AssertUnwindSafe(Box::pin(self.converse(request, retry, context))).catch_unwind();
         let outcome = match context.ct.run_until_cancelled(work).await {
             Some(Ok(outcome)) => outcome.and_then(|result| Ok(typed(result)?)),
             Some(Err(_)) => Err("bx-mcp failed while serving this request; see its log."

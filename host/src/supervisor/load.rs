@@ -16,9 +16,6 @@ use super::{bundled, python_source};
 use crate::catalog::{Manifest, Plugin};
 use crate::config::Config;
 
-/// Keeps the start of workers out of the way of a client's first requests.
-const WARM_UP_DELAY: Duration = Duration::from_millis(20);
-
 #[derive(Clone, Debug, PartialEq)]
 pub enum Source {
     Bundled(&'static str),
@@ -136,7 +133,7 @@ pub async fn load(source: Source, lineage: u64, known: Known, config: Arc<Config
     }
 }
 
-/// A bundled plugin whose manifest is known from the build can be listed before its worker runs.
+/// A bundled plugin whose manifest is known from the build needs no worker until it is called.
 /// Anything that could make it describe itself otherwise, or be refused, rules that out.
 fn ready_made(source: &Source, lineage: u64, config: &Arc<Config>) -> Option<Plugin> {
     let Source::Bundled(set) = *source else {
@@ -183,15 +180,8 @@ async fn start(
 pub async fn next_description(plugin: Arc<Plugin>) -> Plugin {
     let interval = plugin.manifest.refresh_interval.unwrap_or(Duration::MAX);
     let mut last_cause = None;
-    // Asking a ready-made plugin both checks its manifest and has its worker ready for the first call.
-    let mut wait = if plugin.runner.is_stopped() {
-        WARM_UP_DELAY
-    } else {
-        interval
-    };
     loop {
-        let _ = tokio::time::timeout(wait, plugin.runner.refresh_wanted.notified()).await;
-        wait = interval;
+        let _ = tokio::time::timeout(interval, plugin.runner.refresh_wanted.notified()).await;
         let manifest = match plugin.runner.describe_again().await {
             Ok(json) if json == plugin.manifest.json => continue,
             Ok(json) => compile(json).await,

@@ -23,11 +23,12 @@ const MAX_BACKOFF: Duration = Duration::from_secs(30);
 pub struct Runner {
     pub program: Program,
     state: Arc<Mutex<State>>,
-    /// Signalled when the plugin says that its manifest has changed.
+    /// Signalled when the manifest may have changed.
     pub refresh_wanted: Arc<Notify>,
 }
 
 enum State {
+    Unstarted,
     Running(Arc<Link>),
     Stopped,
     Failing {
@@ -41,7 +42,7 @@ impl Runner {
     /// With no worker yet, it starts one when it is first asked something.
     pub fn new(program: Program, link: Option<Link>) -> Self {
         let state = Arc::new(Mutex::new(
-            link.map(Arc::new).map_or(State::Stopped, State::Running),
+            link.map(Arc::new).map_or(State::Unstarted, State::Running),
         ));
         Self {
             program,
@@ -50,10 +51,10 @@ impl Runner {
         }
     }
 
-    pub fn is_stopped(&self) -> bool {
+    pub fn is_unstarted(&self) -> bool {
         self.state
             .try_lock()
-            .is_ok_and(|state| matches!(*state, State::Stopped))
+            .is_ok_and(|state| matches!(*state, State::Unstarted))
     }
 
     /// `request` is a JSON object. Dropping the future cancels the call.
@@ -93,10 +94,14 @@ impl Runner {
                 return Err(cause.clone());
             }
             State::Failing { backoff, .. } => MAX_BACKOFF.min(*backoff * 2),
-            State::Running(_) | State::Stopped => FIRST_BACKOFF,
+            State::Unstarted | State::Running(_) | State::Stopped => FIRST_BACKOFF,
         };
         match self.program.launch().await {
             Ok(launched) => {
+                // Until now the manifest has been the build's word.
+                if matches!(*state, State::Unstarted) {
+                    self.refresh_wanted.notify_one();
+                }
                 let link = Arc::new(launched.link);
                 *state = State::Running(link.clone());
                 Ok(link)

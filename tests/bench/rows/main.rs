@@ -15,10 +15,13 @@ use self::table::Row;
 
 type Measure = fn(&Peers) -> Result<Row>;
 
-const ROWS: [(&str, Measure); 16] = [
+const ROWS: [(&str, Measure); 17] = [
     ("start", calls::start),
     ("read", calls::read),
-    ("memory", memory::at_rest),
+    ("memory", |peers| memory::at_rest(peers, &[])),
+    ("memory-all", |peers| {
+        memory::at_rest(peers, &["list_sessions", "git_status"])
+    }),
     ("memory-slice", memory::slice_of_a_huge_file),
     ("memory-search", memory::millions_of_hits),
     ("grep-go", |peers| {

@@ -13,7 +13,8 @@ use crate::table::{Row, Target, Unit, medians};
 /// Each is 100 bytes long.
 const HUGE_FILE_LINES: u64 = 10_000_000;
 
-pub fn at_rest(peers: &Peers) -> Result<Row> {
+/// A worker starts at its plugin's first call, so `also_called` says which others run.
+pub fn at_rest(peers: &Peers, also_called: &[&str]) -> Result<Row> {
     let work = &peers.sandbox.path("work");
     let used = |mut session: Session, tool| {
         session.client.request("tools/list", json!({}))?;
@@ -25,8 +26,7 @@ pub fn at_rest(peers: &Peers) -> Result<Row> {
         [
             &mut || {
                 let mut session = peers.bx_mcp("all", work)?;
-                // Workers start late, and all three must be counted.
-                for tool in ["list_sessions", "git_status"] {
+                for tool in also_called {
                     session.client.call(tool, &json!({}))?;
                 }
                 used(session, "read_file")
@@ -36,7 +36,10 @@ pub fn at_rest(peers: &Peers) -> Result<Row> {
         ],
     )?;
     Ok(Row {
-        work: "Memory (PSS) after 100 reads, 26 tools".into(),
+        work: format!(
+            "Memory (PSS) after 100 reads, with {} of 3 plugins in use",
+            also_called.len() + 1
+        ),
         unit: Unit::Megabytes,
         ours,
         peers: vec![("Node", node), ("Rust", rust)],

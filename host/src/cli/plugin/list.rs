@@ -33,7 +33,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
             let catalog = supervisor.catalog(&sets).borrow().clone();
             for slot in supervisor.slots() {
                 print_slot(slot, &catalog)?;
-                if let Some(plugin) = slot.serving.as_ref().filter(|it| it.runner.is_stopped())
+                if let Some(plugin) = slot.serving.as_ref().filter(|it| it.runner.is_unstarted())
                     && let Err(fault) = plugin.runner.describe_again().await
                 {
                     writeln!(stdout(), "  not served: {}", fault.cause)?;

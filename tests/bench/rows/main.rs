@@ -22,8 +22,6 @@ const ROWS: [(&str, Measure); 17] = [
     ("memory-all", |peers| {
         memory::at_rest(peers, &["list_sessions", "git_status"])
     }),
-    ("memory-slice", memory::slice_of_a_huge_file),
-    ("memory-search", memory::millions_of_hits),
     ("grep-go", |peers| {
         trees::grep(peers, Tree::Go, "ErrDeadlineExceeded")
     }),
@@ -47,6 +45,9 @@ const ROWS: [(&str, Measure); 17] = [
     ("git-status", trees::git_status),
     ("http", calls::http),
     ("reload", calls::reload),
+    // Last, so that the writing of their gigabytes to disk slows no timed row.
+    ("memory-slice", memory::slice_of_a_huge_file),
+    ("memory-search", memory::millions_of_hits),
 ];
 
 /// A missed target is a figure in the table. Only a wrong answer is a failure.

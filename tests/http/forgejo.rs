@@ -109,11 +109,19 @@ fn a_token_is_checked_again_when_its_time_is_up() {
 }
 
 #[test]
+fn a_token_that_forgejo_forbids_is_told_which_scope_it_needs() {
+    let (_sandbox, forgejo, server) = with_ann("");
+    forgejo.state().mood = Mood::Answering(403);
+    let request = server.post().bearer("secret-of-ann").ping();
+    let refusal = request.send().assert_refusal(403, "read:user");
+    assert!(!refusal.to_string().contains("secret"), "{refusal}");
+}
+
+#[test]
 fn an_outage_refuses_new_callers_with_its_cause_and_spares_open_sessions() {
     let (_sandbox, forgejo, server) = with_ann("forgejo_recheck = 0.001\nforgejo_timeout = 3");
     let session = server.open_session(server.post().bearer("secret-of-ann"));
     for (mood, cause) in [
-        (Mood::Answering(403), "read:user"),
         (Mood::Answering(502), "it answered 502"),
         (Mood::Answering(302), "it answered 302"),
         (Mood::Answering(200), "not that of Forgejo's API"),
@@ -132,9 +140,7 @@ fn an_outage_refuses_new_callers_with_its_cause_and_spares_open_sessions() {
                 .to_string()
                 .contains("secret")
         );
-        if !matches!(mood, Mood::Answering(403)) {
-            assert_eq!(session.caller(), "Ann");
-        }
+        assert_eq!(session.caller(), "Ann");
     }
     server
         .post()

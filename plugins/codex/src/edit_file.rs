@@ -3,9 +3,9 @@ use bx_plugin_kit::{DEFAULT_BUDGET, Text};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::edit::{self, Edit};
+use crate::edit::Edit;
 use crate::lines::{counted, with_notes};
-use crate::{diff, hash, hints};
+use crate::{diff, hash, hints, report};
 
 const MAX_EDITS: usize = 1000;
 
@@ -74,7 +74,7 @@ pub fn edit_file(#[args] mut arguments: Arguments, context: &Context) -> Result<
         "Edited {path} ({replacements}, hash {}).\n{diff}",
         hash::of(&bytes)
     );
-    Ok(with_notes(summary, [edit::hard_link_note(written)]))
+    Ok(with_notes(summary, [report::hard_links(&path, written)]))
 }
 
 impl Arguments {

@@ -5,12 +5,10 @@ use std::path::{Path, PathBuf};
 
 use bx_plugin::{Context, Result, bail, tool};
 use bx_plugin_kit::{Page, RootPath, given};
-use memchr::memmem::Finder;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::lines::counted;
-use crate::syntax::mentions::mentions;
 use crate::syntax::search::{Candidate, Search};
 use crate::syntax::show::{body, outline, signature};
 use crate::syntax::{Definition, Language, Lines, SUPPORTED, Symbol};
@@ -36,13 +34,7 @@ pub struct Args {
 /// Finds where a name is defined, by syntax tree (Rust, Python, JS, TS, Go, Java, C). `path` alone outlines a file or folder.
 #[tool(read_only)]
 pub fn find_symbol(#[args] args: Args, context: &Context) -> Result<String> {
-    let root = &crate::root(context)?;
-    let encoding = crate::encoding(args.encoding.as_deref(), context)?;
-    let search = Search {
-        root,
-        encoding,
-        context,
-    };
+    let search = Search::new(args.encoding.as_deref(), context)?;
     let scope = search.scope(args.path.as_deref())?;
     let name = given(args.name.as_deref());
     let limit = args.limit.filter(|&limit| limit > 0);
@@ -113,10 +105,10 @@ impl Found {
 }
 
 impl List {
-    fn matches<'a>(
+    fn matches(
         &mut self,
-        search: &Search<'a>,
-        scope: &RootPath<'a>,
+        search: &Search<'_>,
+        scope: &RootPath<'_>,
         symbol: &Symbol<'_>,
         args: &Args,
     ) -> Result<()> {
@@ -173,7 +165,7 @@ impl List {
         Ok(())
     }
 
-    fn outline<'a>(&mut self, search: &Search<'a>, scope: &RootPath<'a>) -> Result<()> {
+    fn outline(&mut self, search: &Search<'_>, scope: &RootPath<'_>) -> Result<()> {
         let walked = search.sources(scope)?;
         let files: &[(PathBuf, Language)] = &walked.found;
         let is_folder = scope.metadata()?.is_dir();
@@ -223,7 +215,7 @@ fn examine(
     let (text, problem) = search.read_lossy(path)?;
     let source = search.parse(path, language, &text)?;
     let (lines, file) = (Lines::new(&text), path.display());
-    let hits = mentions(&Finder::new(symbol.name), text.as_bytes());
+    let hits = source.mentions(symbol.name);
     let mut definitions = source.definitions(Some(&hits));
     definitions.retain(|definition| symbol.matches(definition, path));
     definitions.sort_by_key(|definition| definition.name_start);
@@ -239,7 +231,7 @@ fn examine(
             .is_err()
     });
     uses.dedup_by_key(|hit| lines.number(*hit));
-    let reference = |&hit: &usize| format!("{file}:{}:{}", lines.number(hit), lines.excerpt(hit));
+    let reference = |&hit: &usize| lines.quote(path, hit);
     let describe = |definition: &Definition<'_>| {
         let span = lines.span(definition.start..definition.code.end);
         let heading = format!(

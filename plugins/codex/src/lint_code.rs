@@ -75,13 +75,7 @@ pub fn tool(linters: &Linters) -> Tool {
 }
 
 fn lint_code(args: Args, context: &Context) -> Result<String> {
-    let root = &crate::root(context)?;
-    let encoding = crate::encoding(args.encoding.as_deref(), context)?;
-    let search = Search {
-        root,
-        encoding,
-        context,
-    };
+    let search = Search::new(args.encoding.as_deref(), context)?;
     let scope = search.scope(Some(&args.path))?;
     let walked = search.sources(&scope)?;
     let files = &walked.found;

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::lines::{counted, with_notes};
-use crate::{edit, hash};
+use crate::{hash, report};
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Arguments {
@@ -56,7 +56,7 @@ pub fn write_file(#[args] arguments: Arguments, context: &Context) -> Result<Str
         counted(written.bytes, "byte"),
         hash::of(&new)
     );
-    Ok(with_notes(summary, [edit::hard_link_note(written)]))
+    Ok(with_notes(summary, [report::hard_links(&path, written)]))
 }
 
 /// A new UTF-16 file gets a BOM, without which no program would know it for text.

@@ -8,12 +8,11 @@ mod nearest;
 
 use std::borrow::Cow;
 
-use bx_plugin_kit::{MAX_FILE_BYTES, Written};
+use bx_plugin_kit::MAX_FILE_BYTES;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use self::endings::{Offsets, Replacement};
-use crate::lines::counted;
 
 const MAX_LINES_NAMED: usize = 20;
 
@@ -112,11 +111,4 @@ fn with_lf(text: &str) -> Cow<'_, str> {
     } else {
         text.into()
     }
-}
-
-/// A write replaces the file, and so parts it from its other names.
-pub fn hard_link_note(written: Written) -> Option<String> {
-    let others = counted(written.other_links, "other name");
-    (written.other_links > 0)
-        .then(|| format!("[the file had {others} (hard links), where the old text remains]"))
 }

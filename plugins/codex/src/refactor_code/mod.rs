@@ -46,13 +46,7 @@ pub struct Args {
 pub fn refactor_code(#[args] mut args: Args, context: &Context) -> Result<String> {
     // Some clients fill in every optional argument.
     args.line = args.line.filter(|&line| line > 0);
-    let root = &crate::root(context)?;
-    let encoding = crate::encoding(args.encoding.as_deref(), context)?;
-    let search = Search {
-        root,
-        encoding,
-        context,
-    };
+    let search = Search::new(args.encoding.as_deref(), context)?;
     let scope = search.scope(args.path.as_deref())?;
     let symbol = Symbol::parse(&args.symbol)?;
     let placement = match args.operation {

@@ -31,9 +31,9 @@ struct Renamed {
     left: Vec<String>,
 }
 
-pub fn rename<'a>(
-    search: &Search<'a>,
-    scope: &RootPath<'a>,
+pub fn rename(
+    search: &Search<'_>,
+    scope: &RootPath<'_>,
     symbol: &Symbol<'_>,
     args: &Args,
 ) -> Result<String> {
@@ -147,11 +147,9 @@ fn rename_in(
     let (old, lines) = (search.parse(path, language, &text)?, Lines::new(&text));
     let quote = |lines: &Lines<'_>, mut hits: Vec<usize>| -> Vec<String> {
         hits.dedup_by_key(|hit| lines.number(*hit));
-        hits.iter()
-            .map(|&hit| format!("{file}:{}:{}", lines.number(hit), lines.excerpt(hit)))
-            .collect()
+        hits.iter().map(|&hit| lines.quote(path, hit)).collect()
     };
-    let mut hits = mentions(&Finder::new(name), text.as_bytes());
+    let mut hits = old.mentions(name);
     let mut places = old.identifiers(&hits, name.len());
     if args.comments {
         places.extend(old.in_comments(&hits));
@@ -170,10 +168,7 @@ fn rename_in(
         bail!("`{new_name}` is a keyword in {file}. Choose another name");
     }
 
-    let taken = old.identifiers(
-        &mentions(&Finder::new(new_name), text.as_bytes()),
-        new_name.len(),
-    );
+    let taken = old.identifiers(&old.mentions(new_name), new_name.len());
     let mut both = [&places[..], &taken].concat();
     both.sort_unstable();
     let mut definitions = old.definitions(Some(&both));
@@ -238,11 +233,7 @@ fn rename_in(
 }
 
 /// The first mention in each text file that is not parsed, such as docs, templates and assembly.
-fn in_other_files<'a>(
-    search: &Search<'a>,
-    scope: &RootPath<'a>,
-    name: &str,
-) -> Result<Vec<String>> {
+fn in_other_files(search: &Search<'_>, scope: &RootPath<'_>, name: &str) -> Result<Vec<String>> {
     let finder = Finder::new(name);
     let walk = scope.walk().cancel_when(|| search.context.is_cancelled());
     let walked = walk.run(
@@ -253,13 +244,7 @@ fn in_other_files<'a>(
             }
             Ok(file.read_text(search.encoding)?.and_then(|text| {
                 let hit = *mentions(&finder, text.as_str().as_bytes()).first()?;
-                let lines = Lines::new(text.as_str());
-                Some(format!(
-                    "{}:{}:{}",
-                    file.path().display(),
-                    lines.number(hit),
-                    lines.excerpt(hit)
-                ))
+                Some(Lines::new(text.as_str()).quote(file.path(), hit))
             }))
         },
     )?;

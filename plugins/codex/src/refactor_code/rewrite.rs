@@ -5,11 +5,9 @@ use std::path::{Path, PathBuf};
 
 use bx_plugin::{Result, bail};
 use bx_plugin_kit::RootPath;
-use memchr::memmem::Finder;
 
 use super::{Args, check_syntax};
 use crate::report;
-use crate::syntax::mentions::mentions;
 use crate::syntax::search::{Candidate, Search};
 use crate::syntax::splice::{Placement, splice};
 use crate::syntax::{Definition, Kind, Language, Lines, Source, Symbol};
@@ -18,9 +16,9 @@ use crate::syntax::{Definition, Kind, Language, Lines, Source, Symbol};
 const MAX_CHOICES: usize = 20;
 const DIFF_BUDGET: usize = 8 << 10;
 
-pub fn rewrite<'a>(
-    search: &Search<'a>,
-    scope: &RootPath<'a>,
+pub fn rewrite(
+    search: &Search<'_>,
+    scope: &RootPath<'_>,
     symbol: &Symbol<'_>,
     placement: Placement,
     args: &Args,
@@ -77,9 +75,9 @@ fn has_successor(old: &Definition<'_>, new: &Source<'_>, added: &Range<usize>) -
 }
 
 /// The one file that has the one definition meant.
-fn defining_file<'a>(
-    search: &Search<'a>,
-    scope: &RootPath<'a>,
+fn defining_file(
+    search: &Search<'_>,
+    scope: &RootPath<'_>,
     symbol: &Symbol<'_>,
     args: &Args,
 ) -> Result<(PathBuf, Language)> {
@@ -155,7 +153,7 @@ fn targets<'t>(
     symbol: &Symbol<'_>,
     line: Option<usize>,
 ) -> Vec<Definition<'t>> {
-    let hits = mentions(&Finder::new(symbol.name), source.text.as_bytes());
+    let hits = source.mentions(symbol.name);
     let mut found = source.definitions(Some(&hits));
     found.retain(|definition| symbol.matches(definition, path));
     if let Some(line) = line {

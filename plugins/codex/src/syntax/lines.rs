@@ -1,6 +1,7 @@
 //! From offsets to lines.
 
 use std::ops::Range;
+use std::path::Path;
 
 const EXCERPT_BYTES: usize = 200;
 
@@ -60,6 +61,12 @@ impl<'a> Lines<'a> {
         let words: Vec<_> = self.text[start..end].split_whitespace().collect();
         let line = words.join(" ").replace("( ", "(").replace(", )", ")");
         bx_plugin_kit::clip(&line, EXCERPT_BYTES).into_owned()
+    }
+
+    /// `path:line:text`, as `grep_search` shows a match.
+    pub fn quote(&self, path: &Path, offset: usize) -> String {
+        let (number, text) = (self.number(offset), self.excerpt(offset));
+        format!("{}:{number}:{text}", path.display())
     }
 
     /// The line that holds `offset`, trimmed, and clipped around that offset if it is long.

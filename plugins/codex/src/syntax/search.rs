@@ -18,7 +18,7 @@ const MAX_THREADS: usize = 8;
 
 /// What every step of one call needs.
 pub struct Search<'a> {
-    pub root: &'a Root,
+    pub root: Root,
     pub encoding: Encoding,
     pub context: &'a Context<'a>,
 }
@@ -31,11 +31,19 @@ pub struct Candidate {
 }
 
 impl<'a> Search<'a> {
+    pub fn new(encoding: Option<&str>, context: &'a Context<'a>) -> Result<Self> {
+        Ok(Self {
+            root: crate::root(context)?,
+            encoding: crate::encoding(encoding, context)?,
+            context,
+        })
+    }
+
     /// Resolves a tool's `path`, which is a folder or a file in a supported language.
-    pub fn scope(&self, path: Option<&str>) -> Result<RootPath<'a>> {
+    pub fn scope(&self, path: Option<&str>) -> Result<RootPath<'_>> {
         let scope = self
             .root
-            .resolve(crate::given_path(path, self.root).unwrap_or("."))?;
+            .resolve(crate::given_path(path, &self.root).unwrap_or("."))?;
         let metadata = scope
             .metadata()
             .map_err(|error| crate::hints::explain(error, &scope))?;
@@ -48,13 +56,13 @@ impl<'a> Search<'a> {
     }
 
     /// The files in a supported language.
-    pub fn sources(&self, scope: &RootPath<'a>) -> Result<Walked<Language>> {
+    pub fn sources(&self, scope: &RootPath<'_>) -> Result<Walked<Language>> {
         let walk = scope.walk().cancel_when(|| self.context.is_cancelled());
         Ok(walk.run(|| (), |(), file| Ok(Language::of(file.path())))?)
     }
 
     /// The files in a supported language that mention `name`.
-    pub fn candidates(&self, scope: &RootPath<'a>, name: &str) -> Result<Walked<Candidate>> {
+    pub fn candidates(&self, scope: &RootPath<'_>, name: &str) -> Result<Walked<Candidate>> {
         let finder = Finder::new(name);
         let walk = scope.walk().cancel_when(|| self.context.is_cancelled());
         Ok(walk.run(Vec::new, |buffer, file| {

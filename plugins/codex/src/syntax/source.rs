@@ -3,9 +3,11 @@
 use std::ops::{ControlFlow, Range};
 use std::time::{Duration, Instant};
 
+use memchr::memmem::Finder;
 use tree_sitter::{Node, ParseOptions, ParseState, Parser, Tree};
 
 use super::Language;
+use super::mentions::mentions;
 
 /// Error recovery can take quadratic time on text that is not the language at all.
 const PARSE_TIME: Duration = Duration::from_secs(20);
@@ -46,6 +48,11 @@ impl<'a> Source<'a> {
 
     pub fn text_of(&self, node: Node<'_>) -> &'a str {
         self.text.get(node.byte_range()).unwrap_or_default()
+    }
+
+    /// The offsets at which `name` stands as a whole word, in code or not.
+    pub fn mentions(&self, name: &str) -> Vec<usize> {
+        mentions(&Finder::new(name), self.text.as_bytes())
     }
 
     /// Calls `enter` with each node and its ancestors, outermost first, and goes into the nodes for

@@ -133,7 +133,7 @@ fn mode_and_links_are_respected() {
     fs::set_permissions(project.path("real"), Permissions::from_mode(0o755)).unwrap();
     fs::hard_link(project.path("real"), project.path("twin")).unwrap();
     let text = project.ok("edit_file", replace("old", "new"));
-    assert!(text.ends_with("[the file had 1 other name (hard links), where the old text remains]"));
+    assert!(text.ends_with("[real had other hard links, which keep the old text]"));
     assert_eq!(
         ["real", "twin"].map(|path| project.text(path)),
         ["new", "old"]

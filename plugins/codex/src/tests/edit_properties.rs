@@ -3,10 +3,9 @@
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
-use proptest::test_runner::RngSeed;
 use serde_json::json;
 
-use super::Project;
+use super::{Project, seeded};
 
 /// A BOM, and an encoding's label.
 type Form = (&'static str, &'static str);
@@ -68,7 +67,7 @@ fn part(text: &[&str], start: Index, length: usize) -> String {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 150, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+    #![proptest_config(seeded(150))]
 
     #[test]
     fn with_one_kind_of_ending(

@@ -21,6 +21,7 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use bx_plugin::testing::TestPlugin;
+use proptest::test_runner::{Config, RngSeed};
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -78,6 +79,15 @@ impl Project {
             reply.is_error() && text.contains(expected),
             "{tool} {arguments}: {text}"
         );
+    }
+}
+
+fn seeded(cases: u32) -> Config {
+    Config {
+        cases,
+        rng_seed: RngSeed::Fixed(4),
+        failure_persistence: None,
+        ..Config::default()
     }
 }
 

@@ -7,20 +7,10 @@ use std::process::Command;
 use proptest::collection::{btree_map, vec};
 use proptest::prelude::*;
 use proptest::sample::select;
-use proptest::test_runner::RngSeed;
 use serde_json::json;
 
-use super::Project;
+use super::{Project, seeded};
 use crate::patch;
-
-pub fn seeded(cases: u32) -> ProptestConfig {
-    ProptestConfig {
-        cases,
-        rng_seed: RngSeed::Fixed(4),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    }
-}
 
 /// Each file's text, and whether it is executable.
 type Tree = BTreeMap<String, (String, bool)>;

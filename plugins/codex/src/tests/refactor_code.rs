@@ -4,8 +4,8 @@ use std::os::unix::fs::PermissionsExt;
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
-use super::Project;
 use super::samples::SAMPLES;
+use super::{Project, seeded};
 
 fn rename(symbol: &str, new_name: &str) -> Value {
     json!({"operation": "rename", "symbol": symbol, "new_name": new_name})
@@ -247,7 +247,7 @@ fn new_syntax_errors_are_refused_and_old_ones_are_no_obstacle() {
 }
 
 proptest! {
-    #![proptest_config(super::patch_properties::seeded(150))]
+    #![proptest_config(seeded(150))]
 
     /// Error recovery makes trees of odd shapes, such as names that are missing.
     #[test]

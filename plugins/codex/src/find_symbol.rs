@@ -171,7 +171,9 @@ impl List {
         let is_folder = scope.metadata()?.is_dir();
         let examine = |path: &Path, language: &Language| {
             let (text, problem) = search.read_lossy(path)?;
-            let mut definitions = outline(&search.parse(path, *language, &text)?, is_folder);
+            let all = search.parse(path, *language, &text)?.definitions(None);
+            let problem = problem.or(all.problem(path));
+            let mut definitions = outline(&text, all.found, is_folder);
             if let Some(first) = definitions.first_mut().filter(|_| is_folder) {
                 *first = format!("{}\n{first}", path.display());
             }
@@ -216,7 +218,9 @@ fn examine(
     let source = search.parse(path, language, &text)?;
     let (lines, file) = (Lines::new(&text), path.display());
     let hits = source.mentions(symbol.name);
-    let mut definitions = source.definitions(Some(&hits));
+    let nearby = source.definitions(Some(&hits));
+    let problem = problem.or(nearby.problem(path));
+    let mut definitions = nearby.found;
     definitions.retain(|definition| symbol.matches(definition, path));
     definitions.sort_by_key(|definition| definition.name_start);
 
@@ -231,6 +235,9 @@ fn examine(
             .is_err()
     });
     uses.dedup_by_key(|hit| lines.number(*hit));
+    // `_, _ = pair` is one result, or each name in it would bring a copy of the statement.
+    definitions
+        .dedup_by(|next, first| next.depth == first.depth && first.code.contains(&next.name_start));
     let reference = |&hit: &usize| lines.quote(path, hit);
     let describe = |definition: &Definition<'_>| {
         let span = lines.span(definition.start..definition.code.end);

@@ -11,7 +11,7 @@ use super::{Args, check_syntax};
 use crate::lines::counted;
 use crate::report::{self, list};
 use crate::syntax::mentions::mentions;
-use crate::syntax::search::Search;
+use crate::syntax::search::{MAX_SOURCE_BYTES, Search};
 use crate::syntax::{Kind, Language, Lines, Symbol};
 
 const CHANGES_BUDGET: usize = 16 << 10;
@@ -43,6 +43,7 @@ pub fn rename(
         Some(new_name) if Symbol::is_identifier(new_name) => new_name,
         _ => bail!("pass `new_name` as one identifier, with no qualifier"),
     };
+    Symbol::check_length(new_name)?;
     if args.line.is_some() {
         bail!(
             "rename cannot pick by `line`: it changes every `{name}` under `path`. Narrow that instead"
@@ -167,11 +168,17 @@ fn rename_in(
     if language.is_keyword(new_name) {
         bail!("`{new_name}` is a keyword in {file}. Choose another name");
     }
+    if text.len() + places.len() * new_name.len().saturating_sub(name.len()) > MAX_SOURCE_BYTES {
+        bail!(
+            "{file} would be larger than {} MiB, the limit for parsing. Choose a shorter name",
+            MAX_SOURCE_BYTES >> 20
+        );
+    }
 
     let taken = old.identifiers(&old.mentions(new_name), new_name.len());
     let mut both = [&places[..], &taken].concat();
     both.sort_unstable();
-    let mut definitions = old.definitions(Some(&both));
+    let mut definitions = old.definitions(Some(&both)).found;
     definitions.retain(|definition| definition.kind != Kind::Impl);
     let occupied: HashMap<_, _> = (definitions
         .iter()

@@ -69,7 +69,7 @@ pub fn rewrite(
 /// In a scripting language, a function's statements alone are valid code where it stood.
 fn has_successor(old: &Definition<'_>, new: &Source<'_>, added: &Range<usize>) -> bool {
     !matches!(old.kind, Kind::Function | Kind::Method | Kind::Constructor)
-        || new.definitions(None).iter().any(|new| {
+        || new.definitions(None).found.iter().any(|new| {
             added.contains(&new.name_start) && (new.kind == old.kind || new.name == old.name)
         })
 }
@@ -154,7 +154,7 @@ fn targets<'t>(
     line: Option<usize>,
 ) -> Vec<Definition<'t>> {
     let hits = source.mentions(symbol.name);
-    let mut found = source.definitions(Some(&hits));
+    let mut found = source.definitions(Some(&hits)).found;
     found.retain(|definition| symbol.matches(definition, path));
     if let Some(line) = line {
         let lines = Lines::new(source.text);

@@ -1,6 +1,7 @@
 //! Finds definitions in a tree: their names, kinds, scopes and extents.
 
 use std::ops::Range;
+use std::path::Path;
 
 use tree_sitter::Node;
 
@@ -36,6 +37,26 @@ impl Definition<'_> {
     }
 }
 
+#[derive(Default)]
+pub struct Definitions<'a> {
+    pub found: Vec<Definition<'a>>,
+    /// Whether some code was nested too deeply to be looked into.
+    is_cut: bool,
+}
+
+impl Definitions<'_> {
+    /// What to say if some may be missing.
+    pub fn problem(&self, path: &Path) -> Option<String> {
+        self.is_cut.then(|| {
+            format!(
+                "{}: code inside {MAX_NESTING} definitions or over {MAX_MACRO_NESTING} macros \
+                 is not searched for definitions; use grep_search",
+                path.display()
+            )
+        })
+    }
+}
+
 /// The comments and attributes that run, with no empty line, up to `end`.
 #[derive(Clone, Copy)]
 struct Lead {
@@ -55,18 +76,14 @@ struct Frame {
 
 impl<'a> Source<'a> {
     /// The definitions in order: all of them, or those around the sorted offsets in `near`.
-    pub fn definitions(&self, near: Option<&[usize]>) -> Vec<Definition<'a>> {
+    pub fn definitions(&self, near: Option<&[usize]>) -> Definitions<'a> {
         self.definitions_within(near, MAX_MACRO_NESTING)
     }
 
-    fn definitions_within(
-        &self,
-        near: Option<&[usize]>,
-        macro_levels: usize,
-    ) -> Vec<Definition<'a>> {
+    fn definitions_within(&self, near: Option<&[usize]>, macro_levels: usize) -> Definitions<'a> {
         let mut found: Vec<Definition<'a>> = Vec::new();
         let mut frames: Vec<Frame> = Vec::new();
-        let mut run = None;
+        let (mut run, mut is_cut) = (None, false);
         self.visit(|node, ancestors| {
             if !node.is_named() || self.extend_lead(&mut run, node) {
                 return false;
@@ -83,13 +100,13 @@ impl<'a> Source<'a> {
             let owner = above.owner.map(|index| &found[index]);
             let (owner_kind, depth) = (owner.map(|o| o.kind), owner.map_or(0, |o| o.depth + 1));
             let scope = || owner.map_or(Vec::new(), |o| [&o.scope[..], &[o.name]].concat());
-            if node.kind() == "macro_invocation" && !above.in_function && macro_levels > 0 {
+            if node.kind() == "macro_invocation" && !above.in_function {
                 let scope = scope();
-                for inner in self
-                    .items_in_macro(node, near, macro_levels - 1)
-                    .into_iter()
-                    .flatten()
-                {
+                let items = self
+                    .items_in_macro(node, near, macro_levels)
+                    .unwrap_or_default();
+                is_cut |= items.is_cut;
+                for inner in items.found {
                     let scope = [&scope[..], &inner.scope].concat();
                     found.push(Definition {
                         scope,
@@ -144,9 +161,10 @@ impl<'a> Source<'a> {
                 });
             }
             frames.push(frame);
+            is_cut |= depth >= MAX_NESTING && node.named_child_count() > 0;
             depth < MAX_NESTING
         });
-        found
+        Definitions { found, is_cut }
     }
 
     /// Rust's grammar leaves the body of `cfg_unix! { … }` as tokens, but it is usually items.
@@ -155,9 +173,15 @@ impl<'a> Source<'a> {
         call: Node<'_>,
         near: Option<&[usize]>,
         levels: usize,
-    ) -> Option<Vec<Definition<'a>>> {
+    ) -> Option<Definitions<'a>> {
         let tokens = call.child(call.child_count().checked_sub(1)?)?;
         let text = self.text_of(tokens).strip_prefix('{')?.strip_suffix('}')?;
+        let Some(levels) = levels.checked_sub(1) else {
+            return Some(Definitions {
+                found: Vec::new(),
+                is_cut: true,
+            });
+        };
         let shift = tokens.start_byte() + 1;
         let near: Option<Vec<_>> = near.map(|offsets| {
             within(offsets, shift..shift + text.len())
@@ -167,7 +191,7 @@ impl<'a> Source<'a> {
         });
         let body = Source::parse(self.language, text, &|| false).ok()?;
         let mut items = body.definitions_within(near.as_deref(), levels);
-        for item in &mut items {
+        for item in &mut items.found {
             for offset in [
                 &mut item.name_start,
                 &mut item.start,

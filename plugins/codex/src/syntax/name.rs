@@ -4,6 +4,9 @@ use std::path::Path;
 
 use super::Definition;
 
+/// Results and errors repeat the name.
+const MAX_NAME_BYTES: usize = 1024;
+
 /// A name such as `parse`, `Parser.parse` or `json::Parser::parse`.
 pub struct Symbol<'a> {
     pub name: &'a str,
@@ -12,6 +15,7 @@ pub struct Symbol<'a> {
 
 impl<'a> Symbol<'a> {
     pub fn parse(typed: &'a str) -> Result<Self, String> {
+        Self::check_length(typed)?;
         let bare = typed.trim().trim_end_matches("()").trim_end_matches('!');
         let mut qualifiers: Vec<_> = bare.split("::").flat_map(|part| part.split('.')).collect();
         if !qualifiers.iter().all(|part| Self::is_identifier(part)) {
@@ -24,6 +28,13 @@ impl<'a> Symbol<'a> {
         let name = qualifiers.pop().unwrap_or_default();
         qualifiers.retain(|qualifier| *qualifier != "crate");
         Ok(Self { name, qualifiers })
+    }
+
+    pub fn check_length(name: &str) -> Result<(), String> {
+        if name.len() > MAX_NAME_BYTES {
+            return Err(format!("a name may have at most {MAX_NAME_BYTES} bytes"));
+        }
+        Ok(())
     }
 
     /// Loosely, for any of the languages: `#` is for JavaScript's `#private` and Rust's `r#raw`.

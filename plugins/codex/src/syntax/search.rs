@@ -12,8 +12,8 @@ use memchr::memmem::Finder;
 use super::mentions::{may_define, mentions};
 use super::{Language, SUPPORTED, Source};
 
-/// A tree takes some thirty times the memory of its text.
-const MAX_SOURCE_BYTES: usize = 4 << 20;
+/// A tree can take over a hundred times the memory of its text.
+pub const MAX_SOURCE_BYTES: usize = 4 << 20;
 const MAX_THREADS: usize = 8;
 
 /// What every step of one call needs.
@@ -80,7 +80,7 @@ impl<'a> Search<'a> {
             return Ok(None);
         };
         buffer.clear();
-        if file.open()?.take(MAX_FILE_BYTES).read_to_end(buffer)? as u64 == MAX_FILE_BYTES {
+        if file.open()?.take(MAX_FILE_BYTES + 1).read_to_end(buffer)? as u64 > MAX_FILE_BYTES {
             return Err(ErrorKind::TooLarge.into());
         }
         let decoded;

@@ -1,6 +1,6 @@
 //! Definitions as a model sees them.
 
-use super::{Definition, Kind, Lines, Source};
+use super::{Definition, Kind, Lines};
 
 const MAX_BODY_BYTES: usize = 24 << 10;
 
@@ -34,10 +34,13 @@ pub fn body(text: &str, lines: &Lines<'_>, definition: &Definition<'_>) -> Strin
     )
 }
 
-pub fn outline(source: &Source<'_>, top_level_only: bool) -> Vec<String> {
-    let lines = Lines::new(source.text);
+pub fn outline(
+    text: &str,
+    mut definitions: Vec<Definition<'_>>,
+    top_level_only: bool,
+) -> Vec<String> {
+    let lines = Lines::new(text);
     let mut previous_line = 0;
-    let mut definitions = source.definitions(None);
     definitions.retain(|definition| definition.depth == 0 || !top_level_only);
     let describe = |definition: &Definition<'_>| {
         let line = lines.number(definition.name_start);

@@ -6,6 +6,7 @@ mod edit_file;
 mod edit_properties;
 mod find_symbol;
 mod grep_search;
+mod limits;
 mod lint_code;
 mod listing;
 mod move_and_delete;

@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::patch::{self, Action, BOM, Change, FilePatch};
-use crate::report;
+use crate::{edit, report};
 
 /// A short patch could otherwise copy, or go through, one large file without end.
 const MAX_LOADED_BYTES: usize = 512 << 20;
@@ -184,6 +184,7 @@ impl<'r> Plan<'r> {
         old += text.as_str();
         let patched = patch::apply(&old, &file.hunks)?;
         content.bytes = text.encoding().encode(&patched.text)?.into_owned();
+        edit::check_size(&content.bytes)?;
 
         let lines = || file.hunks.iter().flat_map(|hunk| &hunk.lines);
         let count = |change| lines().filter(|line| line.change == change).count();

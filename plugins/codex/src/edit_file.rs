@@ -3,7 +3,7 @@ use bx_plugin_kit::{DEFAULT_BUDGET, Text};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::edit::Edit;
+use crate::edit::{self, Edit};
 use crate::lines::{counted, with_notes};
 use crate::{diff, hash, hints, report};
 
@@ -41,12 +41,13 @@ pub fn edit_file(#[args] mut arguments: Arguments, context: &Context) -> Result<
     let bytes = path.read()?;
     hash::check(&path, &bytes, arguments.expected_hash.as_deref())?;
     let old = Text::decode(bytes, encoding).map_err(|error| error.at(&path))?;
+    let usual_ending = old.line_ending();
     let (mut new, mut replacements) = (None::<String>, 0);
     for (number, edit) in (1..).zip(&edits) {
         context.check_cancelled()?;
         let current = new.as_deref().unwrap_or(old.as_str());
         let (text, count) =
-            edit.apply(current, old.line_ending())
+            edit.apply(current, usual_ending)
                 .map_err(|problem| match edits.len() {
                     1 => format!("{path} is unchanged: {problem}"),
                     all => format!("{path} is unchanged: in edit {number} of {all}, {problem}"),
@@ -60,6 +61,7 @@ pub fn edit_file(#[args] mut arguments: Arguments, context: &Context) -> Result<
         ));
     };
     let bytes = old.encode(&new).map_err(|error| error.at(&path))?;
+    edit::check_size(&bytes).map_err(|problem| format!("{path} is unchanged: {problem}"))?;
 
     let replacements = counted(replacements, "replacement");
     let Some(lock) = lock else {

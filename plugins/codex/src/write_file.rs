@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::lines::{counted, with_notes};
-use crate::{hash, report};
+use crate::{edit, hash, report};
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Arguments {
@@ -44,6 +44,7 @@ pub fn write_file(#[args] arguments: Arguments, context: &Context) -> Result<Str
     })?;
     let new = successor(&old, &arguments.content, append);
     let new = old.encode(&new).map_err(|error| error.at(&path))?;
+    edit::check_size(&new).map_err(|problem| format!("{path} is unchanged: {problem}"))?;
     let written = lock.write(&new)?;
 
     let verb = match (written.created, append) {

@@ -64,10 +64,7 @@ impl Edit {
             count += 1;
             if (changed.len() + text.len() - copied) as u64 > MAX_FILE_BYTES.max(text.len() as u64)
             {
-                return Err(format!(
-                    "the result would be over the limit of {} MiB",
-                    MAX_FILE_BYTES >> 20
-                ));
+                return Err(too_large());
             }
         }
         changed.push_str(&text[copied..]);
@@ -103,6 +100,21 @@ impl Edit {
             lines.join(", "),
         ))
     }
+}
+
+/// Refuses the new bytes of a file if no tool could load them again.
+pub fn check_size(bytes: &[u8]) -> Result<(), String> {
+    if bytes.len() as u64 > MAX_FILE_BYTES {
+        return Err(too_large());
+    }
+    Ok(())
+}
+
+fn too_large() -> String {
+    format!(
+        "the result would be over the limit of {} MiB",
+        MAX_FILE_BYTES >> 20
+    )
 }
 
 fn with_lf(text: &str) -> Cow<'_, str> {

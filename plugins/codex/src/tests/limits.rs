@@ -1,5 +1,7 @@
 //! The documented limits, from just past them.
 
+use std::fs::File;
+
 use serde_json::{Value, json};
 
 use super::Project;
@@ -125,4 +127,24 @@ fn a_large_change_is_made_but_not_shown_whole() {
             json!({"path": "f", "old_string": old, "new_string": "b\n", "replace_all": true});
         says(&project, "edit_file", edit, expected);
     }
+}
+
+#[test]
+fn no_tool_grows_a_file_past_what_can_be_loaded() {
+    let project = Project::new().with("f.c", "x".repeat(64 << 20));
+    let append = json!({"path": "f.c", "content": "x", "append": true});
+    let patch = json!({"input": "*** Update File: f.c\n+x\n*** End Patch"});
+    project.refuses("write_file", append.clone(), "over the limit of 64 MiB");
+    project.refuses("apply_patch", patch, "over the limit of 64 MiB");
+    let search = || project.ok("find_symbol", json!({"name": "absent"}));
+    assert!(!search().contains("not read"));
+
+    let file = File::options()
+        .write(true)
+        .open(project.path("f.c"))
+        .unwrap();
+    assert_eq!(file.metadata().unwrap().len(), 64 << 20);
+    file.set_len((64 << 20) + 1).unwrap();
+    project.refuses("write_file", append, "larger than 64 MiB");
+    assert!(search().contains("larger than 64 MiB"));
 }

@@ -18,10 +18,16 @@ fn key(line: &str) -> &str {
 
 /// The index of the line at which each hunk starts.
 pub fn locate(lines: &[&str], hunks: &[Hunk<'_>]) -> Result<Vec<usize>, String> {
-    let patch_lines = hunks.iter().flat_map(Hunk::old_lines);
-    let bytes: usize = lines.iter().copied().chain(patch_lines).map(str::len).sum();
+    let patch_lines = || hunks.iter().flat_map(Hunk::old_lines);
+    let bytes: usize = lines
+        .iter()
+        .copied()
+        .chain(patch_lines())
+        .map(str::len)
+        .sum();
     let file = File {
         lines: lines.iter().map(|line| key(line)).collect(),
+        sought: patch_lines().map(key).collect(),
         index: OnceCell::new(),
         effort: Cell::new(LEAST_EFFORT.max(bytes.saturating_mul(EFFORT_PER_BYTE))),
     };
@@ -68,7 +74,9 @@ struct Place {
 
 struct File<'a> {
     lines: Vec<&'a str>,
-    /// Where each distinct line occurs. A patch whose numbers are right never needs it.
+    /// The lines that the hunks expect.
+    sought: Vec<&'a str>,
+    /// Where each of those occurs. A patch whose numbers are right never needs it.
     index: OnceCell<HashMap<&'a str, Vec<usize>>>,
     effort: Cell<usize>,
 }
@@ -154,9 +162,12 @@ impl File<'_> {
 
     fn occurrences(&self, line: &str) -> &[usize] {
         let index = self.index.get_or_init(|| {
-            let mut index = HashMap::<_, Vec<_>>::new();
+            let mut index: HashMap<_, _> =
+                self.sought.iter().map(|line| (*line, Vec::new())).collect();
             for (number, line) in self.lines.iter().enumerate() {
-                index.entry(*line).or_default().push(number);
+                if let Some(numbers) = index.get_mut(line) {
+                    numbers.push(number);
+                }
             }
             index
         });
@@ -204,6 +215,7 @@ impl File<'_> {
         let old: Vec<_> = old.iter().map(|line| line.trim_start()).collect();
         let loose = File {
             lines: self.lines.iter().map(|line| line.trim_start()).collect(),
+            sought: old.clone(),
             index: OnceCell::new(),
             effort: self.effort.clone(),
         };

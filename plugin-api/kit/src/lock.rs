@@ -9,6 +9,7 @@ use std::ffi::OsStr;
 use std::io;
 use std::path::{Path, PathBuf};
 
+use cap_fs_ext::DirExt;
 use cap_std::fs::{Dir, MetadataExt};
 use rustix::fs::FlockOperation;
 
@@ -96,14 +97,20 @@ pub(crate) fn create_folders(
 ) -> io::Result<()> {
     let is_missing = |folder: &&Path| !root.dir().is_dir(or_dot(folder));
     let missing: Vec<&Path> = folder.ancestors().take_while(is_missing).collect();
+    // Each parent is opened from the one before, not from the root again.
+    let mut previous: Option<(Dir, &OsStr)> = None;
     for folder in missing.into_iter().rev() {
-        let (parent, name) = parent_and_name(root, folder)?;
+        let (parent, name) = match previous.zip(folder.file_name()) {
+            Some(((above, parent), name)) => (above.open_dir_nofollow(parent)?, name),
+            None => parent_and_name(root, folder)?,
+        };
         match parent.create_dir(name) {
             Ok(()) => made(folder.to_owned()),
             // Someone else was quicker, or a file is in the way, which opening it will report.
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
             Err(error) => return Err(error),
         }
+        previous = Some((parent, name));
     }
     Ok(())
 }

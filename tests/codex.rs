@@ -58,11 +58,16 @@ fn a_worker_killed_during_writes_leaves_each_file_whole() {
                 content.len()
             );
         }
-        // The dead worker's locks died with it.
-        client
-            .call("write_file", json!({"path": paths[0], "content": ""}))
-            .text();
-        interruptions += usize::from(results.iter().any(|result| result.is_error()));
+        // Only an error shows that the server knows of the death, and will start a new worker.
+        if results.iter().any(|result| result.is_error()) {
+            interruptions += 1;
+            // The dead worker's locks died with it.
+            for path in &paths {
+                client
+                    .call("write_file", json!({"path": path, "content": ""}))
+                    .text();
+            }
+        }
         interruptions == 3
     });
 }

@@ -140,9 +140,9 @@ fn serving_flags_are_passed_on_with_absolute_paths() {
         root.join("my.toml"),
         "--call-timeout",
         "60",
-        "--read-only",
         "--disable",
         "git_diff",
+        "--read-only",
     ]);
     assert_eq!(entry["args"], expected);
     assert_eq!(

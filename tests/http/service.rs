@@ -33,7 +33,7 @@ fn the_unit_keeps_odd_paths_as_text_and_systemd_accepts_it() {
     for part in [
         " start --type old --work-dir \"/",
         r#"/work/50%%h $$HOME \"a\" 项目\x0aUser=root" --plugin-dir /"#,
-        " --port 7000 --read-only\n",
+        " --read-only --port 7000\n",
         "\nEnvironment=MCP_REQUIRE_AUTH=2\n",
         "\nEnvironment=\"TODO_ROOT=/a b/%%i/$x\"\n",
         "\nType=notify\n",

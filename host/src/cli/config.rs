@@ -1,7 +1,7 @@
 //! `config check` and `config print`.
 
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -10,7 +10,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 use crate::client_config::print::{self, Endpoint};
 use crate::client_config::{self, CLIENTS, Client};
-use crate::config::{self, Config, DEFAULT_PORTS, Flags, Sets};
+use crate::config::{Config, DEFAULT_PORTS, Flags, Sets, path_text};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -104,7 +104,7 @@ impl Print {
                 key_variable: self.key_env,
             },
             None => Endpoint::Stdio {
-                command: text(&std::env::current_exe()?)?,
+                command: path_text(&std::env::current_exe()?)?,
                 args: start_args(self.flags)?,
             },
         };
@@ -128,55 +128,10 @@ impl Print {
     }
 }
 
-/// The editor starts the server in another folder and environment, so what those decide is spelt out.
 fn start_args(flags: Flags) -> anyhow::Result<Vec<String>> {
     let config = Config::load(&flags)?;
-    let Flags {
-        sets: _,
-        work_dir: _,
-        plugin_dirs,
-        config: file,
-        call_timeout,
-        read_only,
-        disabled_tools,
-        late_tools,
-    } = flags;
-    let mut args = vec!["start".to_owned(), "--stdio".to_owned()];
-    let mut pass =
-        |flag: &str, value: Option<String>| args.extend([flag.to_owned()].into_iter().chain(value));
-    pass("--type", Some(config.sets.to_string()));
-    pass("--work-dir", Some(text(&config.work_dir)?));
-    if !plugin_dirs.is_empty() || config::text_variable("MCP_PLUGIN_DIR").is_some() {
-        for folder in &config.plugin_dirs {
-            pass("--plugin-dir", Some(text(folder)?));
-        }
-    }
-    if let Some(file) = file {
-        pass("--config", Some(text(&std::path::absolute(file)?)?));
-    }
-    if let Some(seconds) = call_timeout {
-        pass("--call-timeout", Some(seconds.to_string()));
-    }
-    for (flag, _) in [("--read-only", read_only), ("--late-tools", late_tools)]
-        .iter()
-        .filter(|(_, is_set)| *is_set)
-    {
-        pass(flag, None);
-    }
-    for tool in disabled_tools {
-        pass("--disable", Some(tool));
-    }
-    Ok(args)
-}
-
-fn text(path: &Path) -> anyhow::Result<String> {
-    let text = path.to_str().with_context(|| {
-        format!(
-            "{} is not UTF-8, so no config file can name it",
-            path.display()
-        )
-    })?;
-    Ok(text.to_owned())
+    let command = vec!["start".to_owned(), "--stdio".to_owned()];
+    Ok([command, flags.spelt_out(&config)?].concat())
 }
 
 fn default_port(sets: &Sets) -> anyhow::Result<u16> {

@@ -1,11 +1,10 @@
-use std::ffi::OsString;
+use std::env;
 use std::io::{Write, stdout};
 use std::process::ExitCode;
-use std::{env, path};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
-use crate::config::{Config, Flags, HttpConfig, HttpFlags, text_variable};
+use crate::config::{Config, Flags, HttpConfig, HttpFlags, path_text, text_variable};
 
 /// A user's service manager has none of the shell's variables. `PATH` is for the programs that tools run.
 const CARRIED_VARIABLES: [&str; 9] = [
@@ -41,15 +40,15 @@ pub fn run(Command::Print { flags, http }: Command) -> Result<ExitCode> {
         .as_secs()
         .saturating_add(STOP_MARGIN_SECONDS);
 
-    let program = text(env::current_exe()?.into())?;
+    let program = path_text(&env::current_exe()?)?;
     ensure!(
         !program.contains(|it: char| it.is_control() || "\"'\\".contains(it)),
         "systemd runs no program whose path has a quote or a backslash; move bx-mcp out of {program}"
     );
     // systemd expands `$` in arguments, and neither in the program's path nor in `Environment`.
     let mut command = quote(&program) + " start";
-    for argument in arguments(&config, flags, http)? {
-        command += &format!(" {}", quote(&text(argument)?.replace('$', "$$")));
+    for argument in [flags.spelt_out(&config)?, http.spelt_out()].concat() {
+        command += &format!(" {}", quote(&argument.replace('$', "$$")));
     }
     let variables = CARRIED_VARIABLES
         .iter()
@@ -76,51 +75,6 @@ WantedBy=default.target
 "
     )?;
     Ok(ExitCode::SUCCESS)
-}
-
-/// Paths are made absolute, since the service starts in another folder.
-fn arguments(config: &Config, flags: Flags, http: HttpFlags) -> Result<Vec<OsString>> {
-    let has_chosen_plugin_dirs =
-        !flags.plugin_dirs.is_empty() || text_variable("MCP_PLUGIN_DIR").is_some();
-    let plugin_dirs = config.plugin_dirs.iter().filter(|_| has_chosen_plugin_dirs);
-    let file = flags.config.map(path::absolute).transpose()?;
-    let valued = [
-        ("--type", each([config.sets.to_string()])),
-        ("--work-dir", each([&config.work_dir])),
-        ("--plugin-dir", each(plugin_dirs)),
-        ("--config", each(file)),
-        (
-            "--call-timeout",
-            each(flags.call_timeout.map(|it| it.to_string())),
-        ),
-        ("--disable", each(flags.disabled_tools)),
-        ("--host", each(http.host)),
-        ("--port", each(http.port.map(|it| it.to_string()))),
-        ("--allow-host", each(http.allowed_hosts)),
-        ("--allow-origin", each(http.allowed_origins)),
-        ("--public-url", each(http.public_url)),
-    ];
-    let mut arguments = Vec::new();
-    for (flag, values) in valued {
-        arguments.extend(values.into_iter().flat_map(|value| [flag.into(), value]));
-    }
-    arguments.extend(flags.read_only.then(|| "--read-only".into()));
-    arguments.extend(flags.late_tools.then(|| "--late-tools".into()));
-    Ok(arguments)
-}
-
-fn each(values: impl IntoIterator<Item = impl Into<OsString>>) -> Vec<OsString> {
-    values.into_iter().map(Into::into).collect()
-}
-
-fn text(word: OsString) -> Result<String> {
-    let text = word.to_str().with_context(|| {
-        format!(
-            "a unit file cannot hold {}, which is not UTF-8",
-            word.display()
-        )
-    })?;
-    Ok(text.to_owned())
 }
 
 /// One word of a unit file, by the rules of systemd.syntax(7).

@@ -1,4 +1,8 @@
-use std::path::PathBuf;
+use std::path::{self, Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+use super::{Config, variable};
 
 /// The flags of every command that loads plugins.
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -35,4 +39,56 @@ pub struct Flags {
     /// Add two tools that list and call the others, for clients that never refresh their list
     #[arg(long)]
     pub late_tools: bool,
+}
+
+impl Flags {
+    /// Arguments that give `config` to a server that starts in another folder and environment.
+    pub fn spelt_out(self, config: &Config) -> Result<Vec<String>> {
+        let Self {
+            sets: _,
+            work_dir: _,
+            plugin_dirs,
+            config: file,
+            call_timeout,
+            read_only,
+            disabled_tools,
+            late_tools,
+        } = self;
+        let mut valued = vec![
+            ("--type", config.sets.to_string()),
+            ("--work-dir", path_text(&config.work_dir)?),
+        ];
+        if !plugin_dirs.is_empty() || variable("MCP_PLUGIN_DIR").is_some() {
+            for folder in &config.plugin_dirs {
+                valued.push(("--plugin-dir", path_text(folder)?));
+            }
+        }
+        if let Some(file) = file {
+            valued.push(("--config", path_text(&path::absolute(file)?)?));
+        }
+        valued.extend(call_timeout.map(|it| ("--call-timeout", it.to_string())));
+        valued.extend(disabled_tools.into_iter().map(|it| ("--disable", it)));
+        let mut arguments = words(valued);
+        arguments.extend(read_only.then(|| "--read-only".into()));
+        arguments.extend(late_tools.then(|| "--late-tools".into()));
+        Ok(arguments)
+    }
+}
+
+pub(super) fn words(flags: Vec<(&str, String)>) -> Vec<String> {
+    flags
+        .into_iter()
+        .flat_map(|(flag, value)| [flag.into(), value])
+        .collect()
+}
+
+/// A path, for an editor's config file or a unit file.
+pub fn path_text(path: &Path) -> Result<String> {
+    let text = path.to_str().with_context(|| {
+        format!(
+            "{} is not UTF-8, so no config file can name it",
+            path.display()
+        )
+    })?;
+    Ok(text.to_owned())
 }

@@ -7,6 +7,7 @@ use url::{Host, Url};
 
 use super::auth::AuthConfig;
 use super::file::File;
+use super::flags::words;
 use super::{Config, Flags, Sets, timeout};
 
 pub const DEFAULT_HOST: &str = "127.0.0.1";
@@ -46,6 +47,25 @@ pub struct HttpFlags {
     /// The URL at which a reverse proxy offers the server
     #[arg(long, value_name = "URL")]
     pub public_url: Option<String>,
+}
+
+impl HttpFlags {
+    /// The arguments that gave these flags.
+    pub fn spelt_out(self) -> Vec<String> {
+        let Self {
+            port,
+            host,
+            allowed_hosts,
+            allowed_origins,
+            public_url,
+        } = self;
+        let mut valued = Vec::from_iter(host.map(|it| ("--host", it)));
+        valued.extend(port.map(|it| ("--port", it.to_string())));
+        valued.extend(allowed_hosts.into_iter().map(|it| ("--allow-host", it)));
+        valued.extend(allowed_origins.into_iter().map(|it| ("--allow-origin", it)));
+        valued.extend(public_url.map(|it| ("--public-url", it)));
+        words(valued)
+    }
 }
 
 pub struct HttpConfig {

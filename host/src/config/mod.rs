@@ -20,7 +20,7 @@ use tracing::Level;
 
 pub use auth::{Allowed, AuthConfig, ForgejoConfig, KeyRule};
 use file::File;
-pub use flags::Flags;
+pub use flags::{Flags, path_text};
 pub use http::{DEFAULT_HOST, DEFAULT_PORTS, HttpConfig, HttpFlags, parse_host};
 pub use sets::Sets;
 

@@ -173,9 +173,23 @@ fn a_file_that_does_not_parse_gives_the_line_but_does_not_quote_it() {
 fn input_past_a_limit_is_refused() {
     check(DEVIN, " ".repeat((16 << 20) + 1)).has(&["over the limit of 16 MiB"], &[]);
     let deep = "[".repeat(100_000);
-    check(DEVIN, &deep).has(&["nesting"], &[]);
+    check(DEVIN, &deep).has(&["deeper than the limit of 512"], &[]);
     check(CONTINUE, &deep).has(&["not valid YAML"], &[]);
     check(CODEX, format!("a = {deep}")).has(&["not valid TOML"], &[]);
+}
+
+#[test]
+fn the_files_that_a_config_names_are_read_within_limits() {
+    let home = Home::new();
+    home.write("full", " ".repeat(1 << 20));
+    home.write("over", " ".repeat((1 << 20) + 1));
+    let check = |args: &[&str], env_file: &str| {
+        let server = json!({"command": "x", "args": args, "envFile": env_file});
+        home.check(DEVIN, json!({"mcpServers": {"s": server}}).to_string(), &[])
+    };
+    check(&["${file:over}"], "over").has(&[], &["over the limit of 1 MiB"; 2]);
+    check(&["${file:full}"; 15], "full").has(&[], &[]);
+    check(&["${file:full}"; 17], "full").has(&[], &["16 MiB of such files"; 2]);
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! Reads an entry's fields: checks their types, expands their placeholders and notes what went in.
 
+use std::collections::HashSet;
+
 use super::document::{Node, Value};
 use super::placeholder::{Form, is_variable_name};
 use super::report::Findings;
@@ -24,6 +26,8 @@ pub struct Fields<'a> {
     /// Whether the server is started by a shell, which expands `$X` in its script.
     pub through_shell: bool,
     pub is_local: bool,
+    /// The keys of `env`.
+    pub env_names: HashSet<&'a str>,
     pub substitutions: Vec<(String, String)>,
     pub unknowable: Option<String>,
 }
@@ -171,11 +175,7 @@ impl<'a> Fields<'a> {
     fn expand(&mut self, field: &str, node: &Node) -> Option<Text> {
         let typed = self.string(field, node)?;
         // A shell expands its script, and bridges such as mcp-remote the names that `env` gives them.
-        let in_env = |name: &str| {
-            self.entry
-                .get("env")
-                .is_some_and(|env| env.get(name).is_some())
-        };
+        let in_env = |name: &str| self.env_names.contains(name);
         let unchecked = self.is_local && !self.scope.client.local_forms_known;
         let expansion = self.scope.expand(typed, |found| {
             let for_server =

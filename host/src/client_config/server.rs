@@ -46,12 +46,14 @@ impl Server {
         let command = node.get("command");
         let through_shell = command.and_then(Node::text).is_some_and(is_shell);
         let is_local = command.is_some();
+        let env = node.get("env").map(Node::entries).unwrap_or_default();
         let mut fields = Fields {
             entry: node,
             scope,
             findings,
             through_shell,
             is_local,
+            env_names: env.iter().map(|(name, _)| name.as_str()).collect(),
             substitutions: Vec::new(),
             unknowable: None,
         };

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::clients::Transport;
 use super::fields::{Fields, Text};
-use super::variables::{self, Environment};
+use super::variables::Environment;
 use super::{lints, redact};
 
 pub enum Target {
@@ -37,7 +37,7 @@ pub fn local(fields: &mut Fields, project: Option<&str>) -> Option<Local> {
     );
     let mut env = Environment::new();
     if let Some(file) = fields.text("envFile") {
-        match variables::read_env_file(&scope.path(&file.value)) {
+        match scope.read_env_file(&scope.path(&file.value)) {
             Ok(read) => env = read,
             Err(error) => {
                 let fix = "create the file, or correct the path";

@@ -1,7 +1,7 @@
 //! Expands placeholders as a client would.
 
 use std::cell::Cell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -12,6 +12,8 @@ use super::document;
 use super::placeholder::{self, Form, Placeholder};
 
 const MAX_INCLUDED_BYTES: u64 = 1 << 20;
+/// A file counts each time that it is named.
+const MAX_INCLUDED_BYTES_IN_ALL: u64 = 16 << 20;
 const MAX_EXPANDED_BYTES: usize = 16 << 20;
 
 pub type Environment = BTreeMap<String, String>;
@@ -23,10 +25,11 @@ pub struct Scope {
     pub home: PathBuf,
     pub workspace: PathBuf,
     /// The ids that `${input:id}` may name.
-    pub inputs: Vec<String>,
+    pub inputs: HashSet<String>,
     /// What Continue finds in `.env` files.
     secrets: Environment,
     expanded_bytes: Cell<usize>,
+    included_bytes: Cell<u64>,
 }
 
 #[derive(Default)]
@@ -53,25 +56,28 @@ impl Scope {
         home: PathBuf,
         workspace: PathBuf,
     ) -> Self {
-        let mut secrets = Environment::new();
-        if client.forms.contains(&Form::Template) {
-            for folder in [
-                home.join(".continue"),
-                workspace.join(".continue"),
-                workspace.clone(),
-            ] {
-                secrets.extend(read_env_file(&folder.join(".env")).unwrap_or_default());
-            }
-        }
-        Self {
+        let folders = [
+            home.join(".continue"),
+            workspace.join(".continue"),
+            workspace.clone(),
+        ];
+        let mut scope = Self {
             client,
             environment,
             home,
             workspace,
-            inputs: Vec::new(),
-            secrets,
+            inputs: HashSet::new(),
+            secrets: Environment::new(),
             expanded_bytes: Cell::new(0),
+            included_bytes: Cell::new(0),
+        };
+        if client.forms.contains(&Form::Template) {
+            for folder in folders {
+                let secrets = scope.read_env_file(&folder.join(".env"));
+                scope.secrets.extend(secrets.unwrap_or_default());
+            }
         }
+        scope
     }
 
     /// `report_foreign` is false where something after the editor, such as a shell, may expand a name.
@@ -144,14 +150,14 @@ impl Scope {
             );
         }
         match (found.form, found.name) {
-            (Form::File, file) => match read_included(&self.path(file)) {
+            (Form::File, file) => match self.read_included(&self.path(file)) {
                 Ok(text) => Lookup::Found(text.trim().to_owned()),
                 Err(error) => missing(
                     &format!("the file cannot be read: {error}"),
                     "create the file, or correct the path",
                 ),
             },
-            (Form::Input, id) if self.inputs.iter().any(|input| input == id) => Lookup::Unknowable,
+            (Form::Input, id) if self.inputs.contains(id) => Lookup::Unknowable,
             (Form::Input, _) => missing(
                 "no entry of `inputs` has that id",
                 "declare it in the top-level `inputs` list",
@@ -220,25 +226,34 @@ impl Scope {
             Err(_) => self.workspace.join(typed),
         }
     }
-}
 
-fn read_included(file: &Path) -> io::Result<String> {
-    // Opening a pipe would wait for ever.
-    if !file.metadata()?.is_file() {
-        return Err(io::Error::other("it is not a regular file"));
+    fn read_included(&self, file: &Path) -> io::Result<String> {
+        let metadata = file.metadata()?;
+        // Opening a pipe would wait for ever.
+        if !metadata.is_file() {
+            return Err(io::Error::other("it is not a regular file"));
+        }
+        let total = self.included_bytes.get() + metadata.len().min(MAX_INCLUDED_BYTES);
+        if total > MAX_INCLUDED_BYTES_IN_ALL {
+            return Err(io::Error::other(format!(
+                "the check reads {} MiB of such files at most",
+                MAX_INCLUDED_BYTES_IN_ALL >> 20
+            )));
+        }
+        self.included_bytes.set(total);
+        let bytes = document::read_up_to(file, MAX_INCLUDED_BYTES)?;
+        Ok(String::from_utf8_lossy(&bytes)
+            .trim_start_matches('\u{feff}')
+            .to_owned())
     }
-    let bytes = document::read_up_to(file, MAX_INCLUDED_BYTES)?;
-    Ok(String::from_utf8_lossy(&bytes)
-        .trim_start_matches('\u{feff}')
-        .to_owned())
-}
 
-pub fn read_env_file(file: &Path) -> io::Result<Environment> {
-    let assignment =
-        regex!(r#"(?mR)^[ \t]*(?:export +)?([\w.-]+) *= *(?:"([^"]*)"|'([^']*)'|([^#\r\n]*))"#);
-    let text = read_included(file)?;
-    let pairs = assignment.captures_iter(&text).map(|found| found.extract());
-    Ok(pairs
-        .map(|(_, [name, value])| (name.to_owned(), value.trim().to_owned()))
-        .collect())
+    pub fn read_env_file(&self, file: &Path) -> io::Result<Environment> {
+        let assignment =
+            regex!(r#"(?mR)^[ \t]*(?:export +)?([\w.-]+) *= *(?:"([^"]*)"|'([^']*)'|([^#\r\n]*))"#);
+        let text = self.read_included(file)?;
+        let pairs = assignment.captures_iter(&text).map(|found| found.extract());
+        Ok(pairs
+            .map(|(_, [name, value])| (name.to_owned(), value.trim().to_owned()))
+            .collect())
+    }
 }

@@ -77,6 +77,10 @@ fn report(error: &ParseError, text: &str, findings: &mut Findings) {
             "a backslash starts no valid escape".to_owned(),
             r"write each backslash as \\, or use / in paths",
         ),
+        ParseErrorKind::NestingDepthExceeded => (
+            "the nesting is deeper than the limit of 512".to_owned(),
+            "make it flatter",
+        ),
         _ if rest.starts_with(['，', '：', '“', '”', '｛', '｝', '【', '】']) => (
             "full-width or curly punctuation".to_owned(),
             "retype it as plain ASCII punctuation",

@@ -75,9 +75,7 @@ fn cargo(sandbox: &Sandbox, folder: &str, arguments: &[&str]) -> String {
 fn edit(sandbox: &Sandbox, file: &str, old: &str, new: &str) {
     let text = fs::read_to_string(sandbox.path(file)).unwrap();
     assert_contains(&text, old);
-    // Whole or not at all, so that `plugin dev` never builds an empty file.
-    let saved = sandbox.write("tmp/saved", text.replacen(old, new, 1));
-    fs::rename(saved, sandbox.path(file)).unwrap();
+    sandbox.write(file, text.replacen(old, new, 1));
 }
 
 fn read_toml(sandbox: &Sandbox, file: &str) -> toml::Table {
@@ -107,6 +105,8 @@ fn a_new_rust_plugin_passes_its_tests_elsewhere_and_is_served_on_each_save() {
         &cargo(&sandbox, folder, &["test"]),
         "hello_greets_by_name ... ok",
     );
+    // However long the first build takes, the waits below are not for it.
+    cargo(&sandbox, folder, &["build"]);
 
     let mut client = sandbox.serve(&["--type", "test"]);
     let dev = Dev::start(with_rust(
@@ -206,6 +206,7 @@ fn a_name_that_cannot_work_is_refused_and_nothing_is_overwritten() {
         ("MyTool", "a-z"),
         ("9lives", "begin with"),
         ("", "a-z"),
+        (&"a".repeat(65), "up to 64"),
         ("../up", "is a path"),
     ] {
         assert_contains(&sandbox.run(&["plugin", "new", name]).failure(), cause);
@@ -262,18 +263,6 @@ fn a_build_that_would_not_load_leaves_the_placed_file_alone() {
         "`unix time` is invalid",
     );
     sandbox.run(&["call", "unix_time"]).success();
-}
-
-#[test]
-fn bash_completes_a_command_from_the_printed_script() {
-    let sandbox = Sandbox::new();
-    let script = sandbox.run(&["completions", "bash"]).success();
-    let complete = "COMP_WORDS=(bx-mcp plugin ne); COMP_CWORD=2; $(complete -p bx-mcp | grep -o '_bx[^ ]*') bx-mcp ne plugin; echo ${COMPREPLY[*]}";
-    let script = sandbox.write("work/complete.bash", format!("{script}\n{complete}"));
-    assert_eq!(
-        Finished::of(Command::new("bash").arg(script)).success(),
-        "new\n"
-    );
 }
 
 #[test]

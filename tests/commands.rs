@@ -1,4 +1,6 @@
-//! `tools`, `call` and `plugin list`, and where settings come from.
+//! `tools`, `call`, `plugin list` and `completions`, and where settings come from.
+
+use std::process::Command;
 
 use serde_json::{Value, json};
 
@@ -178,4 +180,16 @@ fn a_bad_choice_stops_the_server_with_its_cause() {
         sandbox.configure(config);
         assert_contains(&start(&["--type", "todo"]), cause);
     }
+}
+
+#[test]
+fn bash_completes_a_command_from_the_printed_script() {
+    let sandbox = Sandbox::new();
+    let script = sandbox.run(&["completions", "bash"]).success();
+    let complete = "COMP_WORDS=(bx-mcp plugin ne); COMP_CWORD=2; $(complete -p bx-mcp | grep -o '_bx[^ ]*') bx-mcp ne plugin; echo ${COMPREPLY[*]}";
+    let script = sandbox.write("work/complete.bash", format!("{script}\n{complete}"));
+    assert_eq!(
+        Finished::of(Command::new("bash").arg(script)).success(),
+        "new\n"
+    );
 }

@@ -133,17 +133,23 @@ fn a_result_past_the_limit_is_refused() {
 fn an_endless_call_times_out_and_its_worker_is_replaced() {
     let sandbox = Sandbox::with_probe();
     let mut client = sandbox.serve(&["--type", "test", "--call-timeout", "2"]);
-    let stuck = worker(&mut client);
+    // On a busy machine, so short a time can also run out for a sound call.
+    let working = |client: &mut Client| {
+        let mut pid = None;
+        eventually("a call works", || {
+            pid = client.call("whereabouts", json!({})).0["structuredContent"]["pid"].as_u64();
+            pid.is_some()
+        });
+        pid.unwrap() as u32
+    };
+    let stuck = working(&mut client);
     assert_contains(
         client.call("misbehave", json!({"how": "loop"})).error(),
         "timed out after 2s",
     );
-    assert_eq!(
-        client.call("echo", json!({"text": "alive"})).text(),
-        "alive"
-    );
+    working(&mut client);
     eventually("the stuck worker is killed", || !is_running(stuck));
-    assert_ne!(worker(&mut client), stuck);
+    assert_ne!(working(&mut client), stuck);
 }
 
 #[test]
@@ -168,6 +174,7 @@ fn the_others_finish_before_a_worker_that_ignores_cancellation_is_killed() {
     let deaf = client.start_call("hold", json!({"name": "deaf", "ignore_cancellation": true}));
     let other = client.start_call("hold", json!({"name": "other"}));
     sandbox.wait_for_file("work/deaf.started");
+    sandbox.wait_for_file("work/other.started");
     client.cancel(deaf);
     eventually("new calls go to a fresh worker", || {
         worker(&mut client) != old

@@ -115,6 +115,11 @@ fn each_bad_file_gets_one_clear_message_and_all_else_serves() {
             "tool `a b` is invalid",
         ),
         (
+            "longnamed",
+            with_tool(json!({"name": "a".repeat(129), "inputSchema": {"type": "object"}})),
+            "at most 128",
+        ),
+        (
             "described",
             with_tool(json!({"name": "a", "description": 1, "inputSchema": {"type": "object"}})),
             "description",
@@ -130,28 +135,23 @@ fn each_bad_file_gets_one_clear_message_and_all_else_serves() {
             "SIGSEGV",
         ),
         (
-            "hanging",
-            scripted(&["ON_LOAD=for (;;) pause()"]),
-            "hung while loading",
-        ),
-        (
             "second",
             answering("scripted", "second"),
             "name clash: its tool `scripted` is already served by",
         ),
     ];
     let sandbox = Sandbox::new();
-    sandbox.configure("load_timeout = 4");
     sandbox.write("plugins/test/libgood.so", &good);
     for (name, library, _) in &cases {
         sandbox.write(format!("plugins/test/lib{name}.so"), library);
     }
 
     let mut client = sandbox.serve(&["--type", "test"]);
-    client.log.wait_for("hung while loading");
     let listing = sandbox.run(&["plugin", "list", "--type", "test"]).success();
     for (name, _, message) in &cases {
-        let lines = client.log.lines_with(&format!("/lib{name}.so"));
+        let file = format!("/lib{name}.so");
+        client.log.wait_for(&file);
+        let lines = client.log.lines_with(&file);
         assert_eq!(lines.len(), 1, "{name}: {lines:?}");
         assert_contains(&lines[0], message);
         assert_contains(
@@ -167,6 +167,30 @@ fn each_bad_file_gets_one_clear_message_and_all_else_serves() {
     }
     assert_eq!(client.tool_names(), ["scripted"]);
     assert_eq!(client.call("scripted", json!({})).text(), "EDITION-0000");
+}
+
+/// Apart from the other bad files, which so short a time could fail too.
+#[test]
+fn a_plugin_that_hangs_while_loading_is_given_up() {
+    let sandbox = Sandbox::new();
+    sandbox.configure("load_timeout = 0.5");
+    let hanging = scripted(&["ON_LOAD=for (;;) pause()"]);
+    sandbox.write("plugins/test/libhanging.so", hanging);
+    let mut client = sandbox.serve(&["--type", "test"]);
+    assert_contains(&client.log.wait_for("libhanging.so"), "hung while loading");
+    assert_eq!(client.tool_names(), [""; 0]);
+}
+
+#[test]
+fn a_file_over_the_limit_is_not_served() {
+    let sandbox = Sandbox::new();
+    for (name, size) in [("libbig.so", 1 << 30), ("big.py", 16 << 20)] {
+        let file = fs::File::create(sandbox.path("plugins/test").join(name)).unwrap();
+        file.set_len(size + 1).unwrap();
+    }
+    let listing = sandbox.run(&["plugin", "list", "--type", "test"]).success();
+    assert_contains(&listing, "it is over the limit of 1 GiB");
+    assert_contains(&listing, "big.py is over the limit of 16 MiB");
 }
 
 #[test]

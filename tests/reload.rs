@@ -74,13 +74,13 @@ fn a_slow_call_finishes_on_the_old_code() {
 #[test]
 fn a_bad_file_leaves_the_last_good_version_serving() {
     let sandbox = Sandbox::new();
-    let file = sandbox.write("plugins/test/liba.so", answering("a", "good"));
+    sandbox.write("plugins/test/liba.so", answering("a", "good"));
     let mut client = sandbox.serve(&["--type", "test"]);
-    fs::rename(sandbox.write("bad", "no library"), &file).unwrap();
+    sandbox.write("plugins/test/liba.so", "no library");
     client.log.wait_for("the last good version stays");
     assert_eq!(client.call("a", json!({})).text(), "good");
 
-    fs::rename(sandbox.write("better", answering("a", "better")), &file).unwrap();
+    sandbox.write("plugins/test/liba.so", answering("a", "better"));
     client.await_tools(&["a"]);
     assert_eq!(client.call("a", json!({})).text(), "better");
     assert_eq!(client.log.lines_with("is not served").len(), 1);

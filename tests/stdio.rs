@@ -1,5 +1,7 @@
 //! The stdio transport, on good and bad input.
 
+mod limits;
+
 use std::fs::File;
 use std::io::{BufRead, BufReader, Write};
 use std::net::Shutdown;
@@ -218,7 +220,9 @@ fn at_the_end_of_input_every_request_is_answered_and_the_server_exits() {
             .unwrap(),
         "shutting down",
     );
-    assert!(!workers.into_iter().any(is_running));
+    eventually("the workers have ended", || {
+        !workers.iter().any(|&pid| is_running(pid))
+    });
 }
 
 #[test]
@@ -231,30 +235,6 @@ fn sigterm_lets_a_call_finish() {
     sandbox.write("work/a.go", "");
     assert!(!client.finish_call(call).is_error());
     eventually("the server exits", || !is_running(client.pid()));
-}
-
-#[test]
-fn a_flood_of_calls_is_bounded_and_ping_and_cancellation_get_through() {
-    let sandbox = Sandbox::with_probe();
-    let mut client = sandbox.serve(&["--type", "test"]);
-    let calls: Vec<_> = (0..16_385)
-        .map(|number| client.start_call("hold", json!({"name": number.to_string()})))
-        .collect();
-    assert_contains(
-        client.response(calls[16_384])["error"]["message"]
-            .as_str()
-            .unwrap(),
-        "limit is 16384",
-    );
-    assert_eq!(client.request("ping", json!({}))["result"], json!({}));
-    let started = || sandbox.path("work").read_dir().unwrap().count();
-    eventually("256 calls run", || started() == 256);
-
-    client.cancel(calls[256]);
-    client.cancel(calls[0]);
-    sandbox.wait_for_file("work/0.cancelled");
-    sandbox.wait_for_file("work/257.started");
-    assert_eq!(started(), 258);
 }
 
 #[test]

@@ -76,7 +76,7 @@ fn each_http_entry_passes_the_probe_of_a_real_server() {
     let key = sandbox.add_key(&["ann"]);
     let mut command = sandbox.command(["start", "--type", "todo", "--port", "0"]);
     let server = Server::start(command.env("MCP_REQUIRE_AUTH", "1"));
-    let port = server.port.to_string();
+    let port = server.address.port().to_string();
     let home = Home::new();
     let probe = |file| finish(home.command(&["check", file, "--probe"]).env("HELD", &key));
     for (client, file) in CLIENTS

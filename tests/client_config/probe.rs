@@ -1,3 +1,4 @@
+use std::net::Ipv4Addr;
 use std::path::Path;
 use std::process::Stdio;
 use std::sync::{Arc, Mutex};
@@ -12,6 +13,7 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use super::{Checked, DEVIN, Home, SECRET, check_entry};
+use crate::support::http::closed_port;
 use crate::support::{eventually, processes};
 
 fn probe(entry: Value) -> Checked {
@@ -303,9 +305,7 @@ fn a_remote_failure_says_why_without_the_url() {
     probe(at("missing")).has(&["HTTP 404"], &[]);
     probe(at("oauth")).has(&[], &["OAuth sign-in"]);
 
-    // Bound, so that the port stays ours, but not listening.
-    let closed = tokio::net::TcpSocket::new_v4().unwrap();
-    closed.bind("127.0.0.1:0".parse().unwrap()).unwrap();
+    let closed = closed_port(Ipv4Addr::LOCALHOST, 0);
     let url = format!("http://{}/{SECRET}", closed.local_addr().unwrap());
     probe(json!({"url": url})).has(&["cannot connect: Connection refused"], &[]);
 }

@@ -221,7 +221,7 @@ fn only_allowed_hosts_and_origins_pass() {
     let sandbox = Sandbox::new();
     sandbox.configure("allowed_origins = ['https://App.example:443/', 'vscode-file://vscode-app']");
     let server = sandbox.serve_http();
-    let (ping, port) = (server.post().ping(), server.port);
+    let (ping, port) = (server.post().ping(), server.address.port());
     for (name, value, status) in [
         ("Host", "LOCALHOST:1", 200),
         ("Host", "[::1]", 200),

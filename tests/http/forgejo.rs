@@ -6,9 +6,10 @@ use crate::support::forgejo::{Forgejo, Mood};
 use crate::support::http::Server;
 use crate::support::{Sandbox, eventually};
 
+/// No question to Forgejo times out, however busy the machine is.
 fn with_ann(config: &str) -> (Sandbox, Forgejo, Server) {
     let (sandbox, forgejo) = (Sandbox::with_probe(), Forgejo::start());
-    sandbox.configure(config);
+    sandbox.configure(&format!("forgejo_timeout = 600\n{config}"));
     forgejo.add_user("secret-of-ann", 1, "Ann", &[]);
     let server = Server::start(&mut forgejo.guard(&sandbox));
     (sandbox, forgejo, server)
@@ -119,14 +120,13 @@ fn a_token_that_forgejo_forbids_is_told_which_scope_it_needs() {
 
 #[test]
 fn an_outage_refuses_new_callers_with_its_cause_and_spares_open_sessions() {
-    let (_sandbox, forgejo, server) = with_ann("forgejo_recheck = 0.001\nforgejo_timeout = 3");
+    let (_sandbox, forgejo, server) = with_ann("forgejo_recheck = 0.001");
     let session = server.open_session(server.post().bearer("secret-of-ann"));
     for (mood, cause) in [
         (Mood::Answering(502), "it answered 502"),
         (Mood::Answering(302), "it answered 302"),
         (Mood::Answering(200), "not that of Forgejo's API"),
         (Mood::HangingUp, "Forgejo is unavailable"),
-        (Mood::Silent, "timed out after 3s"),
     ] {
         forgejo.state().mood = mood;
         let newcomer = server
@@ -152,12 +152,41 @@ fn an_outage_refuses_new_callers_with_its_cause_and_spares_open_sessions() {
     eventually("callers get in again", || {
         server.post().bearer("secret-of-ann").ping().status() == 200
     });
+    forgejo.state().mood = Mood::Silent;
+    assert_eq!(session.caller(), "Ann");
     assert_eq!(server.log.lines_with("secret"), [""; 0]);
 }
 
 #[test]
+fn a_silent_forgejo_times_out() {
+    let (sandbox, forgejo) = (Sandbox::new(), Forgejo::start());
+    sandbox.configure("forgejo_timeout = 0.2");
+    forgejo.state().mood = Mood::Silent;
+    let server = Server::start(&mut forgejo.guard(&sandbox));
+    let request = server.post().bearer("any").ping();
+    request.send().assert_refusal(403, "timed out after 200ms");
+}
+
+#[test]
+fn a_token_a_reply_and_a_list_of_teams_have_limits() {
+    let (sandbox, forgejo) = (Sandbox::new(), Forgejo::start());
+    sandbox.configure("forgejo_timeout = 600\nforgejo_allow = ['ann', '@acme']");
+    let server = Server::start(&mut forgejo.guard(&sandbox));
+    let ping = |token: &str, login: &str, teams: &[&str]| {
+        forgejo.add_user(token, 1, login, teams);
+        server.post().bearer(token).ping().send()
+    };
+    assert_eq!(ping(&"a".repeat(2048), "ann", &[]).status, 200);
+    ping(&"a".repeat(2049), "ann", &[]).assert_refusal(401, "not a Forgejo");
+    ping("wordy", &"a".repeat(1 << 20), &[]).assert_refusal(403, "over 1 MiB");
+    let teams = [&["other/dev"; 40][..], &["acme/dev"]].concat();
+    assert_eq!(ping("on-page-40", "bob", &teams[1..]).status, 200);
+    ping("on-page-41", "bob", &teams).assert_refusal(403, "allow list");
+}
+
+#[test]
 fn callers_who_wait_for_forgejo_share_one_question_and_stall_nobody() {
-    let (_sandbox, forgejo, server) = with_ann("forgejo_timeout = 600");
+    let (_sandbox, forgejo, server) = with_ann("");
     let session = server.open_session(server.post().bearer("secret-of-ann"));
     forgejo.state().mood = Mood::Silent;
     let _waiting = [(); 20].map(|()| server.post().bearer("new").ping().start());
@@ -169,7 +198,7 @@ fn callers_who_wait_for_forgejo_share_one_question_and_stall_nobody() {
 
 #[test]
 fn a_queue_of_new_tokens_does_not_put_off_a_recheck() {
-    let (_sandbox, forgejo, server) = with_ann("forgejo_recheck = 0.001\nforgejo_timeout = 600");
+    let (_sandbox, forgejo, server) = with_ann("forgejo_recheck = 0.001");
     let status = server.get("/status");
     assert_eq!(status.bearer("secret-of-ann").status(), 200);
     forgejo.state().mood = Mood::Silent;

@@ -42,6 +42,7 @@ fn a_key_is_shown_once_and_stored_as_a_hash() {
     for (arguments, cause) in [
         (&["key", "add", "小明"][..], "already exists"),
         (&["key", "add", "a\nb"], "control character"),
+        (&["key", "add", &"名".repeat(65)], "1 to 64 characters"),
         (&["key", "add", "Local"], "choose another"),
         (&["key", "add", "b", "--type", "gti"], "unknown type `gti`"),
         (&["key", "revoke", "nobody"], "no key is named nobody"),

@@ -67,6 +67,11 @@ fn a_head_over_the_limit_is_refused() {
             .status()
     };
     assert_eq!([60 << 10, 65 << 10].map(status), [200, 431]);
+    // `Host` is the first header.
+    let full = (1..100).fold(server.get("/healthz"), |request, number| {
+        request.header(&format!("X-{number}"), "a")
+    });
+    assert_eq!([full.status(), full.header("X", "a").status()], [200, 431]);
 }
 
 #[test]
@@ -104,6 +109,27 @@ fn stalled_uploads_share_a_budget_that_small_requests_do_not_need() {
     }
     let large = server.post().body(vec![b' '; 16 * MIB]);
     eventually("the budget is free again", || large.status() == 400);
+}
+
+#[test]
+fn a_session_with_64_mib_of_open_calls_takes_no_more_and_still_answers_a_ping() {
+    let sandbox = Sandbox::with_probe();
+    let server = sandbox.serve_http();
+    let (mut stream, endpoint) = server.open_legacy("/sse");
+    let hold = |id: usize| {
+        let params = json!({"name": "hold", "arguments": {"name": "a"}});
+        let call = json!({"jsonrpc": "2.0", "id": id, "method": "tools/call", "params": params});
+        let mut body = call.to_string().into_bytes();
+        body.resize(16 * MIB, b' ');
+        endpoint.body(body).send()
+    };
+    // A first message within the stream's 30 s makes it a session.
+    endpoint.ping().send();
+    stream.message();
+    assert_eq!([2, 3, 4, 5].map(|id| hold(id).status), [202; 4]);
+    hold(6).assert_refusal(503, "64 MiB");
+    endpoint.ping().send();
+    assert_eq!(stream.message()["result"], json!({}));
 }
 
 #[test]

@@ -1,13 +1,13 @@
 //! Starting, watching and stopping a server.
 
 use std::fs;
-use std::net::{TcpListener, TcpStream};
-use std::process::Command;
+use std::net::{Ipv4Addr, TcpListener, TcpStream};
+use std::process::{self, Command};
 
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::support::http::{Reply, Request, Server};
+use crate::support::http::{Reply, Server, closed_port};
 use crate::support::plugins::{BINARY, answering};
 use crate::support::processes::signal;
 use crate::support::{Sandbox, assert_contains};
@@ -15,19 +15,23 @@ use crate::support::{Sandbox, assert_contains};
 #[test]
 fn the_type_all_opens_three_ports_with_their_own_tools() {
     let sandbox = Sandbox::new();
-    let server = Server::start(&mut sandbox.command(["start", "--type", "all"]));
-    let status = sandbox.run(&["status"]).success();
+    // The ports are fixed, so the loopback address is this run's own.
+    let address = Ipv4Addr::from_bits(0x7f40_0000 + process::id());
+    let _unopened = [9194, 9195, 9196].map(|port| closed_port(address, port));
+    let host = address.to_string();
+    let server = Server::start(&mut sandbox.command(["start", "--type", "all", "--host", &host]));
+    let status = sandbox.run(&["status", "--host", &host]).success();
     for (port, name, count) in [(9191, "all", 26), (9192, "codex", 13), (9193, "old", 8)] {
-        server.output.wait_for(&format!(
-            "{count} tools ({name}) on http://127.0.0.1:{port}/"
-        ));
-        assert_eq!(Request::new(port, "POST", "/").tool_names().len(), count);
+        server
+            .output
+            .wait_for(&format!("{count} tools ({name}) on http://{host}:{port}/"));
+        assert_eq!(server.post().on_port(port).tool_names().len(), count);
         assert_contains(
             &status,
             &format!("{port}  up    type {name}, {count} tools"),
         );
     }
-    assert_eq!(status.lines().count(), 6);
+    assert!(status.ends_with("\n9194  down\n9195  down\n9196  down\n"));
     assert_eq!(
         server
             .open_session(server.post())
@@ -64,25 +68,28 @@ fn status_shows_details_only_to_those_allowed() {
         format!("\u{feff}{}\r\n", sandbox.add_key(&["ann"])),
     );
     let server = Server::start(sandbox.http_command().env("MCP_REQUIRE_AUTH", "1"));
-    let port = server.port.to_string();
-    let status = |more: &[&str]| -> Value {
+    let status = |port: u16, more: &[&str]| -> Value {
         let output = sandbox
-            .run(&[&["status", "--json", "--port", &port], more].concat())
+            .run(&[&["status", "--json", "--port", &port.to_string()], more].concat())
             .success();
         serde_json::from_str::<Value>(&output).unwrap()[0].take()
     };
-    let stranger = status(&[]);
+    let port = server.address.port();
+    let stranger = status(port, &[]);
     assert!(
         stranger["up"] == true && stranger.get("plugins").is_none(),
         "{stranger}"
     );
-    let allowed = status(&["--token-file", token_file.to_str().unwrap()]);
+    let allowed = status(port, &["--token-file", token_file.to_str().unwrap()]);
     assert_eq!(
         (&allowed["type"], &allowed["plugins"]),
         (&json!("test"), &json!(["probe"]))
     );
-    drop(server);
-    assert_eq!(status(&[])["up"], false);
+    let closed = closed_port(Ipv4Addr::LOCALHOST, 0);
+    assert_eq!(
+        status(closed.local_addr().unwrap().port(), &[])["up"],
+        false
+    );
 }
 
 #[test]
@@ -130,7 +137,7 @@ fn sigterm_lets_calls_finish_and_ends_idle_streams() {
     let _listening = server
         .stateless("subscriptions/listen", json!({"notifications": {}}))
         .send();
-    let _silent = TcpStream::connect(("127.0.0.1", server.port)).unwrap();
+    let _silent = TcpStream::connect(server.address).unwrap();
     let bare = server.post().call("hold", json!({"name": "bare"})).start();
     let (mut stream, endpoint) = server.open_legacy("/sse");
     endpoint.call("hold", json!({"name": "legacy"})).send();

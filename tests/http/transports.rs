@@ -2,9 +2,9 @@
 
 use serde_json::json;
 
+use crate::support::Sandbox;
 use crate::support::http::{Reply, STREAMABLE, Server};
 use crate::support::plugins::answering;
-use crate::support::{Sandbox, eventually};
 
 #[test]
 fn a_bare_post_is_served_as_plain_json() {
@@ -248,14 +248,14 @@ fn a_sessions_call_outlives_its_connection_until_it_is_cancelled() {
     sandbox.write("work/dropped.go", "");
     assert!(server.log.wait_for("tool=\"hold\"").contains("outcome=ok"));
 
-    let socket = session.call("hold", json!({"name": "unwanted"})).start();
+    // The log can have a call's line before its id is free again.
+    let unwanted = json!({"name": "hold", "arguments": {"name": "unwanted"}});
+    let socket = session.rpc_as(2, "tools/call", unwanted).start();
     sandbox.wait_for_file("work/unwanted.started");
     let cancel =
-        json!({"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": 1}});
+        json!({"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": 2}});
     assert_eq!(session.body(cancel.to_string()).status(), 202);
-    eventually("the call is cancelled", || {
-        sandbox.path("work/unwanted.cancelled").exists()
-    });
+    sandbox.wait_for_file("work/unwanted.cancelled");
     assert!(matches!(Reply::read(socket).status, 200 | 202));
 }
 

@@ -21,6 +21,7 @@ OFFLINE_MODE = true
 DISABLE_SSH = true
 [database]
 DB_TYPE = sqlite3
+SQLITE_TIMEOUT = 60000
 [security]
 INSTALL_LOCK = true
 [cron]
@@ -40,9 +41,7 @@ def eventually(holds):
 
 
 class Gitea:
-    def __init__(self, root):
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            port = free.getsockname()[1]
+    def __init__(self, root, port):
         self.url = f"http://127.0.0.1:{port}"
         config = root / "app.ini"
         config.write_text(CONFIG.format(port=port))
@@ -89,8 +88,11 @@ class Gitea:
 
 @pytest.fixture(scope="module")
 def gitea():
-    with tempfile.TemporaryDirectory() as root:
-        gitea = Gitea(Path(root))
+    with tempfile.TemporaryDirectory() as root, socket.socket() as reserved:
+        # While it is bound and not listening, Gitea may bind the port, and nobody else is given it.
+        reserved.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        reserved.bind(("127.0.0.1", 0))
+        gitea = Gitea(Path(root), reserved.getsockname()[1])
         gitea.run("migrate")
         boss = ["--username", "boss", "--email", "boss@example.com", "--password", PASSWORD]
         gitea.run("admin", "user", "create", "--admin", "--must-change-password=false", *boss)

@@ -44,10 +44,14 @@ impl Sandbox {
         self.root.path().join(relative)
     }
 
+    /// In one step, so that a running server never sees an empty file or a part of one.
     pub fn write(&self, relative: impl AsRef<Path>, content: impl AsRef<[u8]>) -> PathBuf {
         let path = self.path(relative);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
-        fs::write(&path, content).unwrap();
+        let drafts = tempfile::tempdir_in(&self.root).unwrap();
+        let draft = drafts.path().join("draft");
+        fs::write(&draft, content).unwrap();
+        fs::rename(draft, &path).unwrap();
         path
     }
 

@@ -1,7 +1,7 @@
 //! A client that sends exactly the headers that it is given.
 
 use std::io::{BufRead, BufReader, Read, Write};
-use std::net::TcpStream;
+use std::net::{SocketAddr, TcpStream};
 use std::time::Instant;
 
 use serde_json::{Value, json};
@@ -11,7 +11,7 @@ use crate::support::{PATIENCE, assert_contains};
 
 #[derive(Clone)]
 pub struct Request {
-    port: u16,
+    address: SocketAddr,
     method: String,
     target: String,
     headers: Vec<(String, String)>,
@@ -19,15 +19,15 @@ pub struct Request {
 }
 
 impl Request {
-    pub fn new(port: u16, method: &str, target: &str) -> Self {
+    pub fn new(address: SocketAddr, method: &str, target: &str) -> Self {
         let request = Self {
-            port,
+            address,
             method: method.into(),
             target: target.into(),
             headers: Vec::new(),
             body: Vec::new(),
         };
-        request.header("Host", &format!("127.0.0.1:{port}"))
+        request.header("Host", &address.to_string())
     }
 
     pub fn method(&self, method: &str) -> Self {
@@ -46,7 +46,7 @@ impl Request {
 
     pub fn on_port(&self, port: u16) -> Self {
         Self {
-            port,
+            address: (self.address.ip(), port).into(),
             ..self.clone()
         }
     }
@@ -105,7 +105,7 @@ impl Request {
 
     /// Sends it, and reads nothing.
     pub fn start(&self) -> TcpStream {
-        let mut socket = TcpStream::connect(("127.0.0.1", self.port)).unwrap();
+        let mut socket = TcpStream::connect(self.address).unwrap();
         socket.set_read_timeout(Some(PATIENCE)).unwrap();
         let headers: String = self
             .headers

@@ -2,9 +2,11 @@
 
 mod client;
 
+use std::net::{Ipv4Addr, SocketAddr};
 use std::process::{Child, Command, ExitStatus, Stdio};
 
 use serde_json::{Value, json};
+use tokio::net::TcpSocket;
 
 use super::client::Log;
 use super::{Sandbox, eventually};
@@ -12,10 +14,17 @@ pub use client::{Reply, Request};
 
 pub const STREAMABLE: &str = "application/json, text/event-stream";
 
+/// Keeps a port from every other program, and refuses connections to it. Port 0 takes a free one.
+pub fn closed_port(host: Ipv4Addr, port: u16) -> TcpSocket {
+    let socket = TcpSocket::new_v4().unwrap();
+    socket.bind((host, port).into()).unwrap();
+    socket
+}
+
 /// Dropping it kills the server.
 pub struct Server {
     process: Child,
-    pub port: u16,
+    pub address: SocketAddr,
     pub output: Log,
     pub log: Log,
 }
@@ -49,18 +58,13 @@ impl Server {
         let log = Log::follow(process.stderr.take().unwrap());
         let mut server = Self {
             process,
-            port: 0,
+            address: (Ipv4Addr::LOCALHOST, 0).into(),
             output,
             log,
         };
         let line = server.output.wait_for("http://");
-        server.port = line
-            .trim_end_matches('/')
-            .rsplit(':')
-            .next()
-            .unwrap()
-            .parse()
-            .unwrap();
+        let address = line.trim_end_matches('/').rsplit('/').next().unwrap();
+        server.address = address.parse().unwrap();
         server
     }
 
@@ -91,7 +95,7 @@ impl Server {
     }
 
     pub fn request(&self, method: &str, target: &str) -> Request {
-        Request::new(self.port, method, target)
+        Request::new(self.address, method, target)
     }
 
     pub fn get(&self, target: &str) -> Request {

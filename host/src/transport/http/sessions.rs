@@ -93,8 +93,9 @@ impl Sessions {
     }
 
     pub fn end(&self, session: &Session) {
-        session.ended.cancel();
+        // In this order, so that whoever sees it end can no longer find it.
         self.state.lock().open.remove(&session.id);
+        session.ended.cancel();
     }
 
     /// In a full lobby the longest wait ends, since a real client speaks at once. Those who have

@@ -1,6 +1,10 @@
+mod files;
 mod languages;
+mod limits;
 mod notes;
+mod project;
 mod properties;
+mod settings;
 mod tools;
 
 use crate::markers::Markers;

@@ -1,0 +1,89 @@
+//! What is clipped, skipped or paged.
+
+use serde_json::{Value, json};
+
+use super::project::{Project, column};
+use super::{notes, texts};
+
+#[test]
+fn a_huge_line_is_clipped() {
+    let reply = Project::new()
+        .file("a.js", format!("// TODO: {}", "长".repeat(1_750_000)))
+        .list(json!({}));
+    assert_eq!(
+        column(&reply, "text"),
+        json!([format!("{}…", "长".repeat(300))])
+    );
+}
+
+#[test]
+fn a_file_past_the_size_limit_is_reported() {
+    let text = vec![b'a'; bx_plugin_kit::MAX_FILE_BYTES as usize + 1];
+    let reply = Project::sample().file("huge.log", text).list(json!({}));
+    assert_eq!(column(&reply, "line"), json!([1, 1, 7]));
+    assert!(
+        reply.structured()["warnings"][0]
+            .as_str()
+            .unwrap()
+            .contains("huge.log: is larger than 64 MiB")
+    );
+}
+
+#[test]
+fn pages_join_up_to_the_whole_list() {
+    let project = Project::new().file("a.py", "# TODO: a rather long remark\n".repeat(2000));
+    let (mut lines, mut offset, mut pages) = (Vec::new(), json!(0), 0);
+    while !offset.is_null() {
+        let reply = project.list(json!({"offset": offset}));
+        assert!(reply.text().len() <= 32 << 10);
+        assert_eq!(reply.structured()["total"], 2000);
+        lines.extend(column(&reply, "line").as_array().unwrap().clone());
+        offset = reply.structured()["next_offset"].clone();
+        pages += 1;
+    }
+    assert_eq!((lines, pages), ((1..=2000).map(Value::from).collect(), 3));
+    assert_eq!(
+        column(&project.list(json!({"offset": 1, "limit": 2})), "line"),
+        json!([2, 3])
+    );
+    assert_eq!(
+        project
+            .list(json!({"limit": 2000}))
+            .structured()
+            .get("total"),
+        None
+    );
+}
+
+#[test]
+fn stats_cut_only_their_text_unless_limited() {
+    let name = |number| format!("{number:0200}.py");
+    let project = (0..200).fold(Project::new(), |project, number| {
+        project.marked(&[&name(number)])
+    });
+    let all = project.stats(json!({}));
+    assert_eq!(all.structured().as_object().unwrap().len(), 200);
+    assert!(all.text().len() <= 32 << 10 && all.text().contains("continue with offset="));
+    let one = project.stats(json!({"offset": 3, "limit": 1}));
+    assert_eq!(one.structured(), &json!({name(3): {"TODO": 1, "FIXME": 0}}));
+}
+
+#[test]
+fn a_long_owner_stays_in_the_text() {
+    for (length, is_owner) in [(100, true), (101, false)] {
+        let name = "长".repeat(length);
+        let note = &notes("a.md", format!("TODO({name}): a").as_bytes())[0];
+        assert_eq!(
+            (note.owner.is_some(), note.text.contains(&name)),
+            (is_owner, !is_owner)
+        );
+    }
+}
+
+#[test]
+fn code_too_deep_in_strings_is_part_of_the_string() {
+    for (depth, markers) in [(32, 1), (33, 0)] {
+        let code = format!("{}/* TODO */{}", "`${".repeat(depth), "}`".repeat(depth));
+        assert_eq!(texts("a.js", &code).len(), markers);
+    }
+}

@@ -17,6 +17,8 @@ use crate::run::{Call, Git, check};
 
 /// Marks a pathspec as a plain path from the root. `--literal-pathspecs` would leak into hooks.
 pub const LITERAL: &str = ":(top,literal)";
+/// Linux's own limit.
+const MAX_PATH_BYTES: usize = 4096;
 
 pub struct Repo<'a> {
     pub git: Git<'a>,
@@ -81,23 +83,42 @@ impl<'a> Repo<'a> {
         if typed.is_empty() {
             bail!("A path is empty. Name a file or folder, or \".\" for all.");
         }
-        let folder = self.git.dir.strip_prefix(self.work_dir.path())?;
-        let place = self.work_dir.resolve_nofollow(folder.join(typed));
-        // An absolute path may spell the work dir itself by a link.
-        let place = place.or_else(|error| {
-            self.work_dir
-                .resolve(typed)
-                .ok()
-                .filter(|it| it.absolute() == self.git.dir)
-                .ok_or(error)
-        })?;
-        match place.absolute().strip_prefix(&self.root) {
+        let wanted = self.git.dir.strip_prefix(self.work_dir.path())?.join(typed);
+        let place = match self.work_dir.resolve_nofollow(&wanted) {
+            Ok(place) => place.absolute(),
+            // An absolute path may spell the work dir itself by a link.
+            Err(_)
+                if (self.work_dir.resolve(typed)).is_ok_and(|it| it.absolute() == self.git.dir) =>
+            {
+                self.git.dir.clone()
+            }
+            Err(error) => self.below_a_file(&wanted).ok_or(error)?,
+        };
+        match place.strip_prefix(&self.root) {
             Ok(path) => Ok(path.to_owned()),
             Err(_) => bail!(
                 "`{typed}` is not in the repository at {}.",
                 self.root.display()
             ),
         }
+    }
+
+    /// Where `path` was before one of its folders became a file. Git still knows it by that name.
+    fn below_a_file(&self, path: &Path) -> Option<PathBuf> {
+        let bytes = path.as_os_str().as_bytes();
+        if bytes.len() > MAX_PATH_BYTES || bytes.contains(&0) {
+            return None;
+        }
+        // A `..` has no file name, so none can be in what follows the file.
+        let (part, file) = path
+            .ancestors()
+            .take_while(|part| part.file_name().is_some())
+            .find_map(|part| Some((part, self.work_dir.resolve_nofollow(part).ok()?)))?;
+        let below = path.strip_prefix(part).ok()?;
+        file.metadata()
+            .ok()?
+            .is_file()
+            .then(|| file.absolute().join(below))
     }
 
     /// Pathspecs for `files` or, if there are none, for the whole scope.

@@ -154,7 +154,7 @@ impl<'a> Call<'a> {
         }
         check(&output.exit)?;
         if output.omitted > 0 {
-            bail!("git's answer passed the limit of 1 MiB. Name fewer files, or use a terminal.");
+            bail!("git's answer passed the limit of 1 MiB. Run git in a terminal instead.");
         }
         Ok(Some(output.stdout))
     }

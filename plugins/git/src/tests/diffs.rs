@@ -43,20 +43,14 @@ fn diff_compares_the_right_two_states() {
 fn display_settings_do_not_change_the_output() {
     let repo = with_history();
     repo.sh("echo x >中文.txt; git add .; git commit -qm 名字; echo y >中文.txt");
-    let read_all = || {
-        every_read()
-            .into_iter()
-            .map(|(tool, arguments)| repo.ok(tool, arguments))
-            .collect::<Vec<_>>()
-    };
-    let plain = read_all();
+    let plain = repo.read_all();
     assert_has(&plain[1], &["--- a/中文.txt"]);
     repo.global_config(
         "[color]\nui = always\ndiff = always\nstatus = always\nbranch = always\n[core]\nquotePath = true\n\
          [diff]\nnoprefix = true\ncontext = 0\n[format]\npretty = raw\n[log]\ndate = relative\nfollow = true\n\
          [i18n]\nlogOutputEncoding = GBK\n[alias]\nstatus = log\n[status]\nshort = true\nshowStash = true\n",
     );
-    assert_eq!(read_all(), plain);
+    assert_eq!(repo.read_all(), plain);
 }
 
 #[test]

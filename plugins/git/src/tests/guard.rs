@@ -89,6 +89,17 @@ fn a_filter_is_found_wherever_the_repository_hides_it() {
 }
 
 #[test]
+fn filter_settings_too_large_to_override_are_refused() {
+    let repo = baited();
+    repo.write(
+        "extra",
+        format!("[filter \"x\"]\nclean = {}\n", "x".repeat(1 << 20)),
+    );
+    repo.sh("git config include.path ../extra");
+    assert_has(&repo.error("git_status", json!({})), &["limit of 1 MiB"]);
+}
+
+#[test]
 fn a_decoy_git_folder_does_not_hide_the_real_config() {
     let repo = baited();
     repo.sh(r#"git config filter.x.clean "$HOME/program"; mkdir sub/.git; touch sub/.git/config"#);
@@ -178,30 +189,18 @@ fn reads_write_nothing_and_need_no_lock() {
     let repo = baited();
     let snapshot = || repo.sh("find .git -printf '%p %i %T@\\n' | sort");
     let before = snapshot();
-    let read_all = || {
-        every_read()
-            .into_iter()
-            .map(|(tool, arguments)| repo.ok(tool, arguments))
-            .collect::<Vec<_>>()
-    };
-    let answers = read_all();
+    let answers = repo.read_all();
     assert_eq!(snapshot(), before);
     repo.sh("git diff");
     assert_ne!(snapshot(), before);
     repo.write(".git/index.lock", "");
-    assert_eq!(read_all(), answers);
+    assert_eq!(repo.read_all(), answers);
 }
 
 #[test]
 fn reads_work_where_the_kernel_denies_all_writes() {
     let repo = baited();
-    let read_all = || {
-        every_read()
-            .into_iter()
-            .map(|(tool, arguments)| repo.ok(tool, arguments))
-            .collect::<Vec<_>>()
-    };
-    let answers = read_all();
+    let answers = repo.read_all();
     // Landlock binds only this thread and what it starts.
     let confined = || {
         let writes = AccessFs::from_write(ABI::V1);
@@ -217,7 +216,7 @@ fn reads_work_where_the_kernel_denies_all_writes() {
             eprintln!("skipped: this kernel has no Landlock");
             return;
         }
-        assert_eq!(read_all(), answers);
+        assert_eq!(repo.read_all(), answers);
         assert_has(
             &repo.error("git_add", json!({"files": ["a.txt"]})),
             &["Permission denied"],

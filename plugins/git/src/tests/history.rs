@@ -35,36 +35,6 @@ fn log_filters_and_pages() {
 }
 
 #[test]
-fn a_date_means_the_whole_day_and_nonsense_is_refused() {
-    let repo = Fixture::empty();
-    for time in [
-        "05-01T23:59:59",
-        "05-02T00:00:00",
-        "05-02T23:59:59",
-        "05-03T00:00:00",
-    ] {
-        repo.sh(&format!(
-            "GIT_COMMITTER_DATE=2020-{time}Z git commit -q --allow-empty -m {time}"
-        ));
-    }
-    let mut repo = repo;
-    repo.env["TZ"] = json!("UTC");
-    let log = repo.ok(
-        "git_log",
-        json!({"since": "2020-05-02", "until": "2020-05-02"}),
-    );
-    assert_eq!(
-        (log.lines().count(), log.matches("05-02T").count()),
-        (2, 2),
-        "{log}"
-    );
-    assert_has(
-        &repo.error("git_log", json!({"since": "昨天"})),
-        &["is not a date"],
-    );
-}
-
-#[test]
 fn show_gives_commits_files_folders_and_blame() {
     let repo = with_history();
     repo.sh("git tag -am release v1 HEAD~1");
@@ -210,29 +180,6 @@ fn no_argument_becomes_an_option() {
 }
 
 #[test]
-fn an_empty_optional_argument_is_as_good_as_none() {
-    let repo = with_history();
-    repo.write("a.txt", "changed\n");
-    for (tool, blanks) in [
-        (
-            "git_diff",
-            json!({"target": "", "files": [], "encoding": "", "repo_path": ""}),
-        ),
-        (
-            "git_log",
-            json!({"revision": "", "grep": "", "since": "", "until": ""}),
-        ),
-        (
-            "git_show",
-            json!({"revision": "", "path": "", "encoding": ""}),
-        ),
-        ("git_branch", json!({"name": "", "base": ""})),
-    ] {
-        assert_eq!(repo.ok(tool, blanks), repo.ok(tool, json!({})));
-    }
-}
-
-#[test]
 fn a_day_is_whole_however_it_is_spelled() {
     let mut repo = Fixture::empty();
     repo.env["TZ"] = json!("UTC");
@@ -244,6 +191,7 @@ fn a_day_is_whole_however_it_is_spelled() {
         ));
     }
     for day in [
+        "2020-05-02",
         "Yesterday",
         "May 2, 2020",
         "2 May 2020",
@@ -267,7 +215,7 @@ fn a_day_is_whole_however_it_is_spelled() {
             "{since}"
         );
     }
-    for vague in ["7d", "24h", "2天前", "2020", "2020-05"] {
+    for vague in ["7d", "24h", "2天前", "昨天", "2020", "2020-05"] {
         assert_has(
             &repo.error("git_log", json!({"since": vague})),
             &["is not a date"],
@@ -297,6 +245,12 @@ fn a_filler_for_an_optional_argument_means_unset() {
             let filled = names.split(' ').map(|name| (name, filler)).collect();
             assert_eq!(repo.ok(tool, filled), repo.ok(tool, json!({})));
         }
+    }
+    for (tool, blank) in [
+        ("git_diff", json!({"files": []})),
+        ("git_log", json!({"grep": ""})),
+    ] {
+        assert_eq!(repo.ok(tool, blank), repo.ok(tool, json!({})));
     }
     assert_has(
         &repo.ok("git_log", json!({"grep": "null"})),

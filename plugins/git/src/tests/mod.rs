@@ -138,6 +138,14 @@ impl Fixture {
         reply.text().to_owned()
     }
 
+    /// The answers to [`every_read`].
+    fn read_all(&self) -> Vec<String> {
+        every_read()
+            .into_iter()
+            .map(|(tool, arguments)| self.ok(tool, arguments))
+            .collect()
+    }
+
     #[track_caller]
     fn error(&self, tool: &str, arguments: Value) -> String {
         let reply = self.plugin().call(tool, arguments.clone());

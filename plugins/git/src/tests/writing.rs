@@ -226,3 +226,43 @@ fn an_add_that_fails_halfway_says_what_it_staged() {
     let error = repo.error("git_add", json!({"files": ["secret", "new"]}));
     assert_has(&error, &["are ignored", "now holds:\n  added: new"]);
 }
+
+#[test]
+fn a_file_whose_folder_became_a_file_can_still_be_named() {
+    let repo = Fixture::new();
+    repo.sh("rm -r sub; echo file >sub");
+    let files = json!({"files": ["sub/b.txt"]});
+    assert_has(&repo.ok("git_diff", files.clone()), &["-two"]);
+    assert_eq!(repo.ok("git_show", json!({"path": "sub/b.txt"})), "1\ttwo");
+    assert_eq!(
+        repo.ok("git_add", files.clone()),
+        "Staged:\n  deleted: sub/b.txt"
+    );
+    assert_eq!(
+        repo.ok("git_reset", files),
+        "Unstaged:\n  deleted: sub/b.txt"
+    );
+    for path in ["sub/b.txt/../../../home", "sub/b.txt\0a.txt"] {
+        repo.error("git_add", json!({"files": [path]}));
+    }
+    repo.ok(
+        "git_commit",
+        json!({"message": "m", "files": ["sub/b.txt"]}),
+    );
+    assert_eq!(repo.sh("git status --porcelain"), "?? sub");
+}
+
+#[test]
+fn more_names_than_fit_a_command_line_are_staged_but_not_committed() {
+    let repo = Fixture::new();
+    let name = vec!["n".repeat(250); 12].join("/");
+    repo.write(&name, "");
+    // Linux takes 6 MiB at most, whatever the limit on the stack.
+    let files = vec![&name; 2200];
+    assert_has(&repo.ok("git_add", json!({"files": files})), &["Staged"]);
+    assert_has(
+        &repo.error("git_commit", json!({"message": "m", "files": files})),
+        &["fewer files"],
+    );
+    assert_eq!(repo.sh("git status --porcelain"), format!("A  {name}"));
+}

@@ -30,7 +30,10 @@ pub fn git_add(#[args] args: Args, context: &Context) -> Result<String> {
         let receipt = index::receipt(&repo, "Of these files, the index now holds:", &staged);
         bail!("{}\n{receipt}", error.message());
     }
-    let staged = index::staged(&repo, &pathspecs)?;
+    // The files are staged now, even if they are too many for the command that lists them.
+    let Ok(staged) = index::staged(&repo, &pathspecs) else {
+        return Ok("Staged. git_status lists the files.".into());
+    };
     if staged.is_empty() {
         return Ok("Nothing to stage: those files match the last commit.".into());
     }

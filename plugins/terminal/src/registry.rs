@@ -44,7 +44,8 @@ impl Registry {
         let shell = launch.command.get_program().display().to_string();
         let session = Session::start(self.last_id, launch).map_err(|error| match error.kind() {
             std::io::ErrorKind::ArgumentListTooLong => "The command or its environment is too \
-                long: Linux allows 128 KiB for each value. Put it in a file, or send it with write_stdin."
+                long: Linux allows 128 KiB for each value, and usually 2 MiB in all. Put it in a \
+                file, or send it with write_stdin."
                 .to_owned(),
             _ => format!("Could not start {shell}: {error}."),
         })?;

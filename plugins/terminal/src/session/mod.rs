@@ -55,6 +55,8 @@ pub struct State {
     pub undecodable_until: usize,
     /// `None` once closed.
     pub input: Option<Arc<Input>>,
+    /// How many bytes of a line the terminal holds back until Enter.
+    pub unfinished_line: usize,
     /// How the shell ended. Its jobs may outlive it.
     pub exit: Option<ExitStatus>,
     pub exit_was_returned: bool,
@@ -95,6 +97,7 @@ impl Session {
                 last_output: started,
                 undecodable_until: 0,
                 input: Some(Arc::new(input)),
+                unfinished_line: 0,
                 exit: None,
                 exit_was_returned: false,
                 timed_out: false,

@@ -48,8 +48,9 @@ fn ctrl_c_interrupts_the_running_program() {
 fn a_write_to_a_program_that_does_not_read_returns_and_ctrl_c_still_works() {
     for tty in [false, true] {
         let user = User::new();
+        // `ready` comes from the last program, since a shell can lose a SIGINT during `exec`.
         let id = user.start(
-            "stty -echo 2>/dev/null; echo ready; exec sleep 600",
+            "stty -echo 2>/dev/null; echo ready >file; exec tail -f file",
             tty,
             "ready",
         );
@@ -104,12 +105,31 @@ fn large_input_arrives_whole() {
 #[test]
 fn a_line_that_a_terminal_would_cut_is_refused() {
     let user = User::new();
-    let id = user.start("echo ready; cat", true, "ready");
-    let error = user.error(
-        "write_stdin",
-        json!({"session_id": id, "chars": "x".repeat(5000)}),
+    let id = user.start("stty -echo; echo ready; wc -c", true, "ready");
+    let refuses = |length| {
+        let error = user.error(
+            "write_stdin",
+            json!({"session_id": id, "chars": "x".repeat(length)}),
+        );
+        assert!(error.contains("4095"), "{error}");
+    };
+    refuses(4096);
+    user.write(id, &"x".repeat(4000));
+    refuses(96);
+    user.write(id, &format!("{}\nnext\n\u{4}", "x".repeat(95)));
+    assert_eq!(output(&user.finish(id)), "ready\n4101\n");
+}
+
+#[test]
+fn closing_a_terminal_ends_a_line_that_an_earlier_write_began() {
+    let user = User::new();
+    let id = user.start("stty -echo; echo ready; wc -c", true, "ready");
+    user.write(id, "abc");
+    user.ok("write_stdin", json!({"session_id": id, "close": true}));
+    assert_eq!(
+        user.finish(id),
+        json!({"output": "ready\n3\n", "exit_code": 0})
     );
-    assert!(error.contains("4095"), "{error}");
 }
 
 #[test]

@@ -15,6 +15,7 @@ const DEFAULT_WAIT: Duration = Duration::from_secs(5);
 const QUIET: Duration = Duration::from_millis(200);
 const CTRL_C: u8 = 3;
 const CTRL_D: u8 = 4;
+const CTRL_U: u8 = 21;
 /// Linux drops the rest of a longer line, unless the program reads key by key.
 const MAX_TERMINAL_LINE: usize = 4095;
 
@@ -89,21 +90,31 @@ impl Typist<'_> {
                 Err(self.closed())
             };
         };
-        let mut lines = keys.split(|key| matches!(*key, b'\n' | b'\r' | CTRL_D));
-        if input.is_line_buffered() && lines.any(|line| line.len() > MAX_TERMINAL_LINE) {
+        let is_line_buffered = input.is_line_buffered();
+        let held = if is_line_buffered {
+            self.session.state().unfinished_line
+        } else {
+            0
+        };
+        let (longest, unfinished) = line_lengths(held, &keys);
+        if is_line_buffered && longest > MAX_TERMINAL_LINE {
             bail!(
                 "A terminal takes at most {MAX_TERMINAL_LINE} bytes a line, so nothing was sent. \
-                 Split the line, or run the command without `tty`."
+                 Send shorter lines, or run the command without `tty`."
             );
         }
+        self.session.state().unfinished_line = if is_line_buffered && !close {
+            unfinished
+        } else {
+            0
+        };
         if keys.first() == Some(&CTRL_C) {
             input.clear_way_for_interrupt();
         }
         if close {
             // In the middle of a line, the first Ctrl-D only hands that line over.
-            let is_mid_line = keys.last().is_some_and(|key| !matches!(key, b'\n' | b'\r'));
             keys.to_mut()
-                .extend(std::iter::repeat_n(CTRL_D, 1 + usize::from(is_mid_line)));
+                .extend(std::iter::repeat_n(CTRL_D, 1 + usize::from(unfinished > 0)));
         }
         self.send(&input, &keys)
     }
@@ -176,4 +187,13 @@ impl Typist<'_> {
         )
         .into()
     }
+}
+
+/// The lengths of the longest line and of the last, once `keys` follow `held` bytes of a line.
+fn line_lengths(held: usize, keys: &[u8]) -> (usize, usize) {
+    keys.iter()
+        .fold((held, held), |(longest, line), &key| match key {
+            b'\n' | b'\r' | CTRL_C | CTRL_D | CTRL_U => (longest, 0),
+            _ => (longest.max(line + 1), line + 1),
+        })
 }

@@ -185,10 +185,18 @@ fn ctrl_c_works_although_the_server_ignores_sigint() {
     let mut client = Client::connect(&mut command);
     let started = client.call(
         "run_terminal_command",
-        json!({"command": ": >ready; exec cat", "wait_ms": 0}),
+        json!({"command": "exec cat", "wait_ms": 0}),
     );
     let session = &started.structured()["session_id"];
-    sandbox.wait_for_file("work/ready");
+    // An answer shows that `cat` runs: a shell can lose a SIGINT during `exec`.
+    client.call(
+        "write_stdin",
+        json!({"session_id": session, "chars": "ready\n"}),
+    );
+    client.call(
+        "read_process_output",
+        json!({"session_id": session, "offset": 0, "wait_for": "ready"}),
+    );
 
     client.call(
         "write_stdin",
@@ -251,10 +259,11 @@ fn a_thousand_commands_leave_processes_descriptors_and_memory_level() {
     let (before, after) = (run(100), run(1000));
 
     println!("{before:?}\n{after:?}");
-    assert_eq!(
-        (after.processes, after.descriptors),
-        (before.processes, before.descriptors)
-    );
+    // The host's scan of the plugin folders holds a descriptor now and then.
+    eventually("processes and descriptors are level", || {
+        let now = Usage::of(host, loader);
+        now.processes <= before.processes && now.descriptors <= before.descriptors
+    });
     assert!(after.memory_kib < before.memory_kib + 4096);
 }
 

@@ -13,6 +13,8 @@ use html5ever::{Attribute, ParseOpts, QualName, TokenizerResult, local_name, ns,
 
 pub const MAX_DEPTH: usize = 512;
 const MAX_ELEMENTS: usize = 500_000;
+/// An unclosed tag is reopened in each later paragraph, and its attributes are copied every time.
+const MAX_ATTRIBUTE_MIB: usize = 32;
 /// Browsers honour a `<meta>` well past the 1,024 bytes that the standard asks authors to keep to.
 const CHARSET_WINDOW: usize = 16 * 1024;
 const CHUNK_BYTES: usize = 1024;
@@ -37,7 +39,7 @@ pub fn declared_encoding(page: &[u8]) -> Option<&'static Encoding> {
 }
 
 /// Refuses a page that is too costly to parse: the time grows with the square of its depth, and
-/// misnested tags multiply its elements.
+/// misnested tags multiply its elements and their attributes.
 pub fn check_cost(mut html: &str, deadline: Instant) -> Result<()> {
     let mut parser = parse_document(Survey::default(), ParseOpts::default());
     while !html.is_empty() {
@@ -49,6 +51,11 @@ pub fn check_cost(mut html: &str, deadline: Instant) -> Result<()> {
         if survey.elements.get() > MAX_ELEMENTS {
             bail!(
                 "The page has more than {MAX_ELEMENTS} elements. Pass raw=true to read its HTML."
+            );
+        }
+        if survey.attribute_bytes.get() > MAX_ATTRIBUTE_MIB << 20 {
+            bail!(
+                "The page's attributes take more than {MAX_ATTRIBUTE_MIB} MiB. Pass raw=true to read its HTML."
             );
         }
         if Instant::now() > deadline {
@@ -71,6 +78,7 @@ pub fn check_depth(depth: usize) -> Result<()> {
 struct Survey {
     depth: Cell<usize>,
     elements: Cell<usize>,
+    attribute_bytes: Cell<usize>,
 }
 
 struct Node {
@@ -94,7 +102,16 @@ impl TreeSink for Survey {
     type Output = ();
     type ElemName<'a> = &'a QualName;
 
-    fn create_element(&self, name: QualName, _: Vec<Attribute>, _: ElementFlags) -> Rc<Node> {
+    fn create_element(
+        &self,
+        name: QualName,
+        attributes: Vec<Attribute>,
+        _: ElementFlags,
+    ) -> Rc<Node> {
+        for attribute in &attributes {
+            self.attribute_bytes
+                .update(|bytes| bytes + size_of::<Attribute>() + attribute.value.len());
+        }
         self.elements.update(|count| count + 1);
         named(name)
     }

@@ -1,4 +1,4 @@
-use std::io::{self, Read, Write};
+use std::io::Read;
 
 use bx_plugin::testing::Reply;
 use encoding_rs::GBK;
@@ -6,27 +6,27 @@ use flate2::Compression;
 use flate2::read::{GzEncoder, ZlibEncoder};
 use serde_json::{Value, json};
 
-use super::server::{Server, respond};
+use super::server::Server;
 use super::{Project, assert_has};
 
-const HTML: &str = "200 OK\nContent-Type: text/html";
-const TEXT: &str = "200 OK\nContent-Type: text/plain";
+pub const HTML: &str = "200 OK\nContent-Type: text/html";
+pub const TEXT: &str = "200 OK\nContent-Type: text/plain";
 
-fn fetch(server: &Server, mut arguments: Value) -> Reply {
+pub fn fetch(server: &Server, mut arguments: Value) -> Reply {
     arguments["url"] = server.url().into();
     let project = Project::new().with_settings(json!({"allow_hosts": [server.host()]}));
     project.plugin.call("fetch_url", arguments)
 }
 
 #[track_caller]
-fn text_of(head: &str, body: impl Into<Vec<u8>>) -> String {
+pub fn text_of(head: &str, body: impl Into<Vec<u8>>) -> String {
     let reply = fetch(&Server::fixed(head, body), json!({}));
     assert!(!reply.is_error(), "{}", reply.text());
     reply.text().to_owned()
 }
 
 #[track_caller]
-fn error_of(head: &str, body: impl Into<Vec<u8>>) -> String {
+pub fn error_of(head: &str, body: impl Into<Vec<u8>>) -> String {
     let reply = fetch(&Server::fixed(head, body), json!({}));
     assert!(reply.is_error(), "{}", reply.text());
     reply.text().to_owned()
@@ -207,137 +207,4 @@ fn pages_count_characters() {
     );
     assert_eq!(page(3).text(), "四五");
     assert_has(page(5).text(), "past the end");
-}
-
-#[test]
-fn redirects_are_followed_up_to_a_cap() {
-    let server = Server::new(|path, stream| match path {
-        "/" => respond(stream, "301 Moved\nLocation: a/b", b""),
-        "/a/b" => respond(stream, "307 Moved\nLocation: ../中#part", b""),
-        _ => respond(stream, TEXT, path.as_bytes()),
-    });
-    assert_eq!(
-        fetch(&server, json!({})).text(),
-        format!("[Redirected to {}%E4%B8%AD]\n/%E4%B8%AD", server.url())
-    );
-    assert_has(&error_of("302 Found\nLocation: /", ""), "10 redirects");
-    assert_has(
-        &error_of("302 Found\nLocation: file:///nowhere", ""),
-        "Only http and https",
-    );
-}
-
-#[test]
-fn loopback_is_refused_in_every_spelling_and_at_every_hop() {
-    let inner = Server::fixed(TEXT, "private");
-    for host in [
-        "127.0.0.1",
-        "localhost",
-        "2130706433",
-        "0x7f.1",
-        "[::ffff:127.0.0.1]",
-    ] {
-        let url = format!("http://{host}:{}/", inner.port);
-        Project::new().refuses("fetch_url", json!({"url": url}), "(loopback)");
-    }
-    assert_has(
-        &error_of(&format!("302 Found\nLocation: {}", inner.url()), ""),
-        "allow_hosts",
-    );
-    assert_eq!(inner.connections(), 0);
-}
-
-#[test]
-fn an_endless_body_and_a_compression_bomb_end_at_the_cap() {
-    let endless = Server::new(|_, stream| {
-        stream.write_all(b"HTTP/1.1 200 OK\r\n\r\n")?;
-        io::copy(&mut io::repeat(b'a'), stream).map(drop)
-    });
-    let bomb = Server::new(|_, stream| {
-        stream.write_all(b"HTTP/1.1 200 OK\r\nContent-Encoding: gzip\r\n\r\n")?;
-        io::copy(
-            &mut GzEncoder::new(io::repeat(b'a'), Compression::fast()),
-            stream,
-        )
-        .map(drop)
-    });
-    for server in [endless, bomb] {
-        let reply = fetch(&server, json!({}));
-        assert!(
-            reply
-                .text()
-                .starts_with("[Incomplete: the body passed the limit of 5 MiB.]\naaa")
-        );
-        assert!(reply.text().len() <= 32 * 1024);
-        assert_has(reply.text(), "of 5242880");
-    }
-}
-
-/// Sends `start`, then nothing until the client hangs up.
-fn stalling(start: &'static str) -> Server {
-    Server::new(move |_, stream| {
-        stream.write_all(start.as_bytes())?;
-        io::copy(stream, &mut io::sink()).map(drop)
-    })
-}
-
-#[test]
-fn a_stalled_server_ends_at_the_time_limit() {
-    for start in ["", "HTTP/1.1 200 OK\r\n\r\n", "HTTP/1.1 200 OK\r\n\r\nsome"] {
-        let server = stalling(start);
-        let project = Project::new()
-            .with_settings(json!({"allow_hosts": [server.host()], "fetch_timeout_seconds": 1}));
-        assert_has(
-            project
-                .plugin
-                .call("fetch_url", json!({"url": server.url()}))
-                .text(),
-            "time limit",
-        );
-    }
-}
-
-#[test]
-fn a_stalled_fetch_can_be_cancelled() {
-    let server = stalling("");
-    let project = Project::new().with_settings(json!({"allow_hosts": [server.host()]}));
-    let reply = project
-        .plugin
-        .call_until("fetch_url", json!({"url": server.url()}), || {
-            server.connections() > 0
-        });
-    assert_has(reply.text(), "cancelled");
-}
-
-#[test]
-fn a_body_that_breaks_off_is_marked() {
-    let server = Server::new(|_, stream| {
-        stream.write_all(b"HTTP/1.1 200 OK\r\nContent-Length: 99\r\n\r\nhalf")
-    });
-    let reply = fetch(&server, json!({}));
-    assert!(
-        reply.text().starts_with("[Incomplete: ") && reply.text().ends_with("half"),
-        "{}",
-        reply.text()
-    );
-}
-
-#[test]
-fn nesting_is_converted_up_to_the_limit_and_refused_past_it() {
-    for (tags, depth) in [
-        ("<div>", 1),
-        ("<b>", 1),
-        ("<blockquote>", 1),
-        ("<ul><li>", 2),
-        ("<table><tr><td>", 4),
-    ] {
-        let text = text_of(HTML, tags.repeat(500 / depth) + "deep");
-        assert_has(&text, "deep");
-        assert_has(&error_of(HTML, tags.repeat(200_000)), "more than 512 deep");
-    }
-    let reopened: String = (0..400).map(|id| format!("<b id={id}>")).collect();
-    assert_has(
-        &error_of(HTML, format!("<p>{reopened}{}", "<p>x".repeat(100_000))),
-        "500000 elements",
-    );
 }

@@ -1,6 +1,7 @@
 mod archive;
 mod board;
 mod fetch;
+mod fetch_limits;
 mod files;
 mod memory;
 mod refused_archives;

@@ -6,13 +6,12 @@ use std::io::Seek;
 use std::path::{Component, Path, PathBuf};
 
 use bx_plugin::{Context, Result, bail, tool};
-use bx_plugin_kit::{Encoding, Root, RootPath, given};
+use bx_plugin_kit::{Encoding, Page, Root, RootPath, given};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use self::read::Reader;
 use self::write::Format;
-use crate::page;
 use crate::settings::Settings;
 use crate::tree::{Item, Kind, Links, Selection, Totals, Unpacker, Visit};
 
@@ -119,20 +118,16 @@ impl Call<'_> {
     }
 
     fn list(&self, offset: Option<usize>) -> Result<String> {
-        let mut lines = Vec::new();
+        // Only the page is kept: a small archive can hold hundreds of megabytes of names.
+        let (mut page, mut total) = (Page::new(offset, None), 0);
         self.each_chosen(&mut self.reader()?, &mut |item, _| {
-            let name = printable(&item.path);
-            lines.push(match &item.kind {
-                Kind::File(size) => format!("{name} ({size} bytes)"),
-                Kind::Folder => format!("{}/", name.trim_end_matches('/')),
-                Kind::Symlink(target) | Kind::HardLink(target) => {
-                    format!("{name} -> {}", printable(target))
-                }
-                Kind::Special => format!("{name} (special)"),
-            });
+            if total == page.next_offset() {
+                page.push(&describe(&item));
+            }
+            total += 1;
             Ok(())
         })?;
-        Ok(page::lines(&lines, offset, "entries"))
+        Ok(page.finish(total, "entries"))
     }
 
     fn extract(&self, destination: Option<&str>) -> Result<String> {
@@ -199,6 +194,18 @@ impl Call<'_> {
             ),
             None => Ok(()),
         }
+    }
+}
+
+fn describe(item: &Item) -> String {
+    let name = printable(&item.path);
+    match &item.kind {
+        Kind::File(size) => format!("{name} ({size} bytes)"),
+        Kind::Folder => format!("{}/", name.trim_end_matches('/')),
+        Kind::Symlink(target) | Kind::HardLink(target) => {
+            format!("{name} -> {}", printable(target))
+        }
+        Kind::Special => format!("{name} (special)"),
     }
 }
 

@@ -207,3 +207,27 @@ fn extracting_to_the_work_dir_says_so() {
     let arguments = json!({"action": "extract", "path": "a.tar", "destination": "."});
     assert_has(&project.ok("archive", arguments), "to the work dir.");
 }
+
+#[test]
+fn a_long_list_comes_in_pages() {
+    let project = Project::new();
+    let names: Vec<_> = (0..200).map(|number| format!("{number:0200}")).collect();
+    project.shell(&format!("touch {}; tar cf a.tar 0*", names.join(" ")));
+    let list = |offset| {
+        project.ok(
+            "archive",
+            json!({"action": "list", "path": "a.tar", "offset": offset}),
+        )
+    };
+    let first = list(0);
+    let (lines, note) = first.rsplit_once('\n').unwrap();
+    let shown = lines.lines().count();
+    assert_eq!(
+        note,
+        format!("[entries 1-{shown} of 200; continue with offset={shown}]")
+    );
+    assert_eq!(
+        format!("{lines}\n{}", list(shown)).replace(" (0 bytes)", ""),
+        names.join("\n")
+    );
+}

@@ -110,6 +110,7 @@ fn sizes_and_counts_past_the_limits() {
             "archive_max_bytes",
         ),
         ("[add(str(n)) for n in range(5)]", "archive_max_entries"),
+        ("add('n' * 4097)", "longer than 4096 bytes"),
         ("add('n' * 2_000_000)", "headers are too large"),
     ] {
         tar(&project, add);

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use bx_plugin::{Result, bail};
 use rusqlite::config::DbConfig;
-use rusqlite::{Connection, Transaction, TransactionBehavior};
+use rusqlite::{Connection, ErrorCode, Transaction, TransactionBehavior};
 
 pub const FILE_NAME: &str = "old.sqlite3";
 const LOCK_WAIT: Duration = Duration::from_secs(30);
@@ -48,7 +48,7 @@ impl Store {
             .mode(0o700)
             .create(data_dir)
             .map_err(|error| unusable(&path, error))?;
-        let connection = connect(&path).map_err(|error| unusable(&path, error))?;
+        let connection = connect(&path).map_err(|error| failure(&path, error))?;
         let store = Self { connection, path };
         if store.read(version)? < VERSION {
             // By path: closing a descriptor of our own would drop other threads' SQLite locks.
@@ -73,7 +73,7 @@ impl Store {
         behavior: TransactionBehavior,
         work: impl FnOnce(&Connection) -> rusqlite::Result<T>,
     ) -> Result<T> {
-        let failed = |error| unusable(&self.path, error);
+        let failed = |error| failure(&self.path, error);
         let transaction = Transaction::new_unchecked(&self.connection, behavior).map_err(failed)?;
         let found = version(&transaction).map_err(failed)?;
         if found > VERSION {
@@ -109,6 +109,19 @@ fn migrate(connection: &Connection) -> rusqlite::Result<()> {
     connection.pragma_update(None, "user_version", VERSION)
 }
 
+/// A file that is only busy must not be taken for a damaged one, and moved aside.
+fn failure(path: &Path, error: rusqlite::Error) -> String {
+    if error.sqlite_error_code() != Some(ErrorCode::DatabaseBusy) {
+        return unusable(path, error);
+    }
+    format!(
+        "Another program has kept {} locked for {} seconds. Nothing was changed. Try again, or \
+         close that program.",
+        path.display(),
+        LOCK_WAIT.as_secs()
+    )
+}
+
 fn unusable(path: &Path, error: impl std::fmt::Display) -> String {
     format!(
         "Cannot use {}: {error}. Nothing was changed. Check the file's permissions and the free \
@@ -129,4 +142,23 @@ pub fn label<'a>(argument: &str, value: &'a str) -> Result<&'a str> {
         bail!("`{argument}` must be one line of 1 to {MAX_LABEL_CHARS} characters.");
     }
     Ok(value)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_lock_that_outlasts_the_wait_is_not_called_damage() {
+        let folder = tempfile::tempdir().unwrap();
+        let [holder, store] = [(); 2].map(|()| Store::open(folder.path()).unwrap());
+        holder.connection.execute_batch("BEGIN EXCLUSIVE").unwrap();
+        store.connection.busy_timeout(Duration::ZERO).unwrap();
+        let error = store.write(version).unwrap_err();
+        assert!(
+            error.message().starts_with("Another program"),
+            "{}",
+            error.message()
+        );
+    }
 }

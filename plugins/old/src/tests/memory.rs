@@ -50,6 +50,11 @@ fn a_bad_write_keeps_the_old_note() {
         json!({"action": "write", "content": "x"}),
         "needs `name`",
     );
+    project.refuses(
+        "memory",
+        json!({"action": "write", "name": "长".repeat(201), "content": "x"}),
+        "1 to 200 characters",
+    );
     let huge = "x".repeat(1024 * 1024 + 1);
     project.refuses(
         "memory",
@@ -92,6 +97,11 @@ fn search_finds_chinese_words_and_ignores_case_and_width() {
         format!("long: …{}needle", "草".repeat(40))
     );
     assert_has(&search("数据 friday"), "No note");
+    project.refuses(
+        "memory",
+        json!({"action": "search", "query": "a ".repeat(33)}),
+        "more than 32 words",
+    );
 }
 
 #[test]

@@ -30,24 +30,26 @@ pub struct Args {
 #[tool(read_only)]
 pub fn read_skill(#[args] args: Args, context: &Context) -> Result<String> {
     let root = crate::root(context)?;
-    let skills = scan(&root);
+    let found = scan(&root);
     let Some(name) = given(args.name.as_deref()) else {
         if given(args.file.as_deref()).is_some() {
             bail!("`file` needs the `name` of its skill.");
         }
-        let lines: Vec<_> = skills
+        let lines: Vec<_> = found
+            .skills
             .iter()
             .map(|skill| format!("{}: {}", skill.name, skill.description))
             .collect();
         if lines.is_empty() {
             return Ok(format!(
-                "No skills. Each is a file skills/NAME/SKILL.md under {}.",
-                BASES.join(", ")
+                "No skills. Each is a file skills/NAME/SKILL.md under {}.{}",
+                BASES.join(", "),
+                found.note()
             ));
         }
-        return Ok(page::lines(&lines, args.offset, "skills"));
+        return Ok(page::lines(&lines, args.offset, "skills") + &found.note());
     };
-    let skill = find(&skills, name.trim())?;
+    let skill = find(&found.skills, name.trim())?;
     let folder = root.resolve(&skill.folder)?;
     let file = root.resolve(
         skill.folder.join(
@@ -115,7 +117,7 @@ struct PromptArgs {
 pub fn offer_as_prompts(plugin: &mut Plugin) {
     plugin.refresh_every(RESCAN);
     // The board and the web need no work dir, so a missing one must not stop the plugin.
-    let skills = Root::open(plugin.work_dir()).map(|root| scan(&root));
+    let skills = Root::open(plugin.work_dir()).map(|root| scan(&root).skills);
     for skill in skills.unwrap_or_default() {
         let (name, description) = (skill.name.clone(), skill.description.clone());
         plugin.add_prompt(Prompt::new(

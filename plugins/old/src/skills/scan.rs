@@ -1,5 +1,6 @@
 //! Finds skills. The host repeats this every few seconds, so all of it is bounded.
 
+use std::cell::Cell;
 use std::collections::HashSet;
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -32,40 +33,51 @@ struct FrontMatter {
     description: Option<String>,
 }
 
-/// The skills at `BASE/skills/NAME`, `BASE/skills/GROUP/NAME` and `BASE/NAME`, in that order.
-pub fn scan(root: &Root) -> Vec<Skill> {
-    let Ok(top) = Dir::open_ambient_dir(root.path(), cap_std::ambient_authority()) else {
-        return Vec::new();
-    };
-    let below = |folder: &Path| subfolders(root, &top, folder);
-    let mut skills = Vec::new();
-    for base in BASES.map(Path::new) {
-        for folder in below(&base.join("skills")) {
-            let room = MAX_SKILLS.saturating_sub(skills.len());
-            if room == 0 {
-                break;
-            }
-            match load(root, &folder) {
-                Some(skill) => skills.push(skill),
-                None => skills.extend(
-                    below(&folder)
-                        .iter()
-                        .filter_map(|it| load(root, it))
-                        .take(room),
-                ),
-            }
+#[derive(Default)]
+pub struct Found {
+    pub skills: Vec<Skill>,
+    /// Whether a limit stopped the search.
+    is_partial: bool,
+}
+
+impl Found {
+    /// A line for the end of a result, if skills may be missing.
+    pub fn note(&self) -> String {
+        if !self.is_partial {
+            return String::new();
         }
-        let room = MAX_SKILLS.saturating_sub(skills.len());
-        skills.extend(
-            below(base)
-                .iter()
-                .filter_map(|it| load(root, it))
-                .take(room),
-        );
+        format!(
+            "\n[Skills may be missing: the search stops at {MAX_SKILLS} skills, and at \
+             {MAX_ENTRIES_PER_FOLDER} entries of a folder.]"
+        )
     }
+}
+
+/// The skills at `BASE/skills/NAME`, `BASE/skills/GROUP/NAME` and `BASE/NAME`, in that order.
+pub fn scan(root: &Root) -> Found {
+    let Ok(top) = Dir::open_ambient_dir(root.path(), cap_std::ambient_authority()) else {
+        return Found::default();
+    };
+    let skipped_entries = Cell::new(false);
+    let below = |folder: &Path| subfolders(root, &top, folder, &skipped_entries).into_iter();
+    let skills_in = |folder: &Path| below(folder).filter_map(|it| load(root, &it));
+    let skill_or_group = |folder: PathBuf| {
+        let skill = load(root, &folder);
+        let group = skill.is_none().then(|| skills_in(&folder));
+        skill.into_iter().chain(group.into_iter().flatten())
+    };
     // One skill is often linked into several agents' folders.
     let mut folders = HashSet::new();
-    skills.retain(|skill| folders.insert(skill.folder.clone()));
+    let mut all = (BASES.iter().map(Path::new))
+        .flat_map(|base| {
+            below(&base.join("skills"))
+                .flat_map(skill_or_group)
+                .chain(skills_in(base))
+        })
+        .filter(|skill| folders.insert(skill.folder.clone()));
+    let mut skills: Vec<_> = all.by_ref().take(MAX_SKILLS).collect();
+    let is_partial = all.next().is_some() || skipped_entries.get();
+
     let mut names = HashSet::new();
     for skill in &mut skills {
         let (wanted, mut number) = (skill.name.clone(), 1);
@@ -74,23 +86,23 @@ pub fn scan(root: &Root) -> Vec<Skill> {
             skill.name = format!("{wanted}-{number}");
         }
     }
-    skills
+    Found { skills, is_partial }
 }
 
-fn subfolders(root: &Root, top: &Dir, folder: &Path) -> Vec<PathBuf> {
+fn subfolders(root: &Root, top: &Dir, folder: &Path, skipped_entries: &Cell<bool>) -> Vec<PathBuf> {
     let entries = root
         .resolve(folder)
         .ok()
         .and_then(|place| top.read_dir(place.relative()).ok());
-    let entries = entries
-        .into_iter()
-        .flatten()
-        .take(MAX_ENTRIES_PER_FOLDER)
-        .flatten();
+    let mut entries = entries.into_iter().flatten();
     let mut folders: Vec<_> = entries
+        .by_ref()
+        .take(MAX_ENTRIES_PER_FOLDER)
+        .flatten()
         .filter(|entry| entry.file_type().is_ok_and(|kind| !kind.is_file()))
         .map(|entry| folder.join(entry.file_name()))
         .collect();
+    skipped_entries.update(|skipped| skipped || entries.next().is_some());
     folders.sort();
     folders
 }
@@ -135,8 +147,14 @@ fn front_matter(text: &str) -> FrontMatter {
             .iter()
             .find_map(|line| Some(line.strip_prefix(key)?.trim().to_owned()))
     };
-    serde_saphyr::from_str(&lines.join("\n")).unwrap_or_else(|_| FrontMatter {
-        name: plain("name:"),
-        description: plain("description:"),
+    // Aliases can make a few lines stand for millions of values.
+    let options = serde_saphyr::options! {
+        budget: serde_saphyr::budget! { max_nodes: FRONT_MATTER_BYTES as usize },
+    };
+    serde_saphyr::from_str_with_options(&lines.join("\n"), options).unwrap_or_else(|_| {
+        FrontMatter {
+            name: plain("name:"),
+            description: plain("description:"),
+        }
     })
 }

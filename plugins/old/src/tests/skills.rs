@@ -99,3 +99,54 @@ fn each_skill_is_a_prompt_and_new_ones_appear() {
         "Fresh\n[Skill folder: data/skills/new]\n\nTask: try it"
     );
 }
+
+#[test]
+fn a_list_that_a_limit_cut_says_so() {
+    let project = Project::new();
+    let list = || project.ok("read_skill", json!({}));
+    for number in 0..500 {
+        project.write(&format!(".agents/skills/{number}/SKILL.md"), "");
+    }
+    project.shell("ln -s .agents .claude");
+    assert_eq!(list().lines().count(), 500);
+    project.write("data/last/SKILL.md", "");
+    assert!(
+        list()
+            .lines()
+            .nth(500)
+            .unwrap()
+            .starts_with("[Skills may be missing")
+    );
+
+    project.shell("rm -r .agents data/last; cd data; touch $(seq 1000)");
+    assert_eq!(list().lines().count(), 1);
+    project.write("data/1001", "");
+    assert_has(&list(), "may be missing");
+}
+
+#[test]
+fn front_matter_is_read_within_its_limits() {
+    let project = Project::new();
+    let (name, description) = ("n".repeat(64), "d".repeat(1024));
+    let aliases: String = (1..9)
+        .map(|n| format!("a{n}: &a{n} [*a{0}, *a{0}, *a{0}]\n", n - 1))
+        .collect();
+    for (folder, matter) in [
+        ("a", format!("name: {name}n\ndescription: {description}d")),
+        ("b", format!("x: {}\nname: late", "x".repeat(8192))),
+        // Too large as YAML, so it is read line by line.
+        (
+            "c",
+            format!("a0: &a0 [x, x, x]\n{aliases}description: 'quoted'"),
+        ),
+    ] {
+        project.write(
+            &format!("data/{folder}/SKILL.md"),
+            format!("---\n{matter}\n---\n"),
+        );
+    }
+    assert_eq!(
+        project.ok("read_skill", json!({})),
+        format!("{name}: {description}…\nb: (no description)\nc: 'quoted'")
+    );
+}

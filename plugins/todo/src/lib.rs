@@ -1,6 +1,7 @@
 //! Finds TODO and FIXME markers in comments.
 
 mod list_todos;
+mod load;
 mod markers;
 mod note;
 mod scan;

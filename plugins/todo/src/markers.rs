@@ -1,10 +1,14 @@
 //! Finds the markers in one file's text: search first, then lex only as far as the last hit.
 
+use std::io;
 use std::ops::Range;
 
 use memchr::memmem::Finder;
 
 use crate::syntax::{self, Language, is_word};
+
+/// Each takes about 100 bytes, and a file can hold one in every six.
+const MAX_IN_A_FILE: usize = 100_000;
 
 pub struct Markers {
     finders: Vec<Finder<'static>>,
@@ -31,6 +35,12 @@ impl Markers {
         }
     }
 
+    /// In bytes.
+    pub fn longest_word(&self) -> usize {
+        let lengths = self.finders.iter().map(|finder| finder.needle().len());
+        lengths.max().unwrap_or(0)
+    }
+
     /// A quick test that rules out most files.
     pub fn may_be_in(&self, text: &[u8]) -> bool {
         self.finders
@@ -39,10 +49,14 @@ impl Markers {
     }
 
     /// The markers of the file called `name`, in order.
-    pub fn find(&self, name: &str, text: &[u8]) -> Vec<Marker> {
+    pub fn find(&self, name: &str, text: &[u8]) -> io::Result<Vec<Marker>> {
         let mut markers = self.search(text);
+        if markers.len() > MAX_IN_A_FILE {
+            let cause = format!("has over {MAX_IN_A_FILE} markers, the limit for one file");
+            return Err(io::Error::other(cause));
+        }
         let Some(last) = markers.last().map(|marker| marker.word.start) else {
-            return markers;
+            return Ok(markers);
         };
         if let Some(language) = Language::of(name, text) {
             let mut candidates = std::mem::take(&mut markers).into_iter().peekable();
@@ -65,7 +79,7 @@ impl Markers {
             marker.limit = marker.limit.min(next_start);
             next_start = marker.word.start;
         }
-        markers
+        Ok(markers)
     }
 
     fn search(&self, text: &[u8]) -> Vec<Marker> {
@@ -75,7 +89,7 @@ impl Markers {
                 .find_iter(text)
                 .map(|start| start..start + finder.needle().len());
             let words = words.filter(|word| stands_alone(&text[..word.start], &text[word.end..]));
-            found.extend(words.map(|word| Marker {
+            found.extend(words.take(MAX_IN_A_FILE + 1).map(|word| Marker {
                 kind,
                 word,
                 limit: text.len(),

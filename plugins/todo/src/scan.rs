@@ -1,22 +1,19 @@
 //! Walks the root and finds each file's markers.
 
-use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use bx_plugin::{Context, Result};
-use bx_plugin_kit::{
-    Encoding, Entry, EntryKind, ErrorKind, MAX_FILE_BYTES, Root, RootPath, clip, given,
-};
-use memchr::{memchr, memmem};
+use bx_plugin_kit::{Encoding, Entry, EntryKind, Root, RootPath, clip, given};
+use memchr::memmem;
 
+use crate::load::text_with_words;
 use crate::markers::{Marker, Markers};
 use crate::settings::Settings;
 
 const NEVER_SCANNED: [&str; 4] = [".git", "node_modules", ".venv", "__pycache__"];
 /// In a repository, `.gitignore` tells whether these are output or source.
 const USUALLY_OUTPUT: [&str; 2] = ["dist", "build"];
-const READ_BYTES: usize = 64 << 10;
 
 pub struct Scanner<'a> {
     context: &'a Context<'a>,
@@ -81,13 +78,11 @@ impl<'a> Scanner<'a> {
         let walked =
             walk.cancel_when(|| self.context.is_cancelled())
                 .run(Vec::new, |buffer, entry| {
-                    let text = load(self.encoding.reader(entry.open()?), buffer)
-                        .map_err(|error| error.at(entry.path().display()))?;
-                    let Some(text) = text.filter(|text| markers.may_be_in(text)) else {
+                    let Some(text) = text_with_words(entry, self.encoding, &markers, buffer)?
+                    else {
                         return Ok(None);
                     };
-                    end_lines_with_line_feeds(text);
-                    let found = markers.find(&entry.name().to_string_lossy(), text);
+                    let found = markers.find(&entry.name().to_string_lossy(), text)?;
                     Ok(Some((
                         (!found.is_empty()).then(|| digest(text, &found)),
                         self.is_garbled(text),
@@ -177,28 +172,4 @@ fn is_skipped(root: &Root, entry: &Entry) -> bool {
     };
     entry.kind() == EntryKind::Folder
         && (is_named(&NEVER_SCANNED) || is_named(&USUALLY_OUTPUT) && !in_repository())
-}
-
-/// Reads into a buffer that lasts from file to file. Gives `None` as soon as a file proves binary.
-fn load(mut file: impl Read, buffer: &mut Vec<u8>) -> bx_plugin_kit::Result<Option<&mut [u8]>> {
-    let mut length = 0;
-    while length as u64 <= MAX_FILE_BYTES {
-        buffer.resize(buffer.len().max(length + READ_BYTES), 0);
-        let free = &mut buffer[length..length + READ_BYTES];
-        match file.read(free)? {
-            0 => return Ok(Some(&mut buffer[..length])),
-            read if memchr(0, &free[..read]).is_some() => return Ok(None),
-            read => length += read,
-        }
-    }
-    Err(ErrorKind::TooLarge.into())
-}
-
-/// Editors take a lone carriage return for a line's end in a file that has no other kind.
-fn end_lines_with_line_feeds(text: &mut [u8]) {
-    if memchr(b'\n', text).is_none() {
-        text.iter_mut()
-            .filter(|byte| **byte == b'\r')
-            .for_each(|byte| *byte = b'\n');
-    }
 }

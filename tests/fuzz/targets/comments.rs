@@ -12,7 +12,8 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     // The lexer stops at the last marker.
     let text = [text.get(1..).unwrap_or_default(), b" TODO"].concat();
     let mut end = 0;
-    for marker in markers::Markers::new(&["TODO".into()]).find(&name, &text) {
+    let found = markers::Markers::new(&["TODO".into()]).find(&name, &text);
+    for marker in found.unwrap_or_default() {
         assert_eq!(&text[marker.word.clone()], b"TODO");
         assert!(
             end <= marker.word.start

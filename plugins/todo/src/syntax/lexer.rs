@@ -55,6 +55,15 @@ struct Lexer<'a> {
     retry_budget: usize,
 }
 
+fn first_stop(text: &[u8], stops: &[bool; 256]) -> Option<usize> {
+    const STRIDE: usize = 8;
+    let is_stop = |byte: &u8| stops[usize::from(*byte)];
+    // One branch for each stride, and not for each byte.
+    let is_clear = |stride: &&[u8; STRIDE]| !stride.iter().fold(false, |any, it| any | is_stop(it));
+    let start = text.as_chunks().0.iter().take_while(is_clear).count() * STRIDE;
+    Some(start + text[start..].iter().position(is_stop)?)
+}
+
 impl Lexer<'_> {
     /// Reads code from `at`, and returns the position after its exit.
     fn code(&mut self, mut at: usize, language: &Language, exit: Exit) -> usize {
@@ -69,10 +78,7 @@ impl Lexer<'_> {
         let mut open_brackets = 0_usize;
         while at < self.end {
             stops[usize::from(b'\n')] |= !self.heredocs.is_empty();
-            let Some(skipped) = self.text[at..self.end]
-                .iter()
-                .position(|&byte| stops[usize::from(byte)])
-            else {
+            let Some(skipped) = first_stop(&self.text[at..self.end], &stops) else {
                 return self.end;
             };
             at += skipped;

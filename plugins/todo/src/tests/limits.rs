@@ -30,6 +30,31 @@ fn a_file_past_the_size_limit_is_reported() {
 }
 
 #[test]
+fn a_file_with_too_many_markers_is_reported() {
+    let project = Project::new()
+        .file("full.py", "#TODO\n".repeat(100_000))
+        .file("over.py", "#TODO\n".repeat(100_000) + "#FIXME");
+    let reply = project.stats(json!({}));
+    assert_eq!(
+        reply.structured(),
+        &json!({"full.py": {"TODO": 100_000, "FIXME": 0}})
+    );
+    assert!(reply.text().contains("over.py: has over 100000 markers"));
+}
+
+#[test]
+fn a_marker_is_found_across_the_edge_of_a_read() {
+    let lengths = (64 << 10) - 8..(64 << 10) + 16;
+    let project = lengths.clone().fold(Project::new(), |project, length| {
+        project.file(&format!("{length}.md"), " ".repeat(length) + "FIXME")
+    });
+    assert_eq!(
+        column(&project.list(json!({})), "kind"),
+        json!(vec!["FIXME"; lengths.len()])
+    );
+}
+
+#[test]
 fn pages_join_up_to_the_whole_list() {
     let project = Project::new().file("a.py", "# TODO: a rather long remark\n".repeat(2000));
     let (mut lines, mut offset, mut pages) = (Vec::new(), json!(0), 0);

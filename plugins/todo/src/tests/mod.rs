@@ -14,6 +14,7 @@ use crate::settings::Settings;
 fn notes(name: &str, text: &[u8]) -> Vec<Note> {
     let markers = Markers::new(&Settings::default().kinds()).find(name, text);
     markers
+        .unwrap()
         .iter()
         .map(|marker| Note::read(text, marker))
         .collect()

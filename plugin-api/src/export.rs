@@ -85,7 +85,7 @@ impl Exports {
             Cause::Settings(message) => json!({"error": {"message": message, "settings": true}}),
             _ => json!({"error": {"message": error.message()}}),
         });
-        call.send(kind::RESULT, &reply.to_string());
+        send_result(call, &reply);
         status
     }
 
@@ -108,7 +108,7 @@ impl Exports {
             _ if is_tool => Output::text(error.message()).failed().into_json(),
             _ => json!({"error": {"message": error.message()}}),
         });
-        call.send(kind::RESULT, &reply.to_string());
+        send_result(call, &reply);
         0
     }
 
@@ -132,6 +132,14 @@ impl Exports {
             .unwrap_or_else(PoisonError::into_inner) = Some(plugin.clone());
         Ok(plugin)
     }
+}
+
+fn send_result(call: &BxCall<'_>, result: &Value) {
+    // Quicker than `Display`. Writing a `Value` cannot fail.
+    call.send(
+        kind::RESULT,
+        &serde_json::to_string(result).unwrap_or_default(),
+    );
 }
 
 fn parse(call: &BxCall<'_>) -> Result<Request> {

@@ -7,7 +7,6 @@ use std::ffi::OsStr;
 use std::path::{Component, Path, PathBuf};
 use std::{fs, io};
 
-use rustix::io::Errno;
 use unicode_normalization::UnicodeNormalization;
 
 /// Linux's own limits.
@@ -31,7 +30,8 @@ impl Resolution {
 
     pub(crate) fn advance(&mut self, path: &Path, follow_last: bool) -> io::Result<()> {
         if path.as_os_str().len() > MAX_PATH_BYTES {
-            return Err(Errno::NAMETOOLONG.into());
+            let cause = format!("is longer than {MAX_PATH_BYTES} bytes, the limit for a path");
+            return Err(io::Error::new(io::ErrorKind::InvalidFilename, cause));
         }
         let mut components = path.components().peekable();
         while let Some(component) = components.next() {
@@ -72,7 +72,9 @@ impl Resolution {
 
     fn follow(&mut self) -> io::Result<()> {
         if self.links.len() == MAX_LINKS {
-            return Err(Errno::LOOP.into());
+            let cause =
+                format!("leads through more than {MAX_LINKS} symbolic links; they may form a loop");
+            return Err(io::Error::other(cause));
         }
         let target = fs::read_link(&self.place)?;
         self.links.push(self.place.clone());

@@ -3,13 +3,13 @@
 use std::fs::{File, Metadata};
 use std::io::{self, Read};
 use std::os::fd::AsFd;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use std::sync::OnceLock;
 use std::{ffi::OsStr, fmt};
 
 use cap_fs_ext::DirExt;
 use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
-use rustix::fs::{Mode, OFlags};
+use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
 
 use crate::error::At;
 use crate::resolve::Resolution;
@@ -35,9 +35,16 @@ impl Root {
     /// Opens a folder.
     pub fn open(folder: impl AsRef<Path>) -> Result<Self> {
         let folder = folder.as_ref();
-        let path = folder.canonicalize().at(folder.display())?;
+        let (dir, path) = match open_if_canonical(folder) {
+            Some(dir) => (dir, folder.components().collect()),
+            None => {
+                let path = folder.canonicalize().at(folder.display())?;
+                let dir = Dir::open_ambient_dir(&path, cap_std::ambient_authority());
+                (dir.at(folder.display())?, path)
+            }
+        };
         Ok(Self {
-            dir: Dir::open_ambient_dir(&path, cap_std::ambient_authority()).at(folder.display())?,
+            dir,
             path,
             protected: Vec::new(),
             guarded: OnceLock::new(),
@@ -95,7 +102,9 @@ impl Root {
 
     fn locate(&self, path: &Path, follow_last: bool) -> Result<RootPath<'_>> {
         let mut resolution = Resolution::starting_at(&self.path);
-        let outcome = resolution.advance(path, follow_last);
+        // The way to the root is known to have no links.
+        let rest = path.strip_prefix(&self.path).unwrap_or(path);
+        let outcome = resolution.advance(rest, follow_last);
         // Checked first, so that an error tells nothing of what lies outside.
         let Ok(relative) = resolution.place.strip_prefix(&self.path) else {
             return Err(self.outside().at(path.display()));
@@ -269,6 +278,16 @@ pub(crate) fn or_dot(path: &Path) -> &Path {
     } else {
         path
     }
+}
+
+/// One system call, where `canonicalize` makes one for each part of the path.
+fn open_if_canonical(folder: &Path) -> Option<Dir> {
+    if folder.is_relative() || folder.components().any(|it| it == Component::ParentDir) {
+        return None;
+    }
+    let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
+    let handle = openat2(CWD, folder, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS);
+    Some(Dir::from_std_file(handle.ok()?.into()))
 }
 
 /// Whether `typed` begins with a URL's scheme or a drive letter.

@@ -30,7 +30,7 @@ pub fn file_glob_search(#[args] arguments: Arguments, context: &Context) -> Resu
         bail!("`exclude` may hold at most {MAX_EXCLUDES} globs");
     }
     let root = crate::root(context)?;
-    let start = root.resolve(crate::given_path(arguments.path.as_deref(), &root).unwrap_or("."))?;
+    let start = crate::start(arguments.path.as_deref(), &root)?;
     let pattern = Glob::new(&arguments.pattern, &root, &start)?;
     let mut walk = (start.walk().all_kinds(true))
         .include_ignored(arguments.include_ignored == Some(true))

@@ -50,7 +50,7 @@ pub fn grep_search(#[args] arguments: Arguments, context: &Context) -> Result<St
         [arguments.literal, arguments.ignore_case].map(|flag| flag == Some(true));
     let query = Query::new(&arguments.query, literal, ignore_case, encoding)?;
     let root = crate::root(context)?;
-    let start = root.resolve(crate::given_path(arguments.path.as_deref(), &root).unwrap_or("."))?;
+    let start = crate::start(arguments.path.as_deref(), &root)?;
     let is_one_file = !start
         .metadata()
         .map_err(|error| hints::explain(error, &start))?

@@ -8,10 +8,10 @@ const DIGITS: usize = 12;
 
 /// The first 12 hex digits of the SHA-256 of `bytes`.
 pub fn of(bytes: &[u8]) -> String {
-    Sha256::digest(bytes)[..DIGITS / 2]
-        .iter()
-        .map(|byte| format!("{byte:02x}"))
-        .collect()
+    let digest = Sha256::digest(bytes);
+    let start =
+        (digest[..DIGITS / 2].iter()).fold(0, |number, &byte| number << 8 | u64::from(byte));
+    format!("{start:0DIGITS$x}")
 }
 
 /// Fails unless `bytes` have the `expected` hash, if there is one. A full SHA-256 will do too.

@@ -30,7 +30,7 @@ mod tests;
 mod write_file;
 
 use bx_plugin::{Context, Needs, Plugin, Result};
-use bx_plugin_kit::{Encoding, Root, given};
+use bx_plugin_kit::{Encoding, Root, RootPath, given};
 
 use crate::settings::Settings;
 
@@ -70,10 +70,12 @@ fn root(context: &Context) -> Result<Root> {
     Ok(Root::open(context.work_dir())?.protect(context.protected_paths()))
 }
 
-/// An optional `path`, unless it stands for none. A folder may really be called `null`.
-fn given_path<'a>(argument: Option<&'a str>, root: &Root) -> Option<&'a str> {
+/// Where an optional `path` leads: to the work dir if it stands for none. A folder may really be
+/// called `null`.
+fn start<'r>(argument: Option<&str>, root: &'r Root) -> Result<RootPath<'r>> {
     let exists = |path: &&str| !path.is_empty() && root.resolve(path).is_ok_and(|it| it.exists());
-    given(argument).or_else(|| argument.filter(exists))
+    let path = given(argument).or_else(|| argument.filter(exists));
+    Ok(root.resolve(path.unwrap_or("."))?)
 }
 
 /// The encoding of files that have no BOM: the argument's, else the setting's, else UTF-8.

@@ -23,7 +23,7 @@ pub struct Arguments {
 #[tool(read_only)]
 pub fn list_directory(#[args] arguments: Arguments, context: &Context) -> Result<String> {
     let root = crate::root(context)?;
-    let start = root.resolve(crate::given_path(arguments.path.as_deref(), &root).unwrap_or("."))?;
+    let start = crate::start(arguments.path.as_deref(), &root)?;
     if !start
         .metadata()
         .map_err(|error| hints::explain(error, &start))?

@@ -27,6 +27,22 @@ fn rename(root: &Root, from: &str, to: &str) -> Result<()> {
 }
 
 #[test]
+fn a_root_is_the_same_however_its_path_is_spelled() {
+    let tree = Tree::new().file("sub/f", "").link("../link", "a");
+    let real = tree.path("").canonicalize().unwrap();
+    for spelling in ["a", "a/", "./a//.", "a/sub/..", "link", "link/sub/.."] {
+        let folder = tree.0.path().join(spelling);
+        let root = Root::open(&folder).unwrap();
+        assert_eq!(root.path().as_os_str(), real.as_os_str());
+        assert_eq!(
+            root.resolve(folder.join("sub/f")).unwrap().to_string(),
+            "sub/f"
+        );
+        assert_fails(root.resolve(real.join("../f")), "outside");
+    }
+}
+
+#[test]
 fn paths_that_lead_outside_are_refused_alike() {
     let tree = Tree::new()
         .file("../a-2/f", "")
@@ -88,8 +104,8 @@ fn a_name_is_found_in_either_unicode_form() {
 fn hopeless_paths_are_errors() {
     let tree = Tree::new().link("loop", "loop").fifo("pipe").file("f", "");
     let root = tree.root();
-    assert_fails(root.resolve("loop"), "symbolic links");
-    assert_fails(root.resolve("x/".repeat(3000)), "too long");
+    assert_fails(root.resolve("loop"), "more than 40 symbolic links");
+    assert_fails(root.resolve("x/".repeat(3000)), "longer than 4096 bytes");
     for foreign in ["file:///a/f", "https://a/f", "C:\\a\\f", "c:/a/f"] {
         assert_fails(root.resolve(foreign), "a URL or a Windows path");
     }

@@ -4,7 +4,7 @@ mod numbered;
 mod seek;
 
 use std::fs::File;
-use std::io::{BufRead, BufReader, Read, Seek};
+use std::io::{self, BufRead, BufReader, Read, Seek};
 
 use bx_plugin::{Context, Result, bail};
 use bx_plugin_kit::{DEFAULT_BUDGET, Encoding, Error, ErrorKind, MAX_BUDGET, RootPath};
@@ -58,14 +58,13 @@ impl<'p> Opened<'p> {
         let file = path
             .open()
             .map_err(|error| crate::hints::explain(error, path))?;
-        let size = file.metadata()?.len();
-        let wanted = if size <= MAX_LOADED_BYTES {
-            MAX_LOADED_BYTES + 1
-        } else {
-            HEAD_BYTES
+        let mut head = Vec::with_capacity(HEAD_BYTES as usize);
+        let mut ends_within = |bytes| -> io::Result<bool> {
+            Ok(((&file).take(bytes).read_to_end(&mut head)? as u64) < bytes)
         };
-        let mut head = Vec::with_capacity(wanted.min(size + 1) as usize);
-        let is_loaded = ((&file).take(wanted).read_to_end(&mut head)? as u64) < wanted;
+        let is_loaded = ends_within(HEAD_BYTES)?
+            || file.metadata()?.len() <= MAX_LOADED_BYTES
+                && ends_within(MAX_LOADED_BYTES - HEAD_BYTES + 1)?;
         Ok(Self {
             path,
             file,

@@ -1,9 +1,8 @@
 //! Numbers lines until the limit or the budget is reached.
 
-use std::fmt::Write;
 use std::io::{BufRead, Read};
 
-use bx_plugin_kit::{Encoding, ErrorKind, Result};
+use bx_plugin_kit::{DEFAULT_BUDGET, Encoding, ErrorKind, Result};
 
 use super::{Request, seek};
 
@@ -50,8 +49,9 @@ pub fn read(
 ) -> Result<Numbered> {
     let first = place.line;
     let mut last = place.lines_before + seek::skip_lines(source, first - 1 - place.lines_before)?;
-    let mut text = String::new();
-    if source.fill_buf()?.is_empty() {
+    let at_hand = source.fill_buf()?.len();
+    let mut text = String::with_capacity((at_hand + at_hand / 4).min(DEFAULT_BUDGET));
+    if at_hand == 0 {
         return Ok(Numbered {
             text,
             first,
@@ -94,7 +94,7 @@ pub fn read(
             .strip_suffix("\r\n")
             .or(line.strip_suffix('\n'))
             .unwrap_or(line);
-        _ = writeln!(text, "{last}\t{bare}");
+        text.extend([itoa::Buffer::new().format(last), "\t", bare, "\n"]);
         if is_cut {
             break End::CutLine {
                 column: skipped + line.len() as u64 + 1,

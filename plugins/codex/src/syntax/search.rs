@@ -41,9 +41,7 @@ impl<'a> Search<'a> {
 
     /// Resolves a tool's `path`, which is a folder or a file in a supported language.
     pub fn scope(&self, path: Option<&str>) -> Result<RootPath<'_>> {
-        let scope = self
-            .root
-            .resolve(crate::given_path(path, &self.root).unwrap_or("."))?;
+        let scope = crate::start(path, &self.root)?;
         let metadata = scope
             .metadata()
             .map_err(|error| crate::hints::explain(error, &scope))?;

@@ -20,6 +20,7 @@ mod protocol;
 mod python;
 mod reference;
 mod reload;
+mod results;
 mod stdio;
 mod support;
 mod terminal;

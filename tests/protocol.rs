@@ -190,6 +190,24 @@ fn a_listener_hears_what_it_asked_for_until_the_input_ends() {
 }
 
 #[test]
+fn a_change_right_after_the_acknowledgement_is_heard() {
+    let (sandbox, mut client) = connect(NEWEST, json!({}));
+    // The watched resource comes last, so it is the last whose content the server learns.
+    let others = (0..99).map(|number| format!("test://template/{number}/data"));
+    let uris: Vec<_> = others.chain([WATCHED.into()]).collect();
+    client.send(
+        "subscriptions/listen",
+        json!({"notifications": {"resourceSubscriptions": uris}}),
+    );
+    client.message("notifications/subscriptions/acknowledged");
+    sandbox.write("work/watched", "changed");
+    assert_eq!(
+        client.message("notifications/resources/updated")["params"]["uri"],
+        WATCHED
+    );
+}
+
+#[test]
 fn questions_become_requests_on_older_revisions() {
     let (_sandbox, mut client) = connect("2025-06-18", json!({"elicitation": {}}));
     let call = client.start_call("test_input_required_result_multi_round", json!({}));

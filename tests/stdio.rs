@@ -105,7 +105,7 @@ fn a_bad_line_gets_an_error_and_the_server_goes_on() {
             "prompts/get",
         ),
         (nested(129).into(), -32600, json!(9), "limit of 128"),
-        (nested(1_000_000).into(), -32600, json!(9), "limit of 128"),
+        (nested(200_000).into(), -32600, json!(9), "limit of 128"),
         (
             format!(r#"{{"id":9,"params":"{padding}"}}"#).into(),
             -32600,

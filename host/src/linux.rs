@@ -4,14 +4,13 @@
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd};
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::Command;
 use std::ptr;
 use std::sync::OnceLock;
 
-use rustix::event::epoll;
 use rustix::fs::{MemfdFlags, SealFlags};
 use rustix::process::{self, DumpableBehavior, Pid, Resource, Rlimit, Signal, WaitOptions};
 
@@ -75,48 +74,6 @@ pub unsafe fn release_pages(constant: &'static [u8]) {
             libc::MADV_DONTNEED,
         )
     };
-}
-
-/// Lets threads take turns at reading one descriptor. Unlike a lock, it wakes a thread only when
-/// there is something to read, and then just one.
-pub struct Turnstile(OwnedFd);
-
-/// The next thread's turn comes when this is dropped.
-pub struct Turn<'a>(&'a Turnstile, BorrowedFd<'a>);
-
-impl Turnstile {
-    const ONCE_READABLE: epoll::EventFlags =
-        epoll::EventFlags::IN.union(epoll::EventFlags::ONESHOT);
-
-    pub fn new(source: impl AsFd) -> io::Result<Self> {
-        let epoll = epoll::create(epoll::CreateFlags::CLOEXEC)?;
-        epoll::add(
-            &epoll,
-            source,
-            epoll::EventData::new_u64(0),
-            Self::ONCE_READABLE,
-        )?;
-        Ok(Self(epoll))
-    }
-
-    pub fn wait<'a>(&'a self, source: &'a impl AsFd) -> io::Result<Turn<'a>> {
-        rustix::io::retry_on_intr(|| {
-            epoll::wait(&self.0, &mut [MaybeUninit::uninit()], None).map(drop)
-        })?;
-        Ok(Turn(self, source.as_fd()))
-    }
-}
-
-impl Drop for Turn<'_> {
-    fn drop(&mut self) {
-        let Self(Turnstile(epoll), source) = self;
-        let _ = epoll::modify(
-            epoll,
-            source,
-            epoll::EventData::new_u64(0),
-            Turnstile::ONCE_READABLE,
-        );
-    }
 }
 
 /// Makes this process the parent of each descendant whose own parent ends.

@@ -7,6 +7,7 @@ mod client_config;
 mod config;
 mod dispatch;
 mod http_client;
+mod json;
 mod linux;
 mod logging;
 mod mcp;

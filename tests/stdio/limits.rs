@@ -30,6 +30,25 @@ fn a_flood_of_calls_is_bounded_and_ping_and_cancellation_get_through() {
 }
 
 #[test]
+fn a_request_holds_250000_values_even_as_text() {
+    let sandbox = Sandbox::with_probe();
+    let mut client = sandbox.serve(&["--type", "test"]);
+    let arguments = json!({"text": vec![0; 250_000]});
+    for (arguments, cause) in [
+        (arguments.to_string().into(), "an object `arguments`"),
+        (arguments, "250000 JSON values"),
+    ] {
+        let refusal = client.request(
+            "tools/call",
+            json!({"name": "echo", "arguments": arguments}),
+        );
+        assert_contains(&refusal["error"].to_string(), cause);
+    }
+    let commas = ",".repeat(300_000);
+    assert!(client.call("echo", json!({"text": commas})).text() == commas);
+}
+
+#[test]
 fn a_batch_holds_256_messages() {
     let sandbox = Sandbox::new();
     let mut client = Client::spawn(&mut sandbox.stdio_command(&["--type", "test"]));

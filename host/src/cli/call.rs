@@ -9,7 +9,7 @@ use tracing::Level;
 
 use crate::catalog::Kind;
 use crate::config::{Config, Flags, Sets};
-use crate::dispatch::{Caller, Dispatcher, Request, is_input_required};
+use crate::dispatch::{Caller, Dispatcher, Request};
 use crate::supervisor::Supervisor;
 
 #[derive(clap::Args)]
@@ -30,7 +30,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let result = super::with_workers(
+    let output = super::with_workers(
         Config::load(&args.flags)?,
         Level::WARN,
         Builder::new_current_thread(),
@@ -69,12 +69,13 @@ pub fn run(args: Args) -> Result<ExitCode> {
         },
     )?;
     ensure!(
-        !is_input_required(&result),
+        !output.is_input_required(),
         "{} asks its caller for input, which only an MCP client can give",
         args.tool
     );
 
-    let failed = result["isError"] == true;
+    let failed = output.is_error();
+    let result = output.into_value();
     match (args.json, failed) {
         (true, _) => writeln!(stdout(), "{result:#}")?,
         (false, true) => print_content(&result, stderr())?,

@@ -2,9 +2,7 @@
 
 use std::time::Instant;
 
-use serde_json::Value;
-
-use super::{Caller, Refusal, is_input_required};
+use super::{Caller, Output, Refusal};
 use crate::catalog::Kind;
 use crate::metrics;
 
@@ -36,10 +34,10 @@ impl<'a> Audit<'a> {
         name[..name.floor_char_boundary(MAX_NAME)].clone_into(&mut self.name);
     }
 
-    pub fn end(mut self, outcome: &Result<Value, Refusal>) {
+    pub fn end(mut self, outcome: &Result<Output, Refusal>) {
         self.outcome = match outcome {
-            Ok(result) if result["isError"] == true => "error",
-            Ok(result) if is_input_required(result) => "input_required",
+            Ok(output) if output.is_error() => "error",
+            Ok(output) if output.is_input_required() => "input_required",
             Ok(_) => "ok",
             Err(Refusal::Unknown(_)) => "unknown",
             Err(Refusal::InvalidArguments(_)) => "invalid",

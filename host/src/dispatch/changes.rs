@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures::{Stream, StreamExt, stream};
 use serde_json::Map;
 
-use super::{Caller, Dispatcher, Refusal, Request};
+use super::{Caller, Dispatcher, Output, Refusal, Request};
 use crate::catalog::{Catalog, Kind};
 
 /// Plugins can speak only during a call, so the host finds changes by reading.
@@ -64,7 +64,8 @@ impl Dispatcher {
         hash(
             self.run_unaudited(caller, Request::new(Kind::Resource, uri, Map::new()), None)
                 .await
-                .ok(),
+                .ok()
+                .map(Output::into_value),
         )
     }
 }

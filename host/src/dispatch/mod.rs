@@ -4,7 +4,8 @@ mod audit;
 mod caller;
 mod changes;
 mod late_tools;
-mod reply;
+mod output;
+mod request;
 
 use std::sync::Arc;
 
@@ -18,7 +19,9 @@ use crate::config::Config;
 use crate::supervisor::Notice;
 use audit::Audit;
 pub use caller::{Caller, Identity};
-pub use reply::{is_input_required, tool_error};
+pub use output::{Output, PlainText, tool_error};
+pub use request::Request;
+use request::{PluginRequest, UseDetails};
 
 /// Each takes a thread in a worker. Further calls wait their turn.
 const MAX_CALLS_IN_FLIGHT: usize = 1024;
@@ -32,27 +35,6 @@ pub struct Dispatcher {
     catalog: watch::Receiver<Arc<Catalog>>,
 }
 
-/// A use of a tool, a prompt or a resource.
-#[derive(Clone)]
-pub struct Request {
-    pub kind: Kind,
-    /// The name, or a resource's URI.
-    pub key: String,
-    pub arguments: Map<String, Value>,
-    pub conversation: Conversation,
-}
-
-/// What a plugin needs in order to ask the client questions.
-#[derive(Clone, Default, Serialize)]
-pub struct Conversation {
-    #[serde(skip_serializing_if = "Value::is_null")]
-    pub client_capabilities: Value,
-    #[serde(rename = "inputResponses", skip_serializing_if = "Map::is_empty")]
-    pub responses: Map<String, Value>,
-    #[serde(rename = "requestState", skip_serializing_if = "Option::is_none")]
-    pub state: Option<String>,
-}
-
 #[derive(Debug, thiserror::Error)]
 pub enum Refusal {
     /// Also what a caller hears of something that is not theirs to see.
@@ -62,37 +44,6 @@ pub enum Refusal {
     InvalidArguments(String),
     #[error("{0}")]
     Failed(String),
-}
-
-/// The call's own part of the JSON that a plugin receives.
-#[derive(Serialize)]
-struct PluginRequest<'a, Rest> {
-    method: &'a str,
-    name: &'a str,
-    arguments: &'a Value,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    caller: Option<&'a Identity>,
-    #[serde(flatten)]
-    rest: Rest,
-}
-
-#[derive(Serialize)]
-struct UseDetails<'a> {
-    #[serde(skip_serializing_if = "Option::is_none")]
-    uri: Option<&'a str>,
-    #[serde(flatten)]
-    conversation: &'a Conversation,
-}
-
-impl Request {
-    pub fn new(kind: Kind, key: impl Into<String>, arguments: Map<String, Value>) -> Self {
-        Self {
-            kind,
-            key: key.into(),
-            arguments,
-            conversation: Conversation::default(),
-        }
-    }
 }
 
 impl Dispatcher {
@@ -137,7 +88,7 @@ impl Dispatcher {
         caller: &Caller,
         mut request: Request,
         notices: Option<mpsc::Sender<Notice>>,
-    ) -> Result<Value, Refusal> {
+    ) -> Result<Output, Refusal> {
         let mut audit = Audit::begin(caller, request.kind, &request.key);
         let is_tool = request.kind == Kind::Tool;
         let outcome = async {
@@ -145,7 +96,7 @@ impl Dispatcher {
                 && self.config.late_tools
                 && let Some(result) = self.unwrap_late_call(caller, &mut request)?
             {
-                return Ok(result);
+                return Ok(Output::Parsed(result));
             }
             audit.rename(&request.key);
             self.run_unaudited(caller, request, notices).await
@@ -154,7 +105,7 @@ impl Dispatcher {
         audit.end(&outcome);
         match outcome {
             Err(Refusal::InvalidArguments(text) | Refusal::Failed(text)) if is_tool => {
-                Ok(tool_error(&text))
+                Ok(Output::Parsed(tool_error(&text)))
             }
             outcome => outcome,
         }
@@ -165,7 +116,7 @@ impl Dispatcher {
         caller: &Caller,
         request: Request,
         notices: Option<mpsc::Sender<Notice>>,
-    ) -> Result<Value, Refusal> {
+    ) -> Result<Output, Refusal> {
         let Request {
             kind,
             key,
@@ -186,10 +137,15 @@ impl Dispatcher {
             uri,
             conversation: &conversation,
         };
-        let result = self
+        let answer = self
             .send(caller, &entry, method, arguments, rest, notices)
             .await?;
-        reply::check(result, &entry.item).map_err(|cause| failure(&entry, &cause))
+        if let Some(plain) = PlainText::read(&answer, &entry.item) {
+            return Ok(Output::Plain(plain));
+        }
+        output::check(parse(answer, &entry)?, &entry.item)
+            .map(Output::Parsed)
+            .map_err(|cause| failure(&entry, &cause))
     }
 
     /// Suggests values for an argument of a prompt or a resource template. `details` holds the
@@ -205,16 +161,9 @@ impl Dispatcher {
         if !entry.plugin.manifest.completions {
             return Ok(None);
         }
-        self.send(
-            caller,
-            &entry,
-            "completion/complete",
-            request.arguments.into(),
-            details,
-            None,
-        )
-        .await
-        .map(Some)
+        let (method, arguments) = ("completion/complete", request.arguments.into());
+        let answer = self.send(caller, &entry, method, arguments, details, None);
+        parse(answer.await?, &entry).map(Some)
     }
 
     fn find(
@@ -267,40 +216,39 @@ impl Dispatcher {
         arguments: Value,
         rest: impl Serialize,
         notices: Option<mpsc::Sender<Notice>>,
-    ) -> Result<Value, Refusal> {
-        let request = PluginRequest {
+    ) -> Result<Vec<u8>, Refusal> {
+        let request = serde_json::to_vec(&PluginRequest {
             method,
             name: entry.item.name(),
-            arguments: &arguments,
+            arguments,
             caller: caller.identity.as_ref(),
             rest,
-        };
-        let request =
-            serde_json::to_vec(&request).map_err(|error| Refusal::Failed(error.to_string()))?;
-        drop(arguments);
-        let (runner, limit) = (&entry.plugin.runner, self.config.call_timeout);
-        let answer = match timeout(limit, runner.call(request, notices)).await {
-            Ok(answer) => answer.map_err(|it| failure(entry, &it.cause))?,
-            Err(_) => {
-                return Err(failure(
-                    entry,
-                    &format!("it timed out after {limit:?} (see --call-timeout)"),
-                ));
-            }
-        };
-        let mut result: Map<_, _> = serde_json::from_slice(&answer).map_err(|error| {
-            failure(entry, &format!("its result is not a JSON object: {error}"))
-        })?;
-        if result.remove("refresh").is_some_and(|it| it == true) {
-            runner.refresh_wanted.notify_one();
+        })
+        .map_err(|error| Refusal::Failed(error.to_string()))?;
+        let limit = self.config.call_timeout;
+        match timeout(limit, entry.plugin.runner.call(request, notices)).await {
+            Ok(answer) => answer.map_err(|it| failure(entry, &it.cause)),
+            Err(_) => Err(failure(
+                entry,
+                &format!("it timed out after {limit:?} (see --call-timeout)"),
+            )),
         }
-        match result
-            .get("error")
-            .and_then(|error| error["message"].as_str())
-        {
-            Some(message) => Err(Refusal::Failed(message.to_owned())),
-            None => Ok(result.into()),
-        }
+    }
+}
+
+/// Takes out what a plugin's answer says to the host, and leaves its result.
+fn parse(answer: Vec<u8>, entry: &Entry) -> Result<Value, Refusal> {
+    let mut result: Map<_, _> = serde_json::from_slice(&answer)
+        .map_err(|error| failure(entry, &format!("its result is not a JSON object: {error}")))?;
+    if result.remove("refresh").is_some_and(|it| it == true) {
+        entry.plugin.runner.refresh_wanted.notify_one();
+    }
+    match result
+        .get("error")
+        .and_then(|error| error["message"].as_str())
+    {
+        Some(message) => Err(Refusal::Failed(message.to_owned())),
+        None => Ok(result.into()),
     }
 }
 

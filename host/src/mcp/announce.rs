@@ -2,9 +2,12 @@
 
 use std::sync::Arc;
 
+use axum::http::request::Parts;
 use futures::StreamExt;
 use futures::stream::{BoxStream, SelectAll};
+use parking_lot::Mutex;
 use rmcp::model::{
+    ClientJsonRpcMessage, ClientRequest, Extensions, JsonRpcMessage, JsonRpcRequest,
     PromptListChangedNotification, ResourceListChangedNotification, ResourceUpdatedNotification,
     ResourceUpdatedNotificationParam, ServerNotification, SubscriptionFilter,
     ToolListChangedNotification,
@@ -13,6 +16,7 @@ use rmcp::service::SubscriptionContext;
 use rmcp::{Peer, RoleServer};
 use tokio_util::task::AbortOnDropHandle;
 
+use super::server::Server;
 use crate::catalog::Kind;
 use crate::dispatch::{Caller, Dispatcher};
 
@@ -77,19 +81,47 @@ pub fn forward(mut notifications: Notifications, peer: Peer<RoleServer>) -> Abor
     }))
 }
 
-/// Returns once the stream has closed.
-pub async fn listen(
-    dispatcher: &Dispatcher,
-    caller: &Arc<Caller>,
-    subscription: &SubscriptionContext,
-) {
-    let filter = subscription.accepted();
-    let mut notifications = SelectAll::from_iter([list_changes(dispatcher, caller, Some(filter))]);
-    for uri in filter.resource_subscriptions.iter().flatten() {
-        notifications.push(resource_updates(dispatcher, caller, uri).await);
+/// The changes that a `subscriptions/listen` asks for. It is begun before rmcp sees the request, and
+/// travels in its extensions: rmcp acknowledges first, and a change right after that must be heard.
+#[derive(Clone)]
+pub struct Watch(Arc<Mutex<Option<SelectAll<Notifications>>>>);
+
+impl Watch {
+    /// `None` for any other message.
+    pub async fn begin(server: &Server, message: &ClientJsonRpcMessage) -> Option<Self> {
+        let JsonRpcMessage::Request(JsonRpcRequest {
+            request: ClientRequest::SubscriptionsListenRequest(listen),
+            ..
+        }) = message
+        else {
+            return None;
+        };
+        let (dispatcher, caller) = (&server.dispatcher, &server.caller);
+        let filter = &listen.params.notifications;
+        let mut changes = SelectAll::from_iter([list_changes(dispatcher, caller, Some(filter))]);
+        for uri in filter
+            .resource_subscriptions
+            .iter()
+            .flatten()
+            .take(MAX_SUBSCRIPTIONS)
+        {
+            changes.push(resource_updates(dispatcher, caller, uri).await);
+        }
+        // A filter that asks for nothing still keeps its stream open.
+        changes.push(futures::stream::pending().boxed());
+        Some(Self(Arc::new(Mutex::new(Some(changes)))))
     }
-    // A filter that asks for nothing still keeps its stream open.
-    notifications.push(futures::stream::pending().boxed());
+
+    fn take_from(extensions: &Extensions) -> Option<SelectAll<Notifications>> {
+        let by_http = || extensions.get::<Parts>()?.extensions.get();
+        extensions.get::<Self>().or_else(by_http)?.0.lock().take()
+    }
+}
+
+/// Returns once the stream has closed.
+pub async fn listen(subscription: &SubscriptionContext) {
+    let watched = Watch::take_from(&subscription.request_context().extensions);
+    let mut notifications = watched.unwrap_or_default();
     while let Some(notification) = notifications.next().await {
         if subscription.sink().send(notification).await.is_err() {
             return;

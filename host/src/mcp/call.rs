@@ -4,20 +4,20 @@ use std::panic::AssertUnwindSafe;
 
 use futures::FutureExt;
 use rmcp::model::{
-    ErrorData, GetExtensions, InputRequiredResult, InputResponses, LoggingLevel,
-    LoggingMessageNotification, LoggingMessageNotificationParam, ProgressNotification,
-    ProgressNotificationParam, ProtocolVersion, ServerNotification,
+    CallToolRequestParams, ErrorData, GetExtensions, InputRequiredResult, InputResponses,
+    LoggingLevel, LoggingMessageNotification, LoggingMessageNotificationParam,
+    ProgressNotification, ProgressNotificationParam, ProtocolVersion, ServerNotification,
 };
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
-use super::connection::PartOf;
+use super::bridge::PartOf;
 use super::downgrade;
 use super::input::{self, Questions, Seal};
 use super::server::{Context, Server};
 use crate::catalog::Kind;
-use crate::dispatch::{Refusal, Request, is_input_required};
+use crate::dispatch::{Output, Refusal, Request};
 use crate::supervisor::{Log, Notice, Progress};
 
 /// What waits for a slow client; a plugin that says more than this meanwhile goes unheard.
@@ -31,7 +31,9 @@ pub struct Retry {
     pub state: Option<String>,
 }
 
-enum Failure {
+pub type Outcome = Result<Output, Failure>;
+
+pub enum Failure {
     Protocol(ErrorData),
     /// For a tool, this is a result that the model can read.
     Explained(String),
@@ -50,10 +52,19 @@ impl From<String> for Failure {
 }
 
 /// A client that never shook hands is taken to be on the newest revision that has a handshake.
-fn revision(context: &Context) -> ProtocolVersion {
+pub fn revision(context: &Context) -> ProtocolVersion {
     context
         .protocol_version()
         .unwrap_or(ProtocolVersion::LATEST_WITH_INITIALIZE)
+}
+
+pub fn tool_request(params: CallToolRequestParams) -> (Request, Retry) {
+    let arguments = params.arguments.unwrap_or_default();
+    let retry = Retry {
+        responses: params.input_responses,
+        state: params.request_state,
+    };
+    (Request::new(Kind::Tool, params.name, arguments), retry)
 }
 
 pub fn protocol_error(refusal: Refusal, kind: Kind, key: &str) -> ErrorData {
@@ -68,73 +79,77 @@ pub fn protocol_error(refusal: Refusal, kind: Kind, key: &str) -> ErrorData {
     }
 }
 
+/// Gives an outcome the protocol's type. `as_result` puts an explanation into a result, for the
+/// kind of request that can carry one.
+pub fn typed<Complete, Response>(
+    outcome: Outcome,
+    as_result: Option<fn(&str) -> Value>,
+) -> Result<Response, ErrorData>
+where
+    Complete: DeserializeOwned,
+    Response: From<Complete> + From<InputRequiredResult>,
+{
+    let convert = |output: Output| -> Result<Response, String> {
+        if output.is_input_required() {
+            serde_json::from_value::<InputRequiredResult>(output.into_value()).map(Response::from)
+        } else {
+            serde_json::from_value::<Complete>(output.into_value()).map(Response::from)
+        }
+        .map_err(|error| format!("The plugin's result is malformed: {error}."))
+    };
+    let outcome = outcome.and_then(|output| Ok(convert(output)?));
+    outcome.or_else(|failure| match (failure, as_result) {
+        (Failure::Protocol(error), _) => Err(error),
+        (Failure::Explained(text), Some(as_result)) => convert(Output::Parsed(as_result(&text)))
+            .map_err(|it| ErrorData::internal_error(it, None)),
+        (Failure::Explained(text), None) => Err(ErrorData::internal_error(text, None)),
+    })
+}
+
 impl Server {
-    /// `as_result` puts an explanation into a result, for the kind of request that can carry one.
-    pub(super) async fn serve<Complete, Response>(
+    /// Dropping the future cancels the request.
+    pub(super) async fn serve(&self, request: Request, retry: Retry, context: &Context) -> Outcome {
+        // A panic would leave the request unanswered. The future is large and its callers move
+        // theirs about, hence the box.
+        let work = AssertUnwindSafe(Box::pin(self.converse(request, retry, context)));
+        let failed = "bx-mcp failed while serving this request; see its log.";
+        (work.catch_unwind().await).unwrap_or_else(|_| Err(failed.to_owned().into()))
+    }
+
+    /// rmcp lets a cancelled request's handler run on.
+    pub(super) async fn serve_until_cancelled(
         &self,
         request: Request,
         retry: Retry,
         context: &Context,
-        as_result: Option<fn(&str) -> Value>,
-    ) -> Result<Response, ErrorData>
-    where
-        Complete: DeserializeOwned,
-        Response: From<Complete> + From<InputRequiredResult>,
-    {
-        let typed = |result: Value| -> Result<Response, String> {
-            if is_input_required(&result) {
-                serde_json::from_value::<InputRequiredResult>(result).map(Response::from)
-            } else {
-                serde_json::from_value::<Complete>(result).map(Response::from)
-            }
-            .map_err(|error| format!("The plugin's result is malformed: {error}."))
-        };
-        // rmcp never answers a request whose handler panics. It also copies a handler's future
-        // several times, hence the box.
-        let work =
-            AssertUnwindSafe(Box::pin(self.converse(request, retry, context))).catch_unwind();
-        let outcome = match context.ct.run_until_cancelled(work).await {
-            Some(Ok(outcome)) => outcome.and_then(|result| Ok(typed(result)?)),
-            Some(Err(_)) => Err("bx-mcp failed while serving this request; see its log."
-                .to_owned()
-                .into()),
-            None => Err("The request was cancelled.".to_owned().into()),
-        };
-        outcome.or_else(|failure| match (failure, as_result) {
-            (Failure::Protocol(error), _) => Err(error),
-            (Failure::Explained(text), Some(as_result)) => {
-                typed(as_result(&text)).map_err(|it| ErrorData::internal_error(it, None))
-            }
-            (Failure::Explained(text), None) => Err(ErrorData::internal_error(text, None)),
-        })
+    ) -> Outcome {
+        let work = self.serve(request, retry, context);
+        (context.ct.run_until_cancelled(work).await)
+            .unwrap_or_else(|| Err("The request was cancelled.".to_owned().into()))
     }
 
-    async fn converse(
-        &self,
-        mut request: Request,
-        retry: Retry,
-        context: &Context,
-    ) -> Result<Value, Failure> {
+    async fn converse(&self, mut request: Request, retry: Retry, context: &Context) -> Outcome {
         let revision = revision(context);
         request.conversation.client_capabilities = json!(context.client_capabilities());
         if !revision.has_initialize() {
             return self.run_one_round(request, retry, context).await;
         }
         for _ in 0..MAX_ROUNDS {
-            let mut result = self.run(request.clone(), context).await?;
-            if !is_input_required(&result) {
-                downgrade::for_revision(&mut result, &revision);
-                return Ok(result);
+            let mut output = self.run(request.clone(), context).await?;
+            if !output.is_input_required() {
+                if let Output::Parsed(result) = &mut output {
+                    downgrade::for_revision(result, &revision);
+                }
+                return Ok(output);
             }
-            let questions = Questions::read(&result)?;
+            let questions = Questions::read(&output.into_value())?;
             if let Some(missing) =
                 questions.missing_capabilities(&request.conversation.client_capabilities)
             {
                 return Err(input::lack_in_words(&request.key, &missing).into());
             }
-            request.conversation.responses = questions
-                .ask(context, self.dispatcher.config.call_timeout)
-                .await?;
+            let answers = questions.ask(context, self.dispatcher.config.call_timeout);
+            request.conversation.responses = answers.await?;
             request.conversation.state = questions.state;
         }
         Err(format!(
@@ -150,7 +165,7 @@ impl Server {
         mut request: Request,
         retry: Retry,
         context: &Context,
-    ) -> Result<Value, Failure> {
+    ) -> Outcome {
         let seal = Seal {
             caller: &self.caller,
             request: &request,
@@ -158,27 +173,28 @@ impl Server {
         let state = retry.state.map(|state| seal.open(&state)).transpose()?;
         request.conversation.state = state;
         request.conversation.responses = retry.responses.into_iter().flatten().collect();
-        let mut result = self.run(request.clone(), context).await?;
-        if is_input_required(&result) {
-            let questions = Questions::read(&result)?;
-            if let Some(missing) =
-                questions.missing_capabilities(&request.conversation.client_capabilities)
-            {
-                return Err(input::lack_as_error(&request.key, missing).into());
-            }
-            if let Some(state) = questions.state {
-                result["requestState"] = Seal {
-                    caller: &self.caller,
-                    request: &request,
-                }
-                .close(&state)?
-                .into();
-            }
+        let output = self.run(request.clone(), context).await?;
+        if !output.is_input_required() {
+            return Ok(output);
         }
-        Ok(result)
+        let mut result = output.into_value();
+        let questions = Questions::read(&result)?;
+        if let Some(missing) =
+            questions.missing_capabilities(&request.conversation.client_capabilities)
+        {
+            return Err(input::lack_as_error(&request.key, missing).into());
+        }
+        if let Some(state) = questions.state {
+            let seal = Seal {
+                caller: &self.caller,
+                request: &request,
+            };
+            result["requestState"] = seal.close(&state)?.into();
+        }
+        Ok(Output::Parsed(result))
     }
 
-    async fn run(&self, request: Request, context: &Context) -> Result<Value, ErrorData> {
+    async fn run(&self, request: Request, context: &Context) -> Result<Output, ErrorData> {
         let (kind, key) = (request.kind, request.key.clone());
         let (sender, mut notices) = mpsc::channel(NOTICE_BACKLOG);
         let relay = async {

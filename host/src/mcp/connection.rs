@@ -1,51 +1,38 @@
 //! One client's conversation with a [`Server`], for a transport to feed: payloads in, replies out.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use futures::FutureExt;
-use futures::future::{BoxFuture, join_all, ready};
-use parking_lot::Mutex;
+use futures::future::{BoxFuture, join_all, pending, ready};
 use rmcp::RoleServer;
 use rmcp::model::{
     CancelledNotification, CancelledNotificationParam, ClientJsonRpcMessage, ClientNotification,
-    ErrorCode, GetExtensions, GetMeta, JsonRpcMessage, ProtocolVersion, RequestId,
-    ServerJsonRpcMessage,
+    ErrorCode, JsonRpcMessage, ProtocolVersion, RequestId,
 };
 use rmcp::service::{RunningService, serve_directly};
-use rmcp::transport::Transport;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 
+use super::announce::Watch;
+use super::bridge::{Bridge, Open, OpenRequests, Outbox};
+use super::direct::DirectCall;
 use super::server::Server;
 use super::wire::{self, Message, Payload, Rejection};
 
 /// Further calls wait, while pings and cancellations pass them.
 const MAX_RUNNING: usize = 256;
 
-/// Takes messages to the client, each as one line of JSON.
-pub type Outbox = mpsc::Sender<String>;
-
-/// Marks a message to the client as belonging to one of its requests.
-#[derive(Clone)]
-pub struct PartOf(pub RequestId);
-
 /// Dropping it cancels all its requests.
 pub struct Connection {
-    service: RunningService<RoleServer, Server>,
+    service: RunningService<RoleServer, Arc<Server>>,
     shared: Arc<Shared>,
 }
 
 struct Shared {
+    server: Arc<Server>,
     /// Boxed, since a channel sets aside room for 32 messages, and there can be many sessions.
     to_server: mpsc::UnboundedSender<Box<ClientJsonRpcMessage>>,
-    open: Mutex<HashMap<RequestId, Open>>,
+    open: OpenRequests,
     running: Arc<Semaphore>,
-}
-
-/// A request that has no reply yet.
-struct Open {
-    reply: oneshot::Sender<String>,
-    outbox: Outbox,
 }
 
 /// Keep it until it is sent: a client that reads no replies then gets no more calls run.
@@ -61,24 +48,25 @@ impl Connection {
         // Unbounded, because each request waits for its turn before it is put in.
         let (to_server, from_client) = mpsc::unbounded_channel();
         let shared = Arc::new(Shared {
+            server: Arc::new(server),
             to_server,
-            open: Mutex::default(),
+            open: OpenRequests::default(),
             running: Arc::new(Semaphore::new(MAX_RUNNING)),
         });
         let bridge = Bridge {
             from_client,
             outbox,
-            shared: shared.clone(),
+            open: shared.open.clone(),
         };
         Self {
-            service: serve_directly(server, bridge, None),
+            service: serve_directly(shared.server.clone(), bridge, None),
             shared,
         }
     }
 
     /// Resolves to `None` if nothing is owed: for notifications, and for a request that the client
-    /// cancels. Dropping the future cancels its requests. `outbox` takes their progress, log messages
-    /// and questions.
+    /// cancels. The requests run as the future is polled, and dropping it cancels them. `outbox` takes
+    /// their progress, log messages and questions.
     pub fn submit(&self, payload: Payload, outbox: &Outbox) -> BoxFuture<'static, Option<Reply>> {
         match payload {
             Payload::Single(message) => self.submit_one(message, outbox),
@@ -164,12 +152,14 @@ impl Connection {
                 outbox: outbox.clone(),
             },
         );
+        drop(open);
         Exchange {
             shared: self.shared.clone(),
             id,
             replied,
+            is_with_rmcp: false,
         }
-        .run(message, needs_turn)
+        .run(DirectCall::of(message, self.service.peer()), needs_turn)
         .boxed()
     }
 }
@@ -194,11 +184,17 @@ impl Shared {
 struct Exchange {
     shared: Arc<Shared>,
     id: RequestId,
+    /// Takes rmcp's reply or that of [`Connection::abandon`], and closes if the client cancels.
     replied: oneshot::Receiver<String>,
+    is_with_rmcp: bool,
 }
 
 impl Exchange {
-    async fn run(mut self, request: Box<ClientJsonRpcMessage>, needs_turn: bool) -> Option<Reply> {
+    async fn run(
+        mut self,
+        request: Result<Box<DirectCall>, Box<ClientJsonRpcMessage>>,
+        needs_turn: bool,
+    ) -> Option<Reply> {
         let turn = async {
             if needs_turn {
                 self.shared.running.clone().acquire_owned().await.ok()
@@ -211,12 +207,34 @@ impl Exchange {
             early = &mut self.replied => return Some(Reply { json: early.ok()?, _running: None }),
             turn = turn => turn,
         };
-        self.shared.to_server.send(request).ok()?;
-        Some(Reply {
-            json: (&mut self.replied).await.ok()?,
-            _running,
-        })
+        let work = async {
+            match request {
+                Ok(call) => Some(call.answer(&self.shared.server).await),
+                Err(message) => {
+                    let message = with_watch(message, &self.shared.server).await;
+                    self.shared.to_server.send(message).ok()?;
+                    self.is_with_rmcp = true;
+                    pending().await
+                }
+            }
+        };
+        let json = tokio::select! {
+            biased;
+            json = &mut self.replied => json.ok()?,
+            json = work => json?,
+        };
+        Some(Reply { json, _running })
     }
+}
+
+async fn with_watch(
+    mut message: Box<ClientJsonRpcMessage>,
+    server: &Server,
+) -> Box<ClientJsonRpcMessage> {
+    if let Some(watch) = Watch::begin(server, &message).await {
+        message.insert_extension(watch);
+    }
+    message
 }
 
 impl Drop for Exchange {
@@ -225,71 +243,9 @@ impl Drop for Exchange {
         let mut open = self.shared.open.lock();
         if self.replied.try_recv() == Err(oneshot::error::TryRecvError::Empty)
             && open.remove(&self.id).is_some()
+            && self.is_with_rmcp
         {
             self.shared.cancel(self.id.clone());
         }
-    }
-}
-
-/// Ends the wait for the answer to a question that could not be put.
-#[derive(Debug, thiserror::Error)]
-#[error("the request has no open stream; over HTTP, it must accept text/event-stream")]
-struct Unheard;
-
-/// rmcp's side of the connection.
-struct Bridge {
-    from_client: mpsc::UnboundedReceiver<Box<ClientJsonRpcMessage>>,
-    outbox: Outbox,
-    shared: Arc<Shared>,
-}
-
-impl Bridge {
-    /// Delivers a reply at once, and returns where any other message is to go.
-    fn route(&self, message: &ServerJsonRpcMessage) -> Option<(Outbox, String)> {
-        let json = serde_json::to_string(message).ok()?;
-        let mut open = self.shared.open.lock();
-        let part_of = |extensions: &rmcp::model::Extensions| {
-            extensions.get::<PartOf>().map(|it| it.0.clone())
-        };
-        let (id, is_reply) = match message {
-            JsonRpcMessage::Response(response) => (Some(response.id.clone()), true),
-            JsonRpcMessage::Error(error) => (error.id.clone(), true),
-            JsonRpcMessage::Request(it) => (part_of(it.request.extensions()), false),
-            JsonRpcMessage::Notification(it) => (
-                part_of(it.notification.extensions())
-                    .or_else(|| it.notification.get_meta().subscription_id()),
-                false,
-            ),
-        };
-        match id {
-            Some(id) if is_reply => open.remove(&id)?.reply.send(json).ok().and(None),
-            Some(id) => Some((open.get(&id)?.outbox.clone(), json)),
-            None => Some((self.outbox.clone(), json)),
-        }
-    }
-}
-
-impl Transport<RoleServer> for Bridge {
-    type Error = Unheard;
-
-    fn send(
-        &mut self,
-        message: ServerJsonRpcMessage,
-    ) -> impl Future<Output = Result<(), Unheard>> + Send + 'static {
-        let delivery = self.route(&message);
-        async move {
-            match delivery {
-                Some((outbox, json)) => outbox.send(json).await.map_err(|_| Unheard),
-                None => Ok(()),
-            }
-        }
-    }
-
-    async fn receive(&mut self) -> Option<ClientJsonRpcMessage> {
-        self.from_client.recv().await.map(|message| *message)
-    }
-
-    async fn close(&mut self) -> Result<(), Unheard> {
-        Ok(())
     }
 }

@@ -15,6 +15,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::Server;
+use super::announce::Watch;
 use super::wire::{Payload, Rejection};
 
 /// The id of the request that an error answers, where it is known.
@@ -144,6 +145,9 @@ pub async fn serve_stateless(
         )),
     };
     let message = message.map_err(|rejection| (StatusCode::BAD_REQUEST, rejection.to_json()))?;
+    if let Some(watch) = Watch::begin(&server(), &message).await {
+        head.extensions.insert(watch);
+    }
     let body = if may_stream {
         json!(message)
     } else {

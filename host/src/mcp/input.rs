@@ -15,16 +15,16 @@ use serde_json::{Map, Value, json};
 use tokio::sync::oneshot;
 use tokio::time::timeout;
 
-use super::connection::PartOf;
+use super::bridge::PartOf;
 use super::server::Context;
 use crate::dispatch::{Caller, Request};
+use crate::random;
 
 const STATE_LIFETIME: Duration = Duration::from_secs(60 * 60);
 
 /// The key is this process's alone, so a restart voids the states that clients hold.
 static CODEC: LazyLock<Option<RequestStateCodec>> = LazyLock::new(|| {
-    let mut key = [0; RequestStateCodec::MIN_KEY_LENGTH];
-    getrandom::fill(&mut key).ok()?;
+    let key = random::bytes::<{ RequestStateCodec::MIN_KEY_LENGTH }>().ok()?;
     RequestStateCodec::try_new(key).ok()
 });
 

@@ -5,8 +5,11 @@
 )]
 
 mod announce;
+mod bridge;
 mod call;
 mod connection;
+mod cut_off;
+mod direct;
 mod downgrade;
 pub mod http;
 mod input;
@@ -18,7 +21,8 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::catalog::Kind;
-pub use connection::{Connection, Outbox};
+pub use bridge::Outbox;
+pub use connection::Connection;
 pub use server::Server;
 
 /// Whether the protocol can carry a definition from a plugin's manifest.

@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, CompleteRequestParams, CompleteResult, CompletionInfo,
-    CustomRequest, CustomResult, ErrorCode, ErrorData, GetPromptRequestParams, GetPromptResponse,
-    Implementation, InitializeRequestParams, InitializeResult, ListPromptsResult,
-    ListResourceTemplatesResult, ListResourcesResult, ListToolsResult, LoggingLevel,
-    PaginatedRequestParams, ReadResourceRequestParams, ReadResourceResponse, Reference,
-    ServerCapabilities, ServerConfig, SetLevelRequestParams, SubscribeRequestParams,
-    SubscriptionFilter, Tool, UnsubscribeRequestParams,
+    CallToolRequestParams, CallToolResponse, CallToolResult, CompleteRequestParams, CompleteResult,
+    CompletionInfo, CustomRequest, CustomResult, ErrorCode, ErrorData, GetPromptRequestParams,
+    GetPromptResponse, GetPromptResult, Implementation, InitializeRequestParams, InitializeResult,
+    ListPromptsResult, ListResourceTemplatesResult, ListResourcesResult, ListToolsResult,
+    LoggingLevel, PaginatedRequestParams, ReadResourceRequestParams, ReadResourceResponse,
+    ReadResourceResult, Reference, ServerCapabilities, ServerConfig, SetLevelRequestParams,
+    SubscribeRequestParams, SubscriptionFilter, Tool, UnsubscribeRequestParams,
 };
 use rmcp::service::{RequestContext, SubscriptionContext};
 use rmcp::{RoleServer, ServerHandler};
@@ -22,7 +22,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::announce::{self, MAX_SUBSCRIPTIONS};
-use super::call::{Retry, protocol_error};
+use super::call::{Retry, protocol_error, tool_request, typed};
 use crate::catalog::Kind;
 use crate::dispatch::{Caller, Dispatcher, Request, tool_error};
 
@@ -140,17 +140,9 @@ impl ServerHandler for Server {
         params: CallToolRequestParams,
         context: Context,
     ) -> Answer<CallToolResponse> {
-        let request = Request::new(
-            Kind::Tool,
-            params.name,
-            params.arguments.unwrap_or_default(),
-        );
-        let retry = Retry {
-            responses: params.input_responses,
-            state: params.request_state,
-        };
-        self.serve::<rmcp::model::CallToolResult, _>(request, retry, &context, Some(tool_error))
-            .await
+        let (request, retry) = tool_request(params);
+        let outcome = self.serve_until_cancelled(request, retry, &context).await;
+        typed::<CallToolResult, _>(outcome, Some(tool_error))
     }
 
     async fn get_prompt(
@@ -167,8 +159,8 @@ impl ServerHandler for Server {
             responses: params.input_responses,
             state: params.request_state,
         };
-        self.serve::<rmcp::model::GetPromptResult, _>(request, retry, &context, None)
-            .await
+        let outcome = self.serve_until_cancelled(request, retry, &context).await;
+        typed::<GetPromptResult, _>(outcome, None)
     }
 
     async fn read_resource(
@@ -181,8 +173,8 @@ impl ServerHandler for Server {
             responses: params.input_responses,
             state: params.request_state,
         };
-        self.serve::<rmcp::model::ReadResourceResult, _>(request, retry, &context, None)
-            .await
+        let outcome = self.serve_until_cancelled(request, retry, &context).await;
+        typed::<ReadResourceResult, _>(outcome, None)
     }
 
     async fn complete(
@@ -276,7 +268,7 @@ impl ServerHandler for Server {
 
     async fn listen(&self, subscription: SubscriptionContext) -> Answer<()> {
         tokio::select! {
-            () = announce::listen(&self.dispatcher, &self.caller, &subscription) => {}
+            () = announce::listen(&subscription) => {}
             () = subscription.cancelled() => {}
             () = self.closing.cancelled() => {}
         }

@@ -3,12 +3,16 @@
 use std::collections::BTreeMap;
 
 use rmcp::model::{
-    CallToolRequest, ClientJsonRpcMessage, ClientRequest, ErrorCode, ErrorData, JsonRpcMessage,
-    ProtocolVersion, RequestId,
+    CallToolRequest, CallToolRequestMethod, CallToolRequestParams, ClientJsonRpcMessage,
+    ClientRequest, ErrorCode, ErrorData, JsonRpcMessage, JsonRpcVersion2_0, ProtocolVersion,
+    RequestId,
 };
-use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
+use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
+
+use super::cut_off::{leading_id, trailing_id};
+use crate::json::{MAX_VALUES, has_too_many_values};
 
 pub const MAX_MESSAGE: usize = 16 << 20;
 /// The message's own object, and the 127 levels that serde_json reads inside it.
@@ -85,6 +89,10 @@ impl Payload {
             .strip_prefix(b"\xef\xbb\xbf")
             .unwrap_or(bytes)
             .trim_ascii();
+        if has_too_many_values(bytes) {
+            let cause = format!("The request is over the limit of {MAX_VALUES} JSON values");
+            return Self::Single(Err(Rejection::invalid(leading_id(bytes), cause)));
+        }
         if !bytes.starts_with(b"[") {
             return Self::Single(parse_message(bytes));
         }
@@ -166,7 +174,34 @@ fn not_json(error: &serde_json::Error) -> Rejection {
     )
 }
 
+/// A tool call with nothing to forgive or refuse, read in one pass.
+fn parse_usual_call(bytes: &[u8]) -> Option<Box<ClientJsonRpcMessage>> {
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Call {
+        #[serde(rename = "jsonrpc")]
+        _version: JsonRpcVersion2_0,
+        #[serde(rename = "method")]
+        _method: CallToolRequestMethod,
+        id: RequestId,
+        params: CallToolRequestParams,
+    }
+
+    // serde would read a struct from a list too.
+    bytes.first().filter(|first| **first == b'{')?;
+    let Call { id, mut params, .. } = serde_json::from_slice(bytes).ok()?;
+    let meta = params.meta.take();
+    let mut request = CallToolRequest::new(params);
+    if let Some(meta) = meta {
+        request.extensions.insert(meta);
+    }
+    Some(JsonRpcMessage::request(ClientRequest::CallToolRequest(request), id).into())
+}
+
 fn parse_message(bytes: &[u8]) -> Message {
+    if let Some(call) = parse_usual_call(bytes) {
+        return Ok(call);
+    }
     // Raw values are skipped without recursion, so the id is known even if the rest is too deep.
     let fields: BTreeMap<String, &RawValue> = serde_json::from_slice(bytes).map_err(|_| {
         match serde_json::from_slice::<&RawValue>(bytes) {
@@ -229,7 +264,6 @@ fn parse_message(bytes: &[u8]) -> Message {
 }
 
 fn parse_request(method: &str, message: Map<String, Value>) -> Result<ClientRequest, String> {
-    // By far the commonest request; the general way buffers it and tries each other kind first.
     if method == "tools/call" {
         let call = serde_json::from_value::<CallToolRequest>(message.into());
         return call
@@ -253,7 +287,9 @@ fn forgive(message: &mut Map<String, Value>) {
         params.retain(|_, value| !value.is_null());
         // Models write a call's arguments as JSON text, and some clients pass that on as it is.
         if let Some(arguments) = params.get_mut("arguments")
-            && let Some(Ok(object)) = arguments.as_str().map(serde_json::from_str::<Map<_, _>>)
+            && let Some(text) = arguments.as_str()
+            && !has_too_many_values(text.as_bytes())
+            && let Ok(object) = serde_json::from_str::<Map<_, _>>(text)
         {
             *arguments = object.into();
         }
@@ -272,38 +308,4 @@ fn forgive(message: &mut Map<String, Value>) {
             client.entry("version").or_insert("unknown".into());
         }
     }
-}
-
-/// The id of a message that is cut off after it.
-fn leading_id(head: &[u8]) -> Option<RequestId> {
-    struct Finder<'a>(&'a mut Option<RequestId>);
-
-    impl<'de> Visitor<'de> for Finder<'_> {
-        type Value = ();
-
-        fn expecting(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-            formatter.write_str("an object")
-        }
-
-        fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<(), A::Error> {
-            while let Some(key) = fields.next_key::<&str>()? {
-                if key == "id" {
-                    *self.0 = fields.next_value()?;
-                    break;
-                }
-                fields.next_value::<IgnoredAny>()?;
-            }
-            Ok(())
-        }
-    }
-
-    let mut id = None;
-    let _ = serde_json::Deserializer::from_slice(head).deserialize_map(Finder(&mut id));
-    id
-}
-
-/// The id of a message that ends with it, as the TypeScript client's do.
-fn trailing_id(tail: &[u8]) -> Option<RequestId> {
-    let tail = String::from_utf8_lossy(tail);
-    serde_json::from_str(tail.trim_end().strip_suffix('}')?.rsplit_once("\"id\":")?.1).ok()
 }

@@ -122,9 +122,10 @@ impl Program {
         };
         let (snapshot, name) = (self.snapshot.clone(), self.name.clone());
         let file = blocking(move || snapshot.file(&name).map_err(cannot_start)).await?;
-        let (keeper, socket) = Keeper::spawn(&self.name, file, interpreter, &self.config.work_dir)
-            .map_err(cannot_start)?;
-        let mut link = Link::open(&self.name, keeper, socket);
+        let (keeper, requests, replies) =
+            Keeper::spawn(&self.name, file, interpreter, &self.config.work_dir)
+                .map_err(cannot_start)?;
+        let mut link = Link::open(&self.name, keeper, requests, replies);
         let mut confinement = Confinement::default();
 
         let configured = confinement::configured(&self.config, &self.name);

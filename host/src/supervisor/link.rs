@@ -1,26 +1,23 @@
-//! The host's end of one worker's socket: many requests at once, matched to their answers.
+//! The host's line to one worker: many requests at once, matched to their answers.
 
 use std::collections::HashMap;
 use std::convert::Infallible;
-use std::io::{self, Write};
-use std::os::unix::net::UnixStream;
-use std::sync::Arc;
+use std::io;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 use serde::Deserialize;
-use tokio::io::{AsyncWriteExt, BufReader};
-use tokio::net::unix::pipe;
+use tokio::io::BufReader;
 use tokio::sync::{mpsc, oneshot};
 use tracing::Level;
 
 use super::anchors::Anchors;
+use super::channel::{Replies, Requests};
 use super::process::Keeper;
 use crate::worker::frame::{self, Kind};
 use crate::{linux, logging};
-
-const MAX_FRAMES_A_WRITE: usize = 16;
 
 /// What a plugin says during a call.
 #[derive(Debug)]
@@ -65,7 +62,8 @@ pub type Answer = Result<Vec<u8>, Failure>;
 
 /// Dropping it ends the worker.
 pub struct Link {
-    frames: mpsc::UnboundedSender<Vec<u8>>,
+    /// Gone once the worker is.
+    requests: Weak<Requests>,
     waiters: Arc<Mutex<Waiters>>,
     /// While this is set, the worker's end is a crash: no failed load, and not the host's doing.
     is_serving: Arc<AtomicBool>,
@@ -83,9 +81,9 @@ struct Waiter {
 }
 
 impl Link {
-    pub fn open(plugin: &str, keeper: Keeper, socket: UnixStream) -> Self {
-        // Unbounded, because dispatch bounds the calls in flight.
-        let (frames, outgoing) = mpsc::unbounded_channel();
+    pub fn open(plugin: &str, keeper: Keeper, requests: Requests, replies: Replies) -> Self {
+        let owned = Arc::new(requests);
+        let requests = Arc::downgrade(&owned);
         let waiters = Arc::new(Mutex::new(Ok(HashMap::new())));
         let is_serving = Arc::<AtomicBool>::default();
         let (_hang_up, hung_up) = oneshot::channel();
@@ -94,9 +92,9 @@ impl Link {
             waiters: waiters.clone(),
             is_serving: is_serving.clone(),
         };
-        tokio::spawn(pump.run(keeper, socket, outgoing, hung_up));
+        tokio::spawn(pump.run(keeper, owned, replies, hung_up));
         Self {
-            frames,
+            requests,
             waiters,
             is_serving,
             next_id: AtomicU64::new(1),
@@ -111,7 +109,7 @@ impl Link {
     }
 
     pub fn can_serve(&self) -> bool {
-        !self.frames.is_closed() && self.anchors.hold()
+        self.requests.strong_count() > 0 && self.anchors.hold()
     }
 
     /// Sends at once; the future only waits. Notices that `notices` has no room for are dropped.
@@ -127,7 +125,7 @@ impl Link {
             Ok(waiters) => drop(waiters.insert(id, Waiter { answer, notices })),
             Err(failure) => drop(answer.send(Err(failure.clone()))),
         }
-        let _ = self.frames.send(frame::encode(kind, id, payload));
+        self.send(kind, id, payload);
         let stopped = |_| Err("it was stopped".to_owned().into());
         (id, async move { answered.await.unwrap_or_else(stopped) })
     }
@@ -141,8 +139,15 @@ impl Link {
             answer,
             notices: None,
         };
-        let _ = self.frames.send(frame::encode(Kind::Cancel, id, &[]));
+        drop(waiters);
+        self.send(Kind::Cancel, id, &[]);
         Some(answered)
+    }
+
+    fn send(&self, kind: Kind, id: u64, payload: &[u8]) {
+        if let Some(requests) = self.requests.upgrade() {
+            requests.send(frame::encode(kind, id, payload));
+        }
     }
 }
 
@@ -162,20 +167,20 @@ impl Pump {
     async fn run(
         self,
         mut keeper: Keeper,
-        socket: UnixStream,
-        outgoing: mpsc::UnboundedReceiver<Vec<u8>>,
+        requests: Arc<Requests>,
+        replies: Replies,
         hung_up: oneshot::Receiver<()>,
     ) {
         let error = tokio::select! {
             // Results that a worker sent before it died are still delivered.
             biased;
-            () = write_frames(&socket, outgoing) => None,
-            Err(error) = self.read_frames(&socket) => Some(error),
+            () = requests.write_backlog() => None,
+            Err(error) = self.read_frames(replies) => Some(error),
             _ = hung_up => None,
             _ = keeper.exited() => None,
         };
         let crashed = self.is_serving.load(Relaxed);
-        drop(socket);
+        drop(requests);
         let status = keeper.exited().await;
         keeper.clean_up().await;
         let failure = match (error, status) {
@@ -199,11 +204,8 @@ impl Pump {
         }
     }
 
-    async fn read_frames(&self, socket: &UnixStream) -> io::Result<Infallible> {
-        // A tokio socket is also polled for room to write, which would wake the host at every read
-        // by the worker. This type is polled only for input.
-        let reader = pipe::Receiver::from_owned_fd_unchecked(socket.try_clone()?.into())?;
-        let mut reader = BufReader::with_capacity(32 << 10, reader);
+    async fn read_frames(&self, replies: Replies) -> io::Result<Infallible> {
+        let mut reader = BufReader::with_capacity(32 << 10, replies);
         loop {
             let (header, payload) = frame::read_async(&mut reader).await?;
             self.deliver(header.kind, header.id, payload);
@@ -259,31 +261,6 @@ impl Pump {
         Log {
             plugin: plugin.clone(),
             ..log
-        }
-    }
-}
-
-/// Returns when a write fails, since a frame cut short leaves the worker of no use.
-async fn write_frames(socket: &UnixStream, mut outgoing: mpsc::UnboundedReceiver<Vec<u8>>) {
-    let mut frames = Vec::new();
-    while outgoing.recv_many(&mut frames, MAX_FRAMES_A_WRITE).await > 0 {
-        let bytes = std::mem::take(&mut frames).concat();
-        match write_all(socket, &bytes).await {
-            // The worker is gone. The reader reports that, after any last results.
-            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {}
-            Err(_) => return,
-            Ok(()) => {}
-        }
-    }
-}
-
-async fn write_all(mut socket: &UnixStream, bytes: &[u8]) -> io::Result<()> {
-    match &bytes[socket.write(bytes).unwrap_or(0)..] {
-        [] => Ok(()),
-        rest => {
-            tokio::net::UnixStream::from_std(socket.try_clone()?)?
-                .write_all(rest)
-                .await
         }
     }
 }

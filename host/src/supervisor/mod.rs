@@ -2,6 +2,7 @@
 
 mod anchors;
 pub mod bundled;
+mod channel;
 mod confinement;
 pub mod discover;
 mod launch;

@@ -14,7 +14,8 @@ use rustix::process::{Pid, WaitOptions, waitpid};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 use tokio::process::{Child, ChildStderr, Command};
 
-use crate::{linux, worker};
+use super::channel::{Replies, Requests};
+use crate::{linux, random, worker};
 
 const MAX_LOG_LINE: u64 = 4096;
 const EXIT_PATIENCE: Duration = Duration::from_secs(2);
@@ -37,18 +38,19 @@ pub struct Keeper {
 }
 
 impl Keeper {
-    /// Closing the socket ends the keeper and all below it.
+    /// Dropping the [`Requests`] ends the keeper and all below it.
     pub fn spawn(
         plugin: &str,
         snapshot: File,
         interpreter: Option<&Path>,
         work_dir: &Path,
-    ) -> io::Result<(Self, UnixStream)> {
+    ) -> io::Result<(Self, Requests, Replies)> {
         let (ours, theirs) = UnixStream::pair()?;
-        ours.set_nonblocking(true)?;
-        let unique = getrandom::u64().map_err(|error| io::Error::other(error.to_string()))?;
-        let temp_dir =
-            std::path::absolute(std::env::temp_dir())?.join(format!("bx-mcp-{unique:016x}"));
+        worker::handover::send(&ours, &snapshot)?;
+        let (reader, writer) = io::pipe()?;
+        let (requests, replies) = (Requests::new(ours)?, Replies::new(reader)?);
+        let unique = random::text::<9>()?;
+        let temp_dir = std::path::absolute(std::env::temp_dir())?.join(format!("bx-mcp-{unique}"));
         let mut command = Command::new(linux::OWN_EXECUTABLE);
         command
             .arg0("bx-mcp")
@@ -58,7 +60,7 @@ impl Keeper {
             .env("TMPDIR", &temp_dir)
             .env_remove("NOTIFY_SOCKET")
             .stdin(OwnedFd::from(theirs))
-            .stdout(snapshot)
+            .stdout(writer)
             .stderr(Stdio::piped());
         linux::restore_descriptor_limit_in(command.as_std_mut());
         // Held across the spawn, so that no sweep takes the new child for an orphan.
@@ -75,7 +77,8 @@ impl Keeper {
                 pid,
                 temp_dir,
             },
-            ours,
+            requests,
+            replies,
         ))
     }
 

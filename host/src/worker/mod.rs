@@ -1,46 +1,48 @@
 //! The child's side of a plugin: a keeper process, and below it the loader that runs plugin code.
 //!
-//! The host starts `bx-mcp worker NAME` with its socket as stdin, the plugin's snapshot as stdout,
-//! and its log as stderr. For a Python file, the interpreter follows `NAME`.
+//! The host starts `bx-mcp worker NAME` with a socket for requests as stdin, a pipe for replies as
+//! stdout, and its log as stderr. For a Python file, the interpreter follows `NAME`.
 
 pub mod confine;
 pub mod frame;
+pub mod handover;
 mod keeper;
 mod library;
 mod python;
 mod serve;
+mod turnstile;
 
 use std::fs::File;
-use std::io;
+use std::io::{self, PipeWriter};
 use std::os::fd::AsFd;
-use std::os::unix::fs::FileTypeExt;
 use std::os::unix::net::UnixStream;
 use std::process::ExitCode;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result};
 
 pub const COMMAND: &str = "worker";
 
 pub fn main() -> Result<ExitCode> {
-    // The copies are close-on-exec, so no program that a plugin starts can hold the socket open.
-    let socket = File::from(io::stdin().as_fd().try_clone_to_owned()?);
-    ensure!(
-        socket.metadata()?.file_type().is_socket(),
-        "only bx-mcp itself starts a worker"
-    );
-    let socket = UnixStream::from(std::os::fd::OwnedFd::from(socket));
-    let snapshot = File::from(io::stdout().as_fd().try_clone_to_owned()?);
+    let snapshot = handover::receive(io::stdin()).context("only bx-mcp itself starts a worker")?;
+    // The copies are close-on-exec, so no program that a plugin starts can hold them open.
+    let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    let replies = PipeWriter::from(io::stdout().as_fd().try_clone_to_owned()?);
     rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
     rustix::stdio::dup2_stdout(io::stderr())?;
 
     keeper::keep(&socket, || {
         // The first request holds the user's limits, which apply before any plugin code runs.
         let (header, request) = frame::read(&mut &socket)?;
-        serve::confine(&socket, header.id, &request)?;
+        serve::confine(&replies, header.id, &request)?;
         let exports = match std::env::args_os().nth(3) {
-            Some(interpreter) => Err(python::become_worker(&interpreter, &socket, snapshot)),
+            Some(interpreter) => Err(python::become_worker(
+                &interpreter,
+                &socket,
+                &replies,
+                &snapshot,
+            )),
             None => library::load(&snapshot),
         };
-        serve::run(socket.try_clone()?, exports)
+        serve::run(socket.try_clone()?, replies, exports)
     })
 }

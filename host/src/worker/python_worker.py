@@ -1,7 +1,8 @@
 """Serves one Python tool file to the bx-mcp host, in the frames of `frame.rs`.
 
-It starts with the host's socket as stdin and the snapshot of `python_source.rs` as stdout, already
-confined and below a keeper. It uses only the standard library, of Python 3.10 or later.
+It starts confined and below a keeper, with requests on stdin and replies on stdout. Its argument is
+the descriptor of the snapshot that `python_source.rs` made. It uses only the standard library, of
+Python 3.10 or later.
 """
 
 import importlib.abc
@@ -9,7 +10,6 @@ import importlib.machinery
 import inspect
 import json
 import os
-import socket
 import struct
 import sys
 import threading
@@ -17,7 +17,7 @@ import traceback
 from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import Future
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
@@ -36,6 +36,7 @@ class Snapshot(importlib.abc.MetaPathFinder, importlib.abc.Loader):
 
     def __init__(self, descriptor: int) -> None:
         data = os.pread(descriptor, os.fstat(descriptor).st_size, 0)
+        os.close(descriptor)
         index_line, _, rest = data.partition(b"\n")
         index = json.loads(index_line)
         self.folder: str = index["folder"]
@@ -73,8 +74,8 @@ class Snapshot(importlib.abc.MetaPathFinder, importlib.abc.Loader):
 
 
 class Worker:
-    def __init__(self, host: socket.socket, snapshot: Snapshot) -> None:
-        self.host = host
+    def __init__(self, replies: BinaryIO, snapshot: Snapshot) -> None:
+        self.replies = replies
         self.snapshot = snapshot
         self.sending = threading.Lock()
         self.starting_loop = threading.Lock()
@@ -82,8 +83,7 @@ class Worker:
         # For each running call, a future that its cancellation resolves.
         self.cancelled: dict[int, Future[None]] = {}
 
-    def serve(self) -> None:
-        requests = self.host.makefile("rb")
+    def serve(self, requests: BinaryIO) -> None:
         while len(header := requests.read(HEADER.size)) == HEADER.size:
             length, kind, call = HEADER.unpack(header)
             request = requests.read(length)
@@ -108,7 +108,8 @@ class Worker:
             kind, payload = FAILURE, cause.encode()
         self.cancelled.pop(call, None)
         with self.sending:
-            self.host.sendall(HEADER.pack(len(payload), kind, call) + payload)
+            self.replies.write(HEADER.pack(len(payload), kind, call) + payload)
+            self.replies.flush()
 
     def explain(self, error: BaseException) -> str:
         """One line, with the innermost place in the author's own files."""
@@ -174,14 +175,14 @@ def encode(value: Json) -> bytes:
 
 
 def main() -> None:
-    # The copy is not inherited, so no program that a tool starts can hold the socket open.
-    host = socket.socket(fileno=os.dup(0))
-    snapshot = Snapshot(1)
+    # The copies are not inherited, so no program that a tool starts can hold them open.
+    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    snapshot = Snapshot(int(sys.argv.pop()))
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     sys.stdin = open(0, closefd=False)  # noqa: SIM115 - lasts as long as the process
     sys.stdout = sys.stderr
-    Worker(host, snapshot).serve()
+    Worker(replies, snapshot).serve(requests)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 //! Answers the host's requests, each on a thread of its own.
 
 use std::collections::HashMap;
-use std::io::{self, Write};
+use std::io::{self, PipeWriter, Read, Write};
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 use super::confine::Policy;
 use super::frame::{self, Kind, MAX_NOTICE, MAX_RESULT};
 use super::library::Exports;
-use crate::linux::Turnstile;
+use super::turnstile::Turnstile;
 
 /// What a main thread has, so that plugins can recurse as programs do.
 const STACK_SIZE: usize = 8 << 20;
@@ -25,9 +25,8 @@ const MAX_IDLE_THREADS: usize = 32;
 /// lies between a request and its result.
 struct Pool {
     exports: Result<Exports, String>,
-    requests: UnixStream,
-    turns: Turnstile,
-    replies: Mutex<UnixStream>,
+    requests: Turnstile,
+    replies: Mutex<PipeWriter>,
     cancel_flags: Mutex<HashMap<u64, Arc<AtomicBool>>>,
     idle_threads: AtomicUsize,
 }
@@ -40,10 +39,10 @@ struct Call {
 }
 
 /// Applies the policy in `request` to this thread and those that it starts, and reports the outcome.
-pub fn confine(mut socket: &UnixStream, id: u64, request: &[u8]) -> Result<()> {
+pub fn confine(mut replies: &PipeWriter, id: u64, request: &[u8]) -> Result<()> {
     let policy: Policy = serde_json::from_slice(request)?;
     let gaps = policy.enforce();
-    socket.write_all(&frame::encode(
+    replies.write_all(&frame::encode(
         Kind::Result,
         id,
         &serde_json::to_vec(&gaps)?,
@@ -55,13 +54,15 @@ pub fn confine(mut socket: &UnixStream, id: u64, request: &[u8]) -> Result<()> {
     Ok(())
 }
 
-pub fn run(socket: UnixStream, exports: Result<Exports, String>) -> Result<()> {
-    let requests = socket.try_clone()?;
+pub fn run(
+    requests: UnixStream,
+    replies: PipeWriter,
+    exports: Result<Exports, String>,
+) -> Result<()> {
     let pool = Arc::new(Pool {
         exports,
-        turns: Turnstile::new(&requests)?,
-        requests,
-        replies: Mutex::new(socket),
+        requests: Turnstile::new(requests)?,
+        replies: Mutex::new(replies),
         cancel_flags: Mutex::default(),
         idle_threads: AtomicUsize::new(1),
     });
@@ -95,29 +96,37 @@ impl Pool {
 
     fn next_call(&self) -> Result<Call> {
         loop {
-            let _turn = self.turns.wait(&self.requests)?;
-            let (header, request) = frame::read(&mut &self.requests)?;
-            match header.kind {
-                Kind::Confine => confine(&self.replies.lock(), header.id, &request)?,
-                Kind::Cancel => {
-                    if let Some(flag) = self.cancel_flags.lock().get(&header.id) {
-                        flag.store(true, Relaxed);
-                    }
-                }
-                kind => {
-                    let cancelled = Arc::<AtomicBool>::default();
-                    self.cancel_flags
-                        .lock()
-                        .insert(header.id, cancelled.clone());
-                    return Ok(Call {
-                        id: header.id,
-                        kind,
-                        request,
-                        cancelled,
-                    });
-                }
+            if let Some(call) = self
+                .requests
+                .take_turn(|source| self.read_request(source))??
+            {
+                return Ok(call);
             }
         }
+    }
+
+    /// Deals at once with all that is no call.
+    fn read_request(&self, source: &mut impl Read) -> Result<Option<Call>> {
+        let (header, request) = frame::read(source)?;
+        match header.kind {
+            Kind::Confine => confine(&self.replies.lock(), header.id, &request)?,
+            Kind::Cancel => {
+                if let Some(flag) = self.cancel_flags.lock().get(&header.id) {
+                    flag.store(true, Relaxed);
+                }
+            }
+            kind => {
+                let (id, cancelled) = (header.id, Arc::<AtomicBool>::default());
+                self.cancel_flags.lock().insert(id, cancelled.clone());
+                return Ok(Some(Call {
+                    id,
+                    kind,
+                    request,
+                    cancelled,
+                }));
+            }
+        }
+        Ok(None)
     }
 
     /// Keeps one thread on the socket meanwhile, for the next call or this one's cancellation.

@@ -6,6 +6,8 @@ use jsonschema::error::{TypeKind, ValidationErrorKind};
 use jsonschema::{JsonType, ValidationError};
 use serde_json::Value;
 
+use crate::json::has_too_many_values;
+
 /// By JSON pointer: the new value, or `None` to leave the argument out.
 pub type Repairs = BTreeMap<String, Option<Value>>;
 
@@ -76,6 +78,9 @@ fn parse_as(text: &str, wanted: &TypeKind) -> Option<Value> {
 }
 
 fn parse(text: &str) -> Option<Value> {
+    if has_too_many_values(text.as_bytes()) {
+        return None;
+    }
     // Python spells them `True` and `False`.
     let boolean = [true, false]
         .into_iter()

@@ -5,9 +5,11 @@ use std::sync::Arc;
 
 use axum::body::{Body, HttpBody};
 use axum::http::{HeaderValue, StatusCode};
-use futures::{FutureExt, StreamExt, stream};
+use futures::{StreamExt, stream};
 use tokio::sync::mpsc;
+use tokio::task::JoinError;
 use tokio::time::sleep;
+use tokio_util::task::AbortOnDropHandle;
 
 use super::Port;
 use super::request::Head;
@@ -143,8 +145,7 @@ impl Post<'_> {
             self.share,
             &outbox,
         )?);
-        let reply =
-            call.map(|it| it.unwrap_or_else(|_| Err(Refusal::busy("bx-mcp failed; see its log"))));
+        let reply = reply_of(call);
         let mut response = respond(reply, self.head.accepts_stream().then_some(notices)).await?;
         if let Ok(id) = HeaderValue::from_str(&session.id) {
             response.headers_mut().insert(SESSION_HEADER, id);
@@ -172,15 +173,20 @@ impl Post<'_> {
         let connection = Connection::open(self.port.server(&pass), outbox.clone());
         let (id, site, share) = (self.payload.id(), self.port.site.clone(), self.share);
         let reply = connection.submit(self.payload, &outbox);
-        let reply = async move {
+        // A task, so that the call's time limit holds although the client has stopped reading.
+        let call = AbortOnDropHandle::new(tokio::spawn(async move {
             let _held = (connection, share);
             tokio::select! {
                 biased;
                 reply = reply => Ok(reply.map(|reply| reply.json)),
                 refusal = site.interruption(&pass) => Err(refusal.answering(id)),
             }
-        };
-        respond(reply, self.head.accepts_stream().then_some(notices)).await
+        }));
+        respond(
+            reply_of(call),
+            self.head.accepts_stream().then_some(notices),
+        )
+        .await
     }
 
     async fn stateless(self, pass: Pass) -> Result<Response, Refusal> {
@@ -220,6 +226,12 @@ impl Post<'_> {
             }))
         }))
     }
+}
+
+async fn reply_of<T>(
+    task: impl Future<Output = Result<Result<T, Refusal>, JoinError>>,
+) -> Result<T, Refusal> {
+    (task.await).unwrap_or_else(|_| Err(Refusal::busy("bx-mcp failed; see its log")))
 }
 
 /// Plain JSON, unless the client takes a stream and the reply is not the first thing to send, or is long in coming.

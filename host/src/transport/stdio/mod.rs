@@ -11,6 +11,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
 
 use crate::dispatch::{Caller, Dispatcher};
 use crate::mcp::wire::{MAX_MESSAGE, Payload, Rejection};
@@ -40,22 +41,28 @@ pub async fn serve(dispatcher: Dispatcher, stop: impl Future<Output = ()>) -> io
         backlog: Arc::new(Semaphore::new(MAX_BACKLOG)),
         is_stalled: false,
     };
-    let finished = CancellationToken::new();
-    let conversation = async {
-        let outcome = tokio::select! {
-            outcome = session.read(input) => outcome,
-            () = stop => Ok(()),
-        };
+    let (stopping, finished) = (CancellationToken::new(), CancellationToken::new());
+    // Both are tasks, since the runtime polls the kernel once more before it wakes its main future.
+    let writer = AbortOnDropHandle::new(tokio::spawn(write(output, outgoing, finished.clone())));
+    let stopped = stopping.clone();
+    let conversation = AbortOnDropHandle::new(tokio::spawn(async move {
+        let outcome = stopped.run_until_cancelled(session.read(input)).await;
         closing.cancel();
         session.drain().await;
         finished.cancel();
         // The writer ends this once it has written what it holds.
         tokio::time::sleep(DRAIN_PATIENCE).await;
-        outcome
+        outcome.unwrap_or(Ok(()))
+    }));
+    let stop = async {
+        stop.await;
+        stopping.cancel();
+        std::future::pending().await
     };
     tokio::select! {
-        outcome = conversation => outcome,
-        outcome = write(output, outgoing, &finished) => outcome,
+        outcome = conversation => outcome?,
+        outcome = writer => outcome?,
+        never = stop => never,
     }
 }
 
@@ -177,14 +184,15 @@ async fn skip_rest_of_line(input: &mut BufReader<Input>, start: &[u8]) -> io::Re
 async fn write(
     output: Output,
     mut outgoing: mpsc::Receiver<String>,
-    finished: &CancellationToken,
+    finished: CancellationToken,
 ) -> io::Result<()> {
     let mut output = BufWriter::with_capacity(BUFFER_SIZE, output);
+    let mut finished = std::pin::pin!(finished.cancelled());
     loop {
         let line = tokio::select! {
             biased;
             Some(line) = outgoing.recv() => line,
-            () = finished.cancelled() => return Ok(()),
+            () = &mut finished => return Ok(()),
         };
         output.write_all(line.as_bytes()).await?;
         output.write_all(b"\n").await?;

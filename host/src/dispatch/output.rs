@@ -1,14 +1,81 @@
-//! Checks a plugin's result before any client sees it.
+//! Reads and checks a plugin's result before any client sees it.
 
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use crate::catalog::{Item, Kind};
+
+/// The protocol's result of a request.
+pub enum Output {
+    Plain(PlainText),
+    Parsed(Value),
+}
+
+/// The usual result of a tool, one block of text, which every revision carries as it is. The text
+/// stays as the plugin escaped it.
+#[derive(Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
+pub struct PlainText {
+    content: [TextBlock; 1],
+    #[serde(rename = "isError", skip_serializing_if = "Option::is_none")]
+    is_error: Option<bool>,
+}
+
+#[derive(Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
+struct TextBlock {
+    r#type: TextType,
+    text: Box<RawValue>,
+}
+
+#[derive(Deserialize, Serialize)]
+enum TextType {
+    #[serde(rename = "text")]
+    Text,
+}
+
+impl Output {
+    pub fn is_error(&self) -> bool {
+        match self {
+            Self::Plain(plain) => plain.is_error == Some(true),
+            Self::Parsed(result) => result["isError"] == true,
+        }
+    }
+
+    pub fn is_input_required(&self) -> bool {
+        matches!(self, Self::Parsed(result) if is_input_required(result))
+    }
+
+    pub fn into_value(self) -> Value {
+        match self {
+            Self::Plain(plain) => {
+                serde_json::to_value(plain).unwrap_or_else(|error| tool_error(&error.to_string()))
+            }
+            Self::Parsed(result) => result,
+        }
+    }
+}
+
+impl PlainText {
+    /// `None` for any other result, sound or not.
+    pub fn read(answer: &[u8], item: &Item) -> Option<Self> {
+        if item.kind != Kind::Tool || item.output.is_some() {
+            return None;
+        }
+        serde_json::from_slice::<Self>(answer).ok().filter(|plain| {
+            let literal = plain.content[0].text.get();
+            // Only a full parse refuses half of a surrogate pair.
+            literal.starts_with('"') && !literal.contains("\\u")
+        })
+    }
+}
 
 pub fn tool_error(text: &str) -> Value {
     json!({"content": [{"type": "text", "text": text}], "isError": true})
 }
 
-pub fn is_input_required(result: &Value) -> bool {
+fn is_input_required(result: &Value) -> bool {
     result["resultType"] == "input_required"
 }
 

@@ -20,9 +20,7 @@ pub fn start(peers: &Peers) -> Result<Row> {
         let answer = session.client.request("tools/list", json!({}))?;
         let listed = answer.result["tools"].as_array().map_or(0, Vec::len);
         ensure!(listed == tools, "{listed} tools were listed, not {tools}");
-        drop(session);
-        // Workers end just after their host, which must not slow the next start.
-        std::thread::sleep(Duration::from_millis(20));
+        end(session);
         Ok(milliseconds(answer.arrived - start))
     };
     let [ours, rust] = medians(
@@ -44,6 +42,44 @@ pub fn start(peers: &Peers) -> Result<Row> {
         peers: vec![("Rust", rust), ("Node", node), ("Python", python)],
         target: Target::RatioAtMost(3.0),
     })
+}
+
+/// A bundled plugin's worker starts at its first call, which the row above does not show.
+pub fn start_and_call(peers: &Peers) -> Result<Row> {
+    let (work, path) = (
+        &peers.sandbox.path("work"),
+        peers.sandbox.path("work/first.txt"),
+    );
+    fs::write(&path, "the first answer")?;
+    let time = |tool: &str, connect: &dyn Fn() -> Result<Session>| {
+        let start = Instant::now();
+        let mut session = connect()?;
+        let (answer, _) = session.client.call(tool, &json!({"path": path}))?;
+        let text = answer.text()?;
+        ensure!(text.contains("the first answer"), "{tool} gave {text}");
+        end(session);
+        Ok(milliseconds(answer.arrived - start))
+    };
+    let [ours, rust] = medians(
+        51,
+        [
+            &mut || time("read_file", &|| peers.bx_mcp("all", work)),
+            &mut || time("read_text_file", &|| peers.rust(work)),
+        ],
+    )?;
+    Ok(Row {
+        work: "Start to the reply to a first read".into(),
+        unit: Unit::Milliseconds,
+        ours,
+        peers: vec![("Rust", rust)],
+        target: Target::None,
+    })
+}
+
+/// Workers end just after their host, which must not slow the next start.
+fn end(session: Session) {
+    drop(session);
+    std::thread::sleep(Duration::from_millis(20));
 }
 
 pub fn read(peers: &Peers) -> Result<Row> {

@@ -15,8 +15,9 @@ use self::table::Row;
 
 type Measure = fn(&Peers) -> Result<Row>;
 
-const ROWS: [(&str, Measure); 17] = [
+const ROWS: [(&str, Measure); 18] = [
     ("start", calls::start),
+    ("start-call", calls::start_and_call),
     ("read", calls::read),
     ("memory", |peers| memory::at_rest(peers, &[])),
     ("memory-all", |peers| {

@@ -36,6 +36,8 @@ pub enum Target {
     RatioAtMost(f64),
     RatioAtLeast(f64),
     Under(f64),
+    /// The row is there to be seen.
+    None,
 }
 
 /// Takes one sample.
@@ -99,6 +101,12 @@ impl Display for Row {
                 ratio.is_some_and(|it| it >= least),
             ),
             Target::Under(limit) => (format!("under {}", unit.show(limit)), *ours < limit),
+            Target::None => (String::new(), true),
+        };
+        let verdict = match self.target {
+            Target::None => "",
+            _ if holds => "yes",
+            _ => "**no**",
         };
         let peers: Vec<_> = peers
             .iter()
@@ -112,7 +120,7 @@ impl Display for Row {
                 .map(|ratio| format!("{ratio:.2} ×"))
                 .unwrap_or_default(),
             target,
-            if holds { "yes" } else { "**no**" }.into(),
+            verdict.into(),
         ];
         out.write_str(&cells.join(" | "))
     }

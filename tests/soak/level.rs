@@ -9,10 +9,10 @@ use bx_bench::{Usage, eventually};
 
 use crate::host::Host;
 
-/// Each of a host's two workers keeps up to 8 idle threads, as many as its last load happened to need.
+/// A worker keeps as many idle threads as its last load happened to need.
 const SPARE_THREADS: u64 = 16;
-/// For the allocator's free lists, and the sessions of vanished clients, which are kept for a day.
-const SPARE_KIB: u64 = 16 << 10;
+/// For the allocator's free lists.
+const SPARE_KIB: u64 = 4 << 10;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Holdings {

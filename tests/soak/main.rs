@@ -8,8 +8,8 @@ mod load;
 use std::ops::Range;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::thread;
 use std::time::Instant;
+use std::{fs, thread};
 
 use anyhow::{Context, Result, bail, ensure};
 use bx_bench::{Client, Flavour, Sandbox, eventually};
@@ -22,6 +22,8 @@ use self::load::{Caller, Tally};
 /// Each has a server of its own. The HTTP clients share one.
 const STDIO_CLIENTS: usize = 4;
 const HTTP_CLIENTS: usize = 60;
+/// Twice the sessions in use. Those of vanished clients fill the rest early, and then push each other out.
+const MAX_SESSIONS: usize = 60;
 const RELOADS_PER_KILL: u64 = 5;
 
 struct Plan {
@@ -73,6 +75,12 @@ fn run(plan: Plan, sandbox: &Sandbox) -> Result<()> {
     install(Plugin::Killed)?;
     let library = install(Plugin::Reloaded)?;
 
+    let config_dir = sandbox.path("home/.config/bx-mcp");
+    fs::create_dir_all(&config_dir)?;
+    fs::write(
+        config_dir.join("bx-mcp.toml"),
+        format!("max_sessions = {MAX_SESSIONS}"),
+    )?;
     let spawn =
         |flags: &[&str]| sandbox.spawn(sandbox.bx_mcp("todo", &sandbox.path("work")).args(flags));
     let mut http_server = spawn(&["--port", "0"])?;

@@ -34,9 +34,14 @@ pub fn known_manifest(set: &str) -> Option<&'static str> {
     embedded(set)?.manifest
 }
 
+/// The library that this binary carries for `set`. A debug build has none.
+pub fn library(set: &str) -> Option<&'static [u8]> {
+    Some(embedded(set)?.library)
+}
+
 pub fn snapshot(set: &str) -> io::Result<Snapshot> {
-    if let Some(embedded) = embedded(set) {
-        return Ok(Snapshot::embedded(embedded.library));
+    if let Some(library) = library(set) {
+        return Ok(Snapshot::embedded(library));
     }
     let name = file_name(set);
     let path = env::current_exe()?.with_file_name(&name);

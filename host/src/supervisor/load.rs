@@ -60,7 +60,9 @@ impl Source {
                 Snapshot::of_python(&file.name, &bundle)
                     .map(|snapshot| file.is_unchanged().then_some(snapshot))
             }
-            Self::File(file) => Snapshot::of_file(&file.path, file.stamp),
+            Self::File(file) => {
+                Snapshot::of_file(&file.path, file.stamp, bundled::library(&file.name))
+            }
         };
         Ok(snapshot.map_err(unreadable)?)
     }
@@ -113,14 +115,22 @@ impl Known {
 }
 
 pub async fn load(source: Source, lineage: u64, known: Known, config: Arc<Config>) -> Outcome {
-    if known.serving.is_none()
-        && let Some(plugin) = ready_made(&source, lineage, &config)
+    let is_first = known.serving.is_none();
+    let ready_made = || is_first.then(|| ready_made(&source, lineage, &config))?;
+    if let Source::Bundled(_) = source
+        && let Some(plugin) = ready_made()
     {
         return Outcome::Loaded(plugin);
     }
     let compared = source.clone();
     let (fault, snapshot) = match blocking(move || known.compare(&compared)).await {
         Ok(Break(outcome)) => return outcome,
+        Ok(Continue(snapshot))
+            if snapshot.is_embedded()
+                && let Some(plugin) = ready_made() =>
+        {
+            return Outcome::Loaded(plugin);
+        }
         Ok(Continue(snapshot)) => match start(&source, lineage, snapshot.clone(), config).await {
             Ok(plugin) => return Outcome::Loaded(plugin),
             Err(fault) => (fault, Some(snapshot)),
@@ -133,12 +143,11 @@ pub async fn load(source: Source, lineage: u64, known: Known, config: Arc<Config
     }
 }
 
-/// A bundled plugin whose manifest is known from the build needs no worker until it is called.
-/// Anything that could make it describe itself otherwise, or be refused, rules that out.
+/// A bundled plugin whose manifest is known from the build needs no worker until it is called, nor
+/// does its copy in the release tarball. Anything that could make it describe itself otherwise, or
+/// be refused, rules that out.
 fn ready_made(source: &Source, lineage: u64, config: &Arc<Config>) -> Option<Plugin> {
-    let Source::Bundled(set) = *source else {
-        return None;
-    };
+    let set = source.name();
     let manifest = bundled::known_manifest(set).filter(|_| !config.settings.contains_key(set))?;
     let manifest = Manifest::parse(serde_json::from_str(manifest).ok()?).ok()?;
     let program = Program::new(
@@ -148,7 +157,7 @@ fn ready_made(source: &Source, lineage: u64, config: &Arc<Config>) -> Option<Plu
     );
     Some(Plugin {
         name: set.into(),
-        set: Some(set.into()),
+        set: source.set().map(String::from),
         origin: source.to_string(),
         confinement: Confinement::foreseen(config, set, &manifest.json)?,
         manifest: manifest.into(),

@@ -10,6 +10,7 @@ use crate::linux;
 
 /// A snapshot lives in memory.
 const MAX_SIZE: u64 = 1 << 30;
+const CHUNK: usize = 64 << 10;
 
 pub struct Snapshot {
     content: Content,
@@ -24,7 +25,12 @@ enum Content {
 
 impl Snapshot {
     /// `None` if the file is not, or did not stay, as `stamp` saw it: the copy could be torn.
-    pub fn of_file(path: &Path, stamp: Stamp) -> io::Result<Option<Self>> {
+    /// A file with just the bytes of the embedded library `twin` is not copied.
+    pub fn of_file(
+        path: &Path,
+        stamp: Stamp,
+        twin: Option<&'static [u8]>,
+    ) -> io::Result<Option<Self>> {
         // Had the file just become a FIFO, opening it would wait for a writer.
         let mut file = File::options()
             .read(true)
@@ -39,10 +45,13 @@ impl Snapshot {
                 MAX_SIZE >> 30
             )));
         }
-        let snapshot = Self::of_reader(
-            &path.file_name().unwrap_or_default().to_string_lossy(),
-            &mut file,
-        )?;
+        let snapshot = match twin.filter(|twin| twin.len() as u64 == stamp.size) {
+            Some(twin) if begins_with(&file, twin)? => Self::embedded(twin),
+            _ => Self::of_reader(
+                &path.file_name().unwrap_or_default().to_string_lossy(),
+                &mut file,
+            )?,
+        };
         Ok((Stamp::of(&file.metadata()?) == stamp).then_some(snapshot))
     }
 
@@ -67,23 +76,22 @@ impl Snapshot {
         }
     }
 
+    pub fn is_embedded(&self) -> bool {
+        matches!(self.content, Content::Embedded(_))
+    }
+
     pub fn file(&self, name: &str) -> io::Result<File> {
         match self.content {
             Content::Copied(ref file) => file.try_clone(),
             Content::Embedded(library) => {
                 let file = copy(name, &mut &*library);
-                #[allow(unsafe_code, reason = "madvise")]
-                // SAFETY: `bundled` embeds its libraries with `include_bytes!`.
-                unsafe {
-                    linux::release_pages(library)
-                };
+                release(library);
                 file
             }
         }
     }
 
     pub fn equals(&self, other: &Self) -> io::Result<bool> {
-        const CHUNK: u64 = 64 << 10;
         let (this, other) = match (&self.content, &other.content) {
             (Content::Copied(this), Content::Copied(other)) => (this, other),
             (Content::Embedded(this), Content::Embedded(other)) => {
@@ -96,9 +104,9 @@ impl Snapshot {
             return Ok(false);
         }
         let [mut ours, mut theirs] = [Vec::new(), Vec::new()];
-        for offset in (0..size).step_by(CHUNK as usize) {
+        for offset in (0..size).step_by(CHUNK) {
             for (chunk, file) in [(&mut ours, this), (&mut theirs, other)] {
-                chunk.resize(CHUNK.min(size - offset) as usize, 0);
+                chunk.resize(CHUNK.min((size - offset) as usize), 0);
                 file.read_exact_at(chunk, offset)?;
             }
             if ours != theirs {
@@ -109,9 +117,53 @@ impl Snapshot {
     }
 }
 
+fn begins_with(file: &File, library: &'static [u8]) -> io::Result<bool> {
+    let mut buffer = vec![0; CHUNK];
+    let is_same = |(expected, offset): (&[u8], u64)| {
+        let found = &mut buffer[..expected.len()];
+        file.read_exact_at(found, offset)
+            .map(|()| found == expected)
+    };
+    let mut chunks = library.chunks(CHUNK).zip((0..).step_by(CHUNK)).map(is_same);
+    let outcome = chunks.find(|it| !matches!(it, Ok(true)));
+    release(library);
+    outcome.unwrap_or(Ok(true))
+}
+
+fn release(library: &'static [u8]) {
+    #[allow(unsafe_code, reason = "madvise")]
+    // SAFETY: `bundled` embeds its libraries with `include_bytes!`.
+    unsafe {
+        linux::release_pages(library)
+    };
+}
+
 fn copy(name: &str, source: &mut impl Read) -> io::Result<File> {
     let mut copy = linux::memory_file(name)?;
     io::copy(source, &mut copy)?;
     linux::make_immutable(&copy)?;
     Ok(copy)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_very_same_bytes_pass_for_an_embedded_library() {
+        let twin: &[u8] = include_bytes!("../../../Cargo.lock");
+        assert!(twin.len() > CHUNK);
+        let altered = [&twin[..twin.len() - 1], b"?"].concat();
+        let longer = [twin, b"?"].concat();
+        for content in [twin, &altered, &longer, &twin[..CHUNK]] {
+            let file = tempfile::NamedTempFile::new().unwrap();
+            std::fs::write(&file, content).unwrap();
+            let stamp = Stamp::of(&file.path().metadata().unwrap());
+            let snapshot = Snapshot::of_file(file.path(), stamp, Some(twin));
+            let snapshot = snapshot.unwrap().unwrap();
+            assert_eq!(snapshot.is_embedded(), content == twin);
+            let copy = snapshot.file("copy").unwrap();
+            assert!(std::fs::read(linux::path_of(&copy)).unwrap() == content);
+        }
+    }
 }

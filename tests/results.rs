@@ -13,7 +13,7 @@ fn giving(results: &[&str]) -> Sandbox {
             c_string("RESULT", result),
         ];
         let library = scripted(&macros.each_ref().map(String::as_str));
-        sandbox.write(&format!("plugins/test/libt{number}.so"), library);
+        sandbox.write(format!("plugins/test/libt{number}.so"), library);
     }
     sandbox
 }

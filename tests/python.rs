@@ -1,6 +1,7 @@
 //! Tool files written for the Python server.
 
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 
 use serde_json::json;
 
@@ -173,6 +174,18 @@ fn python_is_needed_only_for_a_tool_file() {
         &listing,
         "helper.py\n  not served: it has no TOOL_DEFINITION",
     );
+}
+
+#[test]
+fn the_interpreter_may_be_a_wrapper_that_closes_descriptors() {
+    let (sandbox, body) = (Sandbox::new(), "return reply(req_id, 'served')");
+    let script = "#!/usr/bin/env python3\nimport subprocess, sys\nsubprocess.call([sys.executable] + sys.argv[1:])";
+    sandbox.write("wrapper", script);
+    let wrapper = sandbox.path("wrapper");
+    fs::set_permissions(&wrapper, fs::Permissions::from_mode(0o755)).unwrap();
+    sandbox.configure(&format!("python = {wrapper:?}"));
+    sandbox.write("plugins/test/a.py", tool_file("a", "", body));
+    assert_eq!(sandbox.run(&["call", "a"]).success(), "served\n");
 }
 
 #[test]

@@ -4,12 +4,12 @@ use std::env;
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{self, PipeWriter};
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
-use rustix::io::{FdFlags, fcntl_setfd};
+use crate::linux;
 
 /// Returns only if the interpreter cannot be run, with the reason.
 pub fn become_worker(
@@ -21,13 +21,13 @@ pub fn become_worker(
     let command = || -> io::Result<Command> {
         let script = env::temp_dir().join("bx_mcp_worker.py");
         fs::write(&script, include_str!("python_worker.py"))?;
+        // A file, since a wrapper around the interpreter may close any further descriptor.
+        fs::copy(linux::path_of(snapshot), script.with_extension("snapshot"))?;
         let mut command = Command::new(interpreter);
         // -B leaves no `__pycache__` in the plugin dir. The interpreter starts away from the work dir,
         // so that no file there can pick it (as `.python-version` would) or pass for a module.
         command.arg("-B").arg(script).current_dir(env::temp_dir());
-        fcntl_setfd(snapshot, FdFlags::empty())?;
         command
-            .arg(snapshot.as_raw_fd().to_string())
             .stdin(OwnedFd::from(socket.try_clone()?))
             .stdout(replies.try_clone()?);
         Ok(command)

@@ -1,8 +1,7 @@
 """Serves one Python tool file to the bx-mcp host, in the frames of `frame.rs`.
 
-It starts confined and below a keeper, with requests on stdin and replies on stdout. Its argument is
-the descriptor of the snapshot that `python_source.rs` made. It uses only the standard library, of
-Python 3.10 or later.
+It starts confined and below a keeper, with requests on stdin and replies on stdout. Beside it lies
+the snapshot that `python_source.rs` made. It uses only the standard library, of Python 3.10 or later.
 """
 
 import importlib.abc
@@ -34,9 +33,7 @@ Json = dict[str, Any]
 class Snapshot(importlib.abc.MetaPathFinder, importlib.abc.Loader):
     """Imports the tool file and its helpers as they were when the host copied them."""
 
-    def __init__(self, descriptor: int) -> None:
-        data = os.pread(descriptor, os.fstat(descriptor).st_size, 0)
-        os.close(descriptor)
+    def __init__(self, data: bytes) -> None:
         index_line, _, rest = data.partition(b"\n")
         index = json.loads(index_line)
         self.folder: str = index["folder"]
@@ -177,7 +174,8 @@ def encode(value: Json) -> bytes:
 def main() -> None:
     # The copies are not inherited, so no program that a tool starts can hold them open.
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
-    snapshot = Snapshot(int(sys.argv.pop()))
+    with open(__file__.removesuffix(".py") + ".snapshot", "rb") as file:
+        snapshot = Snapshot(file.read())
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     sys.stdin = open(0, closefd=False)  # noqa: SIM115 - lasts as long as the process

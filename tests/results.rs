@@ -81,6 +81,11 @@ fn text_that_no_client_could_read_is_not_passed_on() {
             r#"{"content": [{"type": "text", "text": 5}]}"#,
             "malformed content block",
         ),
+        (r#"{"content": [["text", "a"]]}"#, "malformed content block"),
+        (
+            r#"[[{"type": "text", "text": "a"}], true]"#,
+            "not a JSON object",
+        ),
     ];
     let sandbox = giving(&faults.map(|(result, _)| result));
     let mut client = connect(&sandbox, "2025-11-25");

@@ -69,7 +69,7 @@ fn a_bad_line_gets_an_error_and_the_server_goes_on() {
         )
     };
     let padding = "x".repeat(16 << 20);
-    let cases: [(Vec<u8>, _, _, _); 13] = [
+    let cases: [(Vec<u8>, _, _, _); _] = [
         ("{oops".into(), -32700, json!(null), "not valid JSON"),
         (b"\"\xff\"".into(), -32700, json!(null), "not valid JSON"),
         ("7".into(), -32600, json!(null), "JSON object"),
@@ -103,6 +103,12 @@ fn a_bad_line_gets_an_error_and_the_server_goes_on() {
             -32602,
             json!(9),
             "prompts/get",
+        ),
+        (
+            r#"{"jsonrpc":"2.0","id":9,"method":"tools/call","params":[null,"echo",{}]}"#.into(),
+            -32602,
+            json!(9),
+            "tools/call",
         ),
         (nested(129).into(), -32600, json!(9), "limit of 128"),
         (nested(200_000).into(), -32600, json!(9), "limit of 128"),

@@ -1,39 +1,138 @@
-//! Bounds the memory that a client's JSON takes once it is parsed.
+//! What serde_json leaves to its caller: a bound on memory, and structs that must be objects.
+
+use std::cell::Cell;
+use std::fmt;
+use std::marker::PhantomData;
+
+use serde::de::value::MapAccessDeserializer;
+use serde::de::{MapAccess, Visitor};
+use serde::{Deserialize, Deserializer, Serialize};
 
 /// A value of two bytes takes up to 400 in memory, and a call holds it twice.
-pub const MAX_VALUES: usize = 250_000;
+const MAX_VALUES: usize = 250_000;
+/// serde_json replaces an object with this key by what its text parses to.
+const MAGIC_KEY: &str = "$serde_json::private::RawValue";
 
-/// Counts the members of lists and objects, an empty one as having one, without building them.
-pub fn has_too_many_values(json: &[u8]) -> bool {
-    if json.len() <= MAX_VALUES {
-        return false;
-    }
-    let (mut count, mut in_string) = (0, false);
-    let mut bytes = json.iter();
-    while let Some(byte) = bytes.next() {
-        match byte {
-            b'"' => in_string = !in_string,
-            b'\\' => _ = bytes.next(),
-            b'[' | b'{' | b',' if !in_string => count += 1,
-            _ => {}
+/// The values of one request, with those of the JSON text in it.
+#[derive(Default)]
+pub struct Budget(Cell<usize>);
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum Excess {
+    #[error("The request is over the limit of {MAX_VALUES} JSON values")]
+    Values,
+    #[error("The request has the key `{MAGIC_KEY}`, which is reserved")]
+    MagicKey,
+}
+
+impl Budget {
+    /// Counts the members of lists and objects, an empty one as having one, without building them.
+    pub fn admit(&self, json: &[u8]) -> Result<(), Excess> {
+        let (mut at, mut last_string) = (0, &json[..0]);
+        while let Some(byte) = json.get(at) {
+            match byte {
+                b'"' => {
+                    last_string = leading_string(&json[at..]);
+                    at += last_string.len() - 1;
+                }
+                b':' if is_magic(std::mem::take(&mut last_string)) => return Err(Excess::MagicKey),
+                b'[' | b'{' | b',' if self.0.replace(self.0.get() + 1) >= MAX_VALUES => {
+                    return Err(Excess::Values);
+                }
+                _ => {}
+            }
+            at += 1;
         }
+        Ok(())
     }
-    count > MAX_VALUES
+}
+
+/// With its quotes. `json` starts with one.
+fn leading_string(json: &[u8]) -> &[u8] {
+    let mut at = 1;
+    while let Some(skipped) = json
+        .get(at..)
+        .and_then(|rest| memchr::memchr2(b'"', b'\\', rest))
+    {
+        at += skipped;
+        if json[at] == b'"' {
+            return &json[..=at];
+        }
+        at += 2;
+    }
+    json
+}
+
+fn is_magic(literal: &[u8]) -> bool {
+    matches!(literal, [_, b'$' | b'\\', ..])
+        && serde_json::from_slice::<String>(literal).is_ok_and(|key| key == MAGIC_KEY)
+}
+
+/// serde would read a struct from a list too.
+#[derive(Serialize)]
+pub struct Object<T>(pub T);
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for Object<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Fields<T>(PhantomData<T>);
+
+        impl<'de, T: Deserialize<'de>> Visitor<'de> for Fields<T> {
+            type Value = T;
+
+            fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+                formatter.write_str("an object")
+            }
+
+            fn visit_map<A: MapAccess<'de>>(self, fields: A) -> Result<T, A::Error> {
+                T::deserialize(MapAccessDeserializer::new(fields))
+            }
+        }
+
+        deserializer.deserialize_map(Fields(PhantomData)).map(Self)
+    }
 }
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
     use serde_json::json;
 
     use super::*;
 
+    fn admit(json: impl ToString) -> Result<(), Excess> {
+        Budget::default().admit(json.to_string().as_bytes())
+    }
+
     #[test]
     fn values_count_and_the_text_in_strings_does_not() {
-        let is_refused =
-            |value: serde_json::Value| has_too_many_values(value.to_string().as_bytes());
-        assert!(!is_refused(json!(vec![0; MAX_VALUES])));
-        assert!(is_refused(json!(vec![0; MAX_VALUES + 1])));
-        assert!(is_refused(json!(vec!["\\"; MAX_VALUES + 1])));
-        assert!(!is_refused(json!(["\",[{".repeat(MAX_VALUES)])));
+        assert_eq!(admit(json!(vec![0; MAX_VALUES])), Ok(()));
+        assert_eq!(admit(json!(vec![0; MAX_VALUES + 1])), Err(Excess::Values));
+        assert_eq!(
+            admit(json!(vec!["\\"; MAX_VALUES + 1])),
+            Err(Excess::Values)
+        );
+        assert_eq!(admit(json!(["\",[{".repeat(MAX_VALUES)])), Ok(()));
+    }
+
+    #[test]
+    fn the_magic_key_is_refused_in_any_spelling_and_only_as_a_key() {
+        assert_eq!(
+            admit(json!({"a": {MAGIC_KEY: "[0]"}})),
+            Err(Excess::MagicKey)
+        );
+        let escaped = r#"{"\u0024serde_json::private::RawV\u0061lue" : "[0]"}"#;
+        assert_eq!(admit(escaped), Err(Excess::MagicKey));
+        assert_eq!(admit(json!({"$ref": MAGIC_KEY, "b": 1})), Ok(()));
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn text_that_is_no_json_costs_at_most_its_length(text in r#"["\\\[{,:$a]{0,12}"#) {
+            let budget = Budget::default();
+            prop_assert_eq!(budget.admit(text.as_bytes()), Ok(()));
+            prop_assert!(budget.0.get() <= text.len());
+        }
     }
 }

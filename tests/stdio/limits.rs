@@ -49,6 +49,20 @@ fn a_request_holds_250000_values_even_as_text() {
 }
 
 #[test]
+fn the_calls_of_a_batch_share_that_limit() {
+    let sandbox = Sandbox::with_probe();
+    let mut client = Client::spawn(&mut sandbox.stdio_command(&["--type", "test"]));
+    let params =
+        json!({"name": "nothing", "arguments": json!({"a": vec![0; 150_000]}).to_string()});
+    let calls = [1, 2]
+        .map(|id| json!({"jsonrpc": "2.0", "id": id, "method": "tools/call", "params": params}));
+    client.send_line(json!(calls).to_string());
+    let replies = client.receive(|_| true);
+    assert_contains(&replies[0]["error"].to_string(), "Unknown tool");
+    assert_contains(&replies[1]["error"].to_string(), "an object `arguments`");
+}
+
+#[test]
 fn a_batch_holds_256_messages() {
     let sandbox = Sandbox::new();
     let mut client = Client::spawn(&mut sandbox.stdio_command(&["--type", "test"]));

@@ -5,6 +5,7 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use crate::catalog::{Item, Kind};
+use crate::json::Object;
 
 /// The protocol's result of a request.
 pub enum Output {
@@ -17,7 +18,7 @@ pub enum Output {
 #[derive(Deserialize, Serialize)]
 #[serde(deny_unknown_fields)]
 pub struct PlainText {
-    content: [TextBlock; 1],
+    content: [Object<TextBlock>; 1],
     #[serde(rename = "isError", skip_serializing_if = "Option::is_none")]
     is_error: Option<bool>,
 }
@@ -25,14 +26,8 @@ pub struct PlainText {
 #[derive(Deserialize, Serialize)]
 #[serde(deny_unknown_fields)]
 struct TextBlock {
-    r#type: TextType,
+    r#type: String,
     text: Box<RawValue>,
-}
-
-#[derive(Deserialize, Serialize)]
-enum TextType {
-    #[serde(rename = "text")]
-    Text,
 }
 
 impl Output {
@@ -63,11 +58,12 @@ impl PlainText {
         if item.kind != Kind::Tool || item.output.is_some() {
             return None;
         }
-        serde_json::from_slice::<Self>(answer).ok().filter(|plain| {
-            let literal = plain.content[0].text.get();
-            // Only a full parse refuses half of a surrogate pair.
-            literal.starts_with('"') && !literal.contains("\\u")
-        })
+        let Object::<Self>(plain) = serde_json::from_slice(answer).ok()?;
+        let [Object(block)] = &plain.content;
+        let literal = block.text.get();
+        // Only a full parse refuses half of a surrogate pair.
+        let is_sound = literal.starts_with('"') && !literal.contains("\\u");
+        (block.r#type == "text" && is_sound).then_some(plain)
     }
 }
 

@@ -12,7 +12,7 @@ use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
 use super::cut_off::{leading_id, trailing_id};
-use crate::json::{MAX_VALUES, has_too_many_values};
+use crate::json::{Budget, Object};
 
 pub const MAX_MESSAGE: usize = 16 << 20;
 /// The message's own object, and the 127 levels that serde_json reads inside it.
@@ -89,19 +89,22 @@ impl Payload {
             .strip_prefix(b"\xef\xbb\xbf")
             .unwrap_or(bytes)
             .trim_ascii();
-        if has_too_many_values(bytes) {
-            let cause = format!("The request is over the limit of {MAX_VALUES} JSON values");
-            return Self::Single(Err(Rejection::invalid(leading_id(bytes), cause)));
+        let budget = &Budget::default();
+        if let Err(excess) = budget.admit(bytes) {
+            return Self::Single(Err(Rejection::invalid(
+                leading_id(bytes),
+                excess.to_string(),
+            )));
         }
         if !bytes.starts_with(b"[") {
-            return Self::Single(parse_message(bytes));
+            return Self::Single(parse_message(bytes, budget));
         }
         Self::Single(Err(match serde_json::from_slice::<Vec<&RawValue>>(bytes) {
             Ok(batch) if (1..=MAX_BATCH).contains(&batch.len()) => {
                 return Self::Batch(
                     batch
                         .iter()
-                        .map(|message| parse_message(message.get().as_bytes()))
+                        .map(|message| parse_message(message.get().as_bytes(), budget))
                         .collect(),
                 );
             }
@@ -184,12 +187,14 @@ fn parse_usual_call(bytes: &[u8]) -> Option<Box<ClientJsonRpcMessage>> {
         #[serde(rename = "method")]
         _method: CallToolRequestMethod,
         id: RequestId,
-        params: CallToolRequestParams,
+        params: Object<CallToolRequestParams>,
     }
 
-    // serde would read a struct from a list too.
-    bytes.first().filter(|first| **first == b'{')?;
-    let Call { id, mut params, .. } = serde_json::from_slice(bytes).ok()?;
+    let Object(Call {
+        id,
+        params: Object(mut params),
+        ..
+    }) = serde_json::from_str(str::from_utf8(bytes).ok()?).ok()?;
     let meta = params.meta.take();
     let mut request = CallToolRequest::new(params);
     if let Some(meta) = meta {
@@ -198,7 +203,7 @@ fn parse_usual_call(bytes: &[u8]) -> Option<Box<ClientJsonRpcMessage>> {
     Some(JsonRpcMessage::request(ClientRequest::CallToolRequest(request), id).into())
 }
 
-fn parse_message(bytes: &[u8]) -> Message {
+fn parse_message(bytes: &[u8], budget: &Budget) -> Message {
     if let Some(call) = parse_usual_call(bytes) {
         return Ok(call);
     }
@@ -242,7 +247,7 @@ fn parse_message(bytes: &[u8]) -> Message {
     {
         return Err(invalid("A message needs \"jsonrpc\": \"2.0\"".into()));
     }
-    forgive(&mut message);
+    forgive(&mut message, budget);
     match (
         id.clone(),
         message
@@ -279,7 +284,7 @@ fn parse_request(method: &str, message: Map<String, Value>) -> Result<ClientRequ
 }
 
 /// Takes null for absent and JSON text for arguments, and fills in what hand-written clients leave out of `initialize`.
-fn forgive(message: &mut Map<String, Value>) {
+fn forgive(message: &mut Map<String, Value>, budget: &Budget) {
     if message.get("params").is_some_and(Value::is_null) {
         message.remove("params");
     }
@@ -288,7 +293,7 @@ fn forgive(message: &mut Map<String, Value>) {
         // Models write a call's arguments as JSON text, and some clients pass that on as it is.
         if let Some(arguments) = params.get_mut("arguments")
             && let Some(text) = arguments.as_str()
-            && !has_too_many_values(text.as_bytes())
+            && budget.admit(text.as_bytes()).is_ok()
             && let Ok(object) = serde_json::from_str::<Map<_, _>>(text)
         {
             *arguments = object.into();

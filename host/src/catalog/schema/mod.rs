@@ -10,6 +10,7 @@ use std::sync::OnceLock;
 use jsonschema::{ValidationError, Validator};
 use serde_json::Value;
 
+use crate::json::Budget;
 pub use explain::nearest;
 
 /// A repair can bring more to repair into view, as when a string held a list of strings of numbers.
@@ -51,11 +52,12 @@ impl Schema {
     /// Leaves valid arguments as they are. For others, the error has a line for each fault.
     pub fn repair(&self, arguments: &mut Value) -> Result<(), String> {
         let validator = self.compile()?;
+        let budget = Budget::default();
         for _ in 0..MAX_REPAIR_ROUNDS {
             if validator.is_valid(arguments) {
                 return Ok(());
             }
-            let repairs = repair::plan(&errors(validator, arguments));
+            let repairs = repair::plan(&errors(validator, arguments), &budget);
             if !repair::apply(repairs, arguments) {
                 break;
             }

@@ -6,15 +6,15 @@ use jsonschema::error::{TypeKind, ValidationErrorKind};
 use jsonschema::{JsonType, ValidationError};
 use serde_json::Value;
 
-use crate::json::has_too_many_values;
+use crate::json::Budget;
 
 /// By JSON pointer: the new value, or `None` to leave the argument out.
 pub type Repairs = BTreeMap<String, Option<Value>>;
 
-pub fn plan(errors: &[ValidationError<'_>]) -> Repairs {
+pub fn plan(errors: &[ValidationError<'_>], budget: &Budget) -> Repairs {
     let mut repairs = Repairs::new();
     for error in errors {
-        for (pointer, repair) in repairs_for(error) {
+        for (pointer, repair) in repairs_for(error, budget) {
             // One value can fail several keywords; a conversion beats leaving it out.
             let planned = repairs.entry(pointer).or_default();
             *planned = planned.take().or(repair);
@@ -23,22 +23,22 @@ pub fn plan(errors: &[ValidationError<'_>]) -> Repairs {
     repairs
 }
 
-fn repairs_for(error: &ValidationError<'_>) -> Repairs {
+fn repairs_for(error: &ValidationError<'_>, budget: &Budget) -> Repairs {
     let instance = error.instance().as_ref();
     let pointer = error.instance_path().as_str();
     let converted = match (error.kind(), instance) {
-        (ValidationErrorKind::Type { kind }, Value::String(text)) => parse_as(text, kind),
+        (ValidationErrorKind::Type { kind }, Value::String(text)) => parse_as(text, kind, budget),
         (ValidationErrorKind::Enum { options }, Value::String(text)) => options
             .as_array()
-            .and_then(|options| option_meant_by(text, options)),
+            .and_then(|options| option_meant_by(text, options, budget)),
         (ValidationErrorKind::Constant { expected_value }, Value::String(text)) => {
-            option_meant_by(text, std::slice::from_ref(expected_value))
+            option_meant_by(text, std::slice::from_ref(expected_value), budget)
         }
         (
             ValidationErrorKind::AnyOf { context } | ValidationErrorKind::OneOfNotValid { context },
             _,
         ) => {
-            let mut plans: Vec<_> = context.iter().map(|branch| plan(branch)).collect();
+            let mut plans: Vec<_> = context.iter().map(|branch| plan(branch, budget)).collect();
             // Dropping a null to fit a branch is a repair only inside the value, not of the value itself.
             plans.retain(|plan| !plan.is_empty() && plan.get(pointer) != Some(&None));
             plans.dedup();
@@ -57,8 +57,8 @@ fn repairs_for(error: &ValidationError<'_>) -> Repairs {
     }
 }
 
-fn parse_as(text: &str, wanted: &TypeKind) -> Option<Value> {
-    let value = parse(text)?;
+fn parse_as(text: &str, wanted: &TypeKind, budget: &Budget) -> Option<Value> {
+    let value = parse(text, budget)?;
     let wants = |json_type| match wanted {
         TypeKind::Single(only) => *only == json_type,
         TypeKind::Multiple(types) => types.contains(json_type),
@@ -77,10 +77,8 @@ fn parse_as(text: &str, wanted: &TypeKind) -> Option<Value> {
     fits.then_some(value)
 }
 
-fn parse(text: &str) -> Option<Value> {
-    if has_too_many_values(text.as_bytes()) {
-        return None;
-    }
+fn parse(text: &str, budget: &Budget) -> Option<Value> {
+    budget.admit(text.as_bytes()).ok()?;
     // Python spells them `True` and `False`.
     let boolean = [true, false]
         .into_iter()
@@ -90,8 +88,8 @@ fn parse(text: &str) -> Option<Value> {
         .or_else(|| serde_json::from_str(text).ok())
 }
 
-fn option_meant_by(text: &str, options: &[Value]) -> Option<Value> {
-    let (lower_case, parsed) = (text.to_lowercase(), parse(text));
+fn option_meant_by(text: &str, options: &[Value], budget: &Budget) -> Option<Value> {
+    let (lower_case, parsed) = (text.to_lowercase(), parse(text, budget));
     let mut matches = options.iter().filter(|option| match option {
         Value::String(name) => name.to_lowercase() == lower_case,
         other => parsed.as_ref() == Some(other),

@@ -168,3 +168,11 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn all_repairs_of_a_call_share_the_limit_on_values() {
+    let schema = Schema::new(json!({"type": "array", "items": {"type": "array"}}));
+    let list = json!(vec![0; 150_000]).to_string();
+    assert!(schema.repair(&mut json!([list])).is_ok());
+    assert!(schema.repair(&mut json!([list, list])).is_err());
+}

@@ -307,9 +307,15 @@ pub(crate) fn is_git(name: &OsStr) -> bool {
 
 /// Opens a regular file by its bare name in `folder`, which cannot lead anywhere else.
 pub(crate) fn open_in(folder: impl AsFd, name: &OsStr) -> Result<File> {
+    regular(open_unchecked_in(folder, name)?)
+}
+
+/// For a name that a listing has just given as a regular file's. Should it have become a FIFO or a
+/// device since, reading it still never waits.
+pub(crate) fn open_unchecked_in(folder: impl AsFd, name: &OsStr) -> Result<File> {
     let flags = HARMLESS | OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
     match rustix::fs::openat(folder, name, flags, Mode::empty()) {
-        Ok(file) => regular(file.into()),
+        Ok(file) => Ok(file.into()),
         Err(rustix::io::Errno::LOOP) => Err(ErrorKind::NotRegular.into()),
         Err(errno) => Err(io::Error::from(errno).into()),
     }

@@ -8,7 +8,7 @@ use std::path::Path;
 use cap_std::fs::Dir;
 use rustix::fs::{FileType, Mode, OFlags};
 
-use crate::root::{open_in, read_whole};
+use crate::root::{open_in, open_unchecked_in, read_whole};
 use crate::{Encoding, ErrorKind, Result, Text};
 
 /// What an [`Entry`] is.
@@ -70,7 +70,10 @@ impl Entry<'_> {
 
     /// Opens a regular file for reading.
     pub fn open(&self) -> Result<File> {
-        open_in(self.folder, self.name)
+        match self.kind {
+            EntryKind::File => open_unchecked_in(self.folder, self.name),
+            _ => open_in(self.folder, self.name),
+        }
     }
 
     /// Reads a whole file of at most [`MAX_FILE_BYTES`](crate::MAX_FILE_BYTES).

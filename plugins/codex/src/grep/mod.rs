@@ -3,7 +3,7 @@
 mod printer;
 
 use std::fs::File;
-use std::io;
+use std::io::{self, BufReader};
 
 use bx_plugin::{Context, Result, bail};
 use bx_plugin_kit::{Encoding, clip};
@@ -14,6 +14,7 @@ use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkMatch}
 pub use self::printer::Printer;
 use crate::cancellable::Cancellable;
 
+const FIRST_READ_BYTES: usize = 64 << 10;
 const MAX_QUERY_BYTES: usize = 64 << 10;
 const MAX_REGEX_BYTES: usize = 32 << 20;
 
@@ -119,9 +120,11 @@ fn search(
     searcher: &mut Searcher,
     matcher: &RegexMatcher,
     encoding: Encoding,
-    file: Cancellable<File>,
+    Cancellable(file, context): Cancellable<File>,
     sink: impl Sink<Error = io::Error>,
 ) -> io::Result<()> {
+    // Or looking for the BOM would take a system call of its own.
+    let file = Cancellable(BufReader::with_capacity(FIRST_READ_BYTES, file), context);
     if encoding == Encoding::default() {
         searcher.search_reader(matcher, file, sink)
     } else {

@@ -49,7 +49,11 @@ fn main() -> Result<()> {
             calls: 20_000,
             reloads: 50,
         },
-        _ => bail!("the only option is --short"),
+        [flag] if flag == "--long" => Plan {
+            calls: 5_000_000,
+            reloads: 5_000,
+        },
+        _ => bail!("the options are --short and --long"),
     };
     let sandbox = Sandbox::new()?;
     run(plan, &sandbox).with_context(|| {

@@ -1,12 +1,6 @@
-//! What serde_json leaves to its caller: a bound on memory, and structs that must be objects.
+//! Bounds the memory that a client's JSON takes once it is parsed.
 
 use std::cell::Cell;
-use std::fmt;
-use std::marker::PhantomData;
-
-use serde::de::value::MapAccessDeserializer;
-use serde::de::{MapAccess, Visitor};
-use serde::{Deserialize, Deserializer, Serialize};
 
 /// A value of two bytes takes up to 400 in memory, and a call holds it twice.
 const MAX_VALUES: usize = 250_000;
@@ -66,30 +60,6 @@ fn leading_string(json: &[u8]) -> &[u8] {
 fn is_magic(literal: &[u8]) -> bool {
     matches!(literal, [_, b'$' | b'\\', ..])
         && serde_json::from_slice::<String>(literal).is_ok_and(|key| key == MAGIC_KEY)
-}
-
-/// serde would read a struct from a list too.
-#[derive(Serialize)]
-pub struct Object<T>(pub T);
-
-impl<'de, T: Deserialize<'de>> Deserialize<'de> for Object<T> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Fields<T>(PhantomData<T>);
-
-        impl<'de, T: Deserialize<'de>> Visitor<'de> for Fields<T> {
-            type Value = T;
-
-            fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-                formatter.write_str("an object")
-            }
-
-            fn visit_map<A: MapAccess<'de>>(self, fields: A) -> Result<T, A::Error> {
-                T::deserialize(MapAccessDeserializer::new(fields))
-            }
-        }
-
-        deserializer.deserialize_map(Fields(PhantomData)).map(Self)
-    }
 }
 
 #[cfg(test)]

@@ -23,7 +23,7 @@ fn connect(sandbox: &Sandbox, revision: &str) -> Client {
     Client::connect_as(&mut command, revision, json!({}))
 }
 
-/// Stateless HTTP is answered by rmcp alone, and stdio by the direct path.
+/// A stateless HTTP call that asks for progress is answered by rmcp alone, and the others directly.
 #[test]
 fn every_path_gives_the_same_result() {
     let results = [
@@ -42,8 +42,9 @@ fn every_path_gives_the_same_result() {
             format!("t{number}"),
             serde_json::from_str::<Value>(sent).unwrap(),
         );
-        let call = server.stateless("tools/call", json!({"name": tool}));
-        let mut expected = call.send().result().0;
+        let post = |params| server.stateless("tools/call", params).send().result().0;
+        let mut expected = post(json!({"name": tool, "_meta": {"progressToken": 1}}));
+        assert_eq!(post(json!({"name": tool})), expected);
         assert_eq!(expected["content"], sent["content"]);
         assert_eq!(new.call(&tool, json!({})).0, expected);
 
@@ -109,6 +110,43 @@ fn a_call_with_unsound_metadata_is_refused() {
             cause,
         );
     }
+}
+
+#[test]
+fn an_argument_that_belongs_in_a_header_is_checked_against_it() {
+    let sandbox = Sandbox::new();
+    let schema = json!({"type": "object", "properties": {"region": {"type": "string", "x-mcp-header": "Region"}}});
+    let manifest = json!({"tools": [{"name": "scripted", "inputSchema": schema}]});
+    sandbox.write(
+        "plugins/test/libscripted.so",
+        scripted(&[&c_string("MANIFEST", manifest)]),
+    );
+    let server = sandbox.serve_http();
+    let call = server.stateless(
+        "tools/call",
+        json!({"name": "scripted", "arguments": {"region": "north"}}),
+    );
+    call.send().assert_refusal(400, "Mcp-Param-Region");
+    assert!(
+        !call
+            .header("Mcp-Param-Region", "north")
+            .send()
+            .result()
+            .is_error()
+    );
+}
+
+#[test]
+fn a_stateless_call_that_lacks_a_capability_gets_400() {
+    let sandbox = giving(&[
+        r#"{"resultType": "input_required", "inputRequests": {"a": {"method": "roots/list"}}}"#,
+    ]);
+    let server = sandbox.serve_http();
+    let call = server.stateless("tools/call", json!({"name": "t0"}));
+    assert_eq!(
+        call.send().assert_refusal(400, "roots")["error"]["code"],
+        -32021
+    );
 }
 
 #[test]

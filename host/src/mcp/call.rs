@@ -6,7 +6,7 @@ use futures::FutureExt;
 use rmcp::model::{
     CallToolRequestParams, ErrorData, GetExtensions, InputRequiredResult, InputResponses,
     LoggingLevel, LoggingMessageNotification, LoggingMessageNotificationParam,
-    ProgressNotification, ProgressNotificationParam, ProtocolVersion, ServerNotification,
+    ProgressNotification, ProgressNotificationParam, ServerNotification,
 };
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -15,6 +15,7 @@ use tokio::sync::mpsc;
 use super::bridge::PartOf;
 use super::downgrade;
 use super::input::{self, Questions, Seal};
+use super::origin::Origin;
 use super::server::{Context, Server};
 use crate::catalog::Kind;
 use crate::dispatch::{Output, Refusal, Request};
@@ -49,13 +50,6 @@ impl From<String> for Failure {
     fn from(text: String) -> Self {
         Self::Explained(text)
     }
-}
-
-/// A client that never shook hands is taken to be on the newest revision that has a handshake.
-pub fn revision(context: &Context) -> ProtocolVersion {
-    context
-        .protocol_version()
-        .unwrap_or(ProtocolVersion::LATEST_WITH_INITIALIZE)
 }
 
 pub fn tool_request(params: CallToolRequestParams) -> (Request, Retry) {
@@ -108,10 +102,10 @@ where
 
 impl Server {
     /// Dropping the future cancels the request.
-    pub(super) async fn serve(&self, request: Request, retry: Retry, context: &Context) -> Outcome {
+    pub(super) async fn serve(&self, request: Request, retry: Retry, origin: &Origin) -> Outcome {
         // A panic would leave the request unanswered. The future is large and its callers move
         // theirs about, hence the box.
-        let work = AssertUnwindSafe(Box::pin(self.converse(request, retry, context)));
+        let work = AssertUnwindSafe(Box::pin(self.converse(request, retry, origin)));
         let failed = "bx-mcp failed while serving this request; see its log.";
         (work.catch_unwind().await).unwrap_or_else(|_| Err(failed.to_owned().into()))
     }
@@ -121,21 +115,26 @@ impl Server {
         &self,
         request: Request,
         retry: Retry,
-        context: &Context,
+        context: Context,
     ) -> Outcome {
-        let work = self.serve(request, retry, context);
+        let origin = Origin {
+            id: context.id,
+            meta: context.meta,
+            peer: Some(context.peer),
+        };
+        let work = self.serve(request, retry, &origin);
         (context.ct.run_until_cancelled(work).await)
             .unwrap_or_else(|| Err("The request was cancelled.".to_owned().into()))
     }
 
-    async fn converse(&self, mut request: Request, retry: Retry, context: &Context) -> Outcome {
-        let revision = revision(context);
-        request.conversation.client_capabilities = json!(context.client_capabilities());
+    async fn converse(&self, mut request: Request, retry: Retry, origin: &Origin) -> Outcome {
+        let revision = origin.revision();
+        request.conversation.client_capabilities = json!(origin.capabilities());
         if !revision.has_initialize() {
-            return self.run_one_round(request, retry, context).await;
+            return self.run_one_round(request, retry, origin).await;
         }
         for _ in 0..MAX_ROUNDS {
-            let mut output = self.run(request.clone(), context).await?;
+            let mut output = self.run(request.clone(), origin).await?;
             if !output.is_input_required() {
                 if let Output::Parsed(result) = &mut output {
                     downgrade::for_revision(result, &revision);
@@ -148,7 +147,7 @@ impl Server {
             {
                 return Err(input::lack_in_words(&request.key, &missing).into());
             }
-            let answers = questions.ask(context, self.dispatcher.config.call_timeout);
+            let answers = questions.ask(origin, self.dispatcher.config.call_timeout);
             request.conversation.responses = answers.await?;
             request.conversation.state = questions.state;
         }
@@ -160,12 +159,7 @@ impl Server {
     }
 
     /// On 2026-07-28 the client gets the questions as a result, and repeats the request with its answers.
-    async fn run_one_round(
-        &self,
-        mut request: Request,
-        retry: Retry,
-        context: &Context,
-    ) -> Outcome {
+    async fn run_one_round(&self, mut request: Request, retry: Retry, origin: &Origin) -> Outcome {
         let seal = Seal {
             caller: &self.caller,
             request: &request,
@@ -173,7 +167,7 @@ impl Server {
         let state = retry.state.map(|state| seal.open(&state)).transpose()?;
         request.conversation.state = state;
         request.conversation.responses = retry.responses.into_iter().flatten().collect();
-        let output = self.run(request.clone(), context).await?;
+        let output = self.run(request.clone(), origin).await?;
         if !output.is_input_required() {
             return Ok(output);
         }
@@ -194,7 +188,7 @@ impl Server {
         Ok(Output::Parsed(result))
     }
 
-    async fn run(&self, request: Request, context: &Context) -> Result<Output, ErrorData> {
+    async fn run(&self, request: Request, origin: &Origin) -> Result<Output, ErrorData> {
         let (kind, key) = (request.kind, request.key.clone());
         let (sender, mut notices) = mpsc::channel(NOTICE_BACKLOG);
         let relay = async {
@@ -202,15 +196,15 @@ impl Server {
             while let Some(notice) = notices.recv().await {
                 let notification = match notice {
                     Notice::Progress(progress) => {
-                        progress_notification(progress, &mut last_progress, context)
+                        progress_notification(progress, &mut last_progress, origin)
                     }
-                    Notice::Log(log) => self.log_notification(log, context),
+                    Notice::Log(log) => self.log_notification(log, origin),
                 };
-                if let Some(mut notification) = notification {
+                if let (Some(mut notification), Some(peer)) = (notification, &origin.peer) {
                     notification
                         .extensions_mut()
-                        .insert(PartOf(context.id.clone()));
-                    let _ = context.peer.send_notification(notification).await;
+                        .insert(PartOf(origin.id.clone()));
+                    let _ = peer.send_notification(notification).await;
                 }
             }
         };
@@ -222,12 +216,12 @@ impl Server {
         outcome.map_err(|refusal| protocol_error(refusal, kind, &key))
     }
 
-    fn log_notification(&self, log: Log, context: &Context) -> Option<ServerNotification> {
+    fn log_notification(&self, log: Log, origin: &Origin) -> Option<ServerNotification> {
         // From 2026-07-28 on, each request says what it wants to hear, and silence means nothing.
-        let wanted = if revision(context).has_initialize() {
+        let wanted = if origin.revision().has_initialize() {
             self.session.lock().log_level
         } else {
-            context.meta.log_level()?
+            origin.meta.log_level()?
         };
         let name = log.level.to_ascii_lowercase();
         let level = if name == "warn" {
@@ -244,10 +238,10 @@ impl Server {
 fn progress_notification(
     report: Progress,
     last: &mut f64,
-    context: &Context,
+    origin: &Origin,
 ) -> Option<ServerNotification> {
     // The protocol requires each report to be further on than the last.
-    let token = context
+    let token = origin
         .meta
         .get_progress_token()
         .filter(|_| report.progress > *last)?;

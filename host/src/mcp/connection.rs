@@ -159,7 +159,10 @@ impl Connection {
             replied,
             is_with_rmcp: false,
         }
-        .run(DirectCall::of(message, self.service.peer()), needs_turn)
+        .run(
+            DirectCall::of(message, Some(self.service.peer())),
+            needs_turn,
+        )
         .boxed()
     }
 }
@@ -209,7 +212,9 @@ impl Exchange {
         };
         let work = async {
             match request {
-                Ok(call) => Some(call.answer(&self.shared.server).await),
+                Ok(call) => {
+                    Some((call.answer(&self.shared.server).await).unwrap_or_else(|it| it.to_json()))
+                }
                 Err(message) => {
                     let message = with_watch(message, &self.shared.server).await;
                     self.shared.to_server.send(message).ok()?;

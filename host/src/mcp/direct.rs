@@ -11,14 +11,15 @@ use rmcp::model::{
 use rmcp::{Peer, RoleServer};
 use serde::Serialize;
 
-use super::call::{revision, tool_request, typed};
-use super::server::{Context, Server};
+use super::call::{tool_request, typed};
+use super::origin::Origin;
+use super::server::Server;
 use super::wire::Rejection;
 use crate::dispatch::{Output, PlainText, tool_error};
 
 pub struct DirectCall {
     params: CallToolRequestParams,
-    context: Context,
+    origin: Origin,
 }
 
 #[derive(Serialize)]
@@ -40,7 +41,7 @@ impl DirectCall {
     /// Gives back a message that is rmcp's to answer.
     pub fn of(
         message: Box<ClientJsonRpcMessage>,
-        peer: &Peer<RoleServer>,
+        peer: Option<&Peer<RoleServer>>,
     ) -> Result<Box<Self>, Box<ClientJsonRpcMessage>> {
         match *message {
             JsonRpcMessage::Request(JsonRpcRequest {
@@ -48,24 +49,24 @@ impl DirectCall {
                 request: ClientRequest::CallToolRequest(mut call),
                 ..
             }) if call.extensions.get().is_none_or(is_sound) => {
-                let mut context = Context::new(id, peer.clone());
-                context.meta = call.extensions.remove().unwrap_or_default();
+                let (meta, peer) = (call.extensions.remove().unwrap_or_default(), peer.cloned());
+                let origin = Origin { id, meta, peer };
                 let params = call.params;
-                Ok(Box::new(Self { params, context }))
+                Ok(Box::new(Self { params, origin }))
             }
             _ => Err(message),
         }
     }
 
     /// Returns the reply. Dropping the future cancels the call.
-    pub async fn answer(self: Box<Self>, server: &Server) -> String {
-        let Self { params, context } = *self;
+    pub async fn answer(self: Box<Self>, server: &Server) -> Result<String, Rejection> {
+        let Self { params, origin } = *self;
         let (request, retry) = tool_request(params);
-        let has_result_types = !revision(&context).has_initialize();
-        let outcome = match server.serve(request, retry, &context).await {
+        let has_result_types = !origin.revision().has_initialize();
+        let outcome = match server.serve(request, retry, &origin).await {
             Ok(Output::Plain(text)) => {
                 let result_type = has_result_types.then_some(ResultType::COMPLETE);
-                return response(&context.id, PlainResult { result_type, text });
+                return response(&origin.id, PlainResult { result_type, text });
             }
             outcome => outcome,
         };
@@ -73,8 +74,8 @@ impl DirectCall {
             match typed::<CallToolResult, CallToolResponse>(outcome, Some(tool_error)) {
                 Ok(result) => result.into(),
                 Err(error) => {
-                    let (id, error) = (Some(context.id), error.into());
-                    return Rejection { id, error }.to_json();
+                    let (id, error) = (Some(origin.id), error.into());
+                    return Err(Rejection { id, error });
                 }
             };
         if has_result_types {
@@ -83,7 +84,7 @@ impl DirectCall {
             result.strip_result_type_for_legacy_peer();
             result.strip_non_object_output_for_legacy_peer();
         }
-        response(&context.id, result)
+        response(&origin.id, result)
     }
 }
 
@@ -94,19 +95,18 @@ fn is_sound(meta: &RequestMetaObject) -> bool {
     })
 }
 
-fn response(id: &RequestId, result: impl Serialize) -> String {
+fn response(id: &RequestId, result: impl Serialize) -> Result<String, Rejection> {
     let jsonrpc = JsonRpcVersion2_0;
     serde_json::to_string(&Response {
         jsonrpc,
         id,
         result,
     })
-    .unwrap_or_else(|error| {
+    .map_err(|error| {
         Rejection::new(
             Some(id.clone()),
             ErrorCode::INTERNAL_ERROR,
             error.to_string(),
         )
-        .to_json()
     })
 }

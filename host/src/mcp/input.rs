@@ -16,7 +16,7 @@ use tokio::sync::oneshot;
 use tokio::time::timeout;
 
 use super::bridge::PartOf;
-use super::server::Context;
+use super::origin::Origin;
 use crate::dispatch::{Caller, Request};
 use crate::random;
 
@@ -106,16 +106,17 @@ impl Questions {
     /// Puts the questions as requests, which is how the revisions before 2026-07-28 ask.
     pub async fn ask(
         &self,
-        context: &Context,
+        origin: &Origin,
         patience: Duration,
     ) -> Result<Map<String, Value>, String> {
+        let peer = origin.peer.as_ref().ok_or("The client cannot be asked.")?;
         let answers = self.requests.iter().map(|(key, question)| async move {
             let method = question.method_name();
             let mut request = CustomRequest::new(method, Some(question.params.clone().into()));
-            request.extensions.insert(PartOf(context.id.clone()));
+            request.extensions.insert(PartOf(origin.id.clone()));
             let answer = timeout(
                 patience,
-                exchange(ServerRequest::CustomRequest(request), &context.peer),
+                exchange(ServerRequest::CustomRequest(request), peer),
             );
             match answer
                 .await

@@ -13,7 +13,9 @@ mod direct;
 mod downgrade;
 pub mod http;
 mod input;
+mod origin;
 mod server;
+mod stateless;
 pub mod wire;
 
 use rmcp::model::{Prompt, Resource, ResourceTemplate, Tool};

@@ -141,7 +141,7 @@ impl ServerHandler for Server {
         context: Context,
     ) -> Answer<CallToolResponse> {
         let (request, retry) = tool_request(params);
-        let outcome = self.serve_until_cancelled(request, retry, &context).await;
+        let outcome = self.serve_until_cancelled(request, retry, context).await;
         typed::<CallToolResult, _>(outcome, Some(tool_error))
     }
 
@@ -159,7 +159,7 @@ impl ServerHandler for Server {
             responses: params.input_responses,
             state: params.request_state,
         };
-        let outcome = self.serve_until_cancelled(request, retry, &context).await;
+        let outcome = self.serve_until_cancelled(request, retry, context).await;
         typed::<GetPromptResult, _>(outcome, None)
     }
 
@@ -173,7 +173,7 @@ impl ServerHandler for Server {
             responses: params.input_responses,
             state: params.request_state,
         };
-        let outcome = self.serve_until_cancelled(request, retry, &context).await;
+        let outcome = self.serve_until_cancelled(request, retry, context).await;
         typed::<ReadResourceResult, _>(outcome, None)
     }
 

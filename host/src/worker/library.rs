@@ -1,4 +1,4 @@
-//! Opens a plugin library. With the ABI crate, this is all of the host's FFI.
+//! Opens a plugin library, and finds its two symbols.
 #![allow(unsafe_code, reason = "loading a library runs its code")]
 
 use std::error::Error;

@@ -11,8 +11,6 @@ use crate::host::Host;
 
 /// A worker keeps as many idle threads as its last load happened to need.
 const SPARE_THREADS: u64 = 16;
-/// For the allocator's free lists.
-const SPARE_KIB: u64 = 4 << 10;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Holdings {
@@ -29,11 +27,11 @@ impl Holdings {
     }
 
     /// Waits until the counts have stayed the same for a second.
-    pub fn at_rest(hosts: &[Host], temp_dir: &Path) -> Result<Self> {
+    pub fn at_rest(hosts: &[Host], temp_dir: &Path, spare_kib: u64) -> Result<Self> {
         let (mut last, mut since) = (Self::now(hosts, temp_dir), Instant::now());
         eventually("the servers to come to rest", || {
             let now = Self::now(hosts, temp_dir);
-            if !(now.is_within(&last) && last.is_within(&now)) {
+            if !(now.is_within(&last, spare_kib) && last.is_within(&now, spare_kib)) {
                 (last, since) = (now.clone(), Instant::now());
             }
             Ok((since.elapsed() > Duration::from_secs(1)).then_some(now))
@@ -41,20 +39,20 @@ impl Holdings {
     }
 
     /// Waits until the servers hold no more than they did at `self`.
-    pub fn await_return(&self, hosts: &[Host], temp_dir: &Path) -> Result<Self> {
+    pub fn await_return(&self, hosts: &[Host], temp_dir: &Path, spare_kib: u64) -> Result<Self> {
         eventually("the servers to be level", || {
-            Ok(Some(Self::now(hosts, temp_dir)).filter(|now| now.is_within(self)))
+            Ok(Some(Self::now(hosts, temp_dir)).filter(|now| now.is_within(self, spare_kib)))
         })
         .with_context(|| format!("not level:\n{}", self.compare(&Self::now(hosts, temp_dir))))
     }
 
-    fn is_within(&self, earlier: &Self) -> bool {
+    fn is_within(&self, earlier: &Self, spare_kib: u64) -> bool {
         self.temp_files <= earlier.temp_files
             && self.hosts.iter().zip(&earlier.hosts).all(|(now, then)| {
                 now.processes <= then.processes
                     && now.descriptors <= then.descriptors
                     && now.threads <= then.threads + SPARE_THREADS
-                    && now.proportional_kib <= then.proportional_kib + SPARE_KIB
+                    && now.proportional_kib <= then.proportional_kib + spare_kib
             })
     }
 

@@ -43,6 +43,12 @@ pub struct Caller<'a> {
     calls: u64,
 }
 
+pub fn connect(port: u16, flavour: Flavour) -> Result<Client> {
+    let mut client = Client::over_http(port, flavour)?;
+    client.listen()?;
+    Ok(client)
+}
+
 impl<'a> Caller<'a> {
     pub fn new(
         host: &'a Host,
@@ -129,7 +135,7 @@ impl<'a> Caller<'a> {
     fn vanish(&mut self, port: u16, flavour: Flavour) -> Result<()> {
         let (_, call) = self.send(Plugin::Reloaded, 200)?;
         self.ledger.await_start(call.serial)?;
-        self.client = Client::over_http(port, flavour)?;
+        self.client = connect(port, flavour)?;
         self.cancelled.clear();
         self.tally.vanished.fetch_add(1, SeqCst);
         Ok(())

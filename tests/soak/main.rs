@@ -29,6 +29,8 @@ const RELOADS_PER_KILL: u64 = 5;
 struct Plan {
     calls: u64,
     reloads: u64,
+    /// For the allocator's free lists, which a short warm-up leaves further from their level.
+    spare_kib: u64,
 }
 
 struct Soak<'a> {
@@ -44,14 +46,17 @@ fn main() -> Result<()> {
         [] => Plan {
             calls: 1_000_000,
             reloads: 1_000,
+            spare_kib: 4 << 10,
         },
         [flag] if flag == "--short" => Plan {
             calls: 20_000,
             reloads: 50,
+            spare_kib: 8 << 10,
         },
         [flag] if flag == "--long" => Plan {
             calls: 5_000_000,
             reloads: 5_000,
+            spare_kib: 4 << 10,
         },
         _ => bail!("the options are --short and --long"),
     };
@@ -107,14 +112,14 @@ fn run(plan: Plan, sandbox: &Sandbox) -> Result<()> {
                     ledger,
                     tally,
                     Some((port, flavour)),
-                    Client::over_http(port, flavour)?,
+                    load::connect(port, flavour)?,
                 ))
             })
             .collect()
     };
 
     // The first fifth warms the servers up, and sets the level to which they must return.
-    let (warm_up, reloads) = (plan.reloads / 5, plan.reloads);
+    let (warm_up, reloads, spare_kib) = (plan.reloads / 5, plan.reloads, plan.spare_kib);
     let soak = Soak {
         plan,
         sandbox,
@@ -126,12 +131,12 @@ fn run(plan: Plan, sandbox: &Sandbox) -> Result<()> {
         0..warm_up,
         stdio_callers.iter_mut().chain(&mut http_callers()?),
     )?;
-    let early = Holdings::at_rest(&hosts, temp_dir)?;
+    let early = Holdings::at_rest(&hosts, temp_dir, spare_kib)?;
     soak.run(
         warm_up..reloads,
         stdio_callers.iter_mut().chain(&mut http_callers()?),
     )?;
-    let late = early.await_return(&hosts, temp_dir)?;
+    let late = early.await_return(&hosts, temp_dir, spare_kib)?;
     ledger.check_that_none_ran_twice()?;
 
     drop(stdio_callers);
@@ -148,8 +153,8 @@ fn run(plan: Plan, sandbox: &Sandbox) -> Result<()> {
     ]
     .map(|count| count.load(SeqCst));
     ensure!(
-        cancelled > 0 && vanished > 0,
-        "no client got as far as to cancel and to vanish"
+        died > 0 && cancelled > 0 && vanished > 0,
+        "no call met a kill, or no client got as far as to cancel and to vanish"
     );
     println!(
         "Passed in {:.0?}: {answered} calls answered, {died} ended by a kill, {cancelled} cancelled, {vanished} abandoned; \

@@ -74,7 +74,20 @@ impl Client {
     }
 
     /// Sends a request without waiting, and returns its id.
-    pub fn send(&mut self, method: &str, mut params: Value) -> Result<u64> {
+    pub fn send(&mut self, method: &str, params: Value) -> Result<u64> {
+        let request = self.next_request(method, params);
+        self.transport.send(&request)?;
+        Ok(self.last_id)
+    }
+
+    /// Has the server announce changed tools, as an editor would.
+    pub fn listen(&mut self) -> Result<()> {
+        let params = json!({"notifications": {"toolsListChanged": true}});
+        let request = self.next_request("subscriptions/listen", params);
+        self.transport.listen(&request)
+    }
+
+    fn next_request(&mut self, method: &str, mut params: Value) -> Value {
         self.last_id += 1;
         if self.is_stateless {
             params["_meta"] = json!({
@@ -84,8 +97,7 @@ impl Client {
         }
         let mut request = json!({"jsonrpc": "2.0", "id": self.last_id, "method": method});
         request["params"] = params;
-        self.transport.send(&request)?;
-        Ok(self.last_id)
+        request
     }
 
     /// The next answer to any request.

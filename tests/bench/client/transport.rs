@@ -49,6 +49,12 @@ pub trait Transport: Send {
     fn cancel(&mut self, notification: &Value) -> Result<()> {
         self.notify(notification)
     }
+
+    /// Opens the stream that tells of changes, where that is one of its own. `request` is the
+    /// stateless way to ask for it.
+    fn listen(&mut self, _request: &Value) -> Result<()> {
+        Ok(())
+    }
 }
 
 pub fn connect(port: u16, flavour: Flavour) -> Result<Box<dyn Transport>> {
@@ -62,6 +68,7 @@ pub fn connect(port: u16, flavour: Flavour) -> Result<Box<dyn Transport>> {
             session,
             inbox,
             is_waiting: false,
+            changes: None,
         }));
     }
     connection.send("GET", "/sse", "Accept: text/event-stream\r\n", "")?;
@@ -116,6 +123,8 @@ struct Posts {
     session: Option<String>,
     inbox: VecDeque<String>,
     is_waiting: bool,
+    /// Held open, and never read.
+    changes: Option<Connection>,
 }
 
 impl Posts {
@@ -170,6 +179,18 @@ impl Transport for Posts {
     fn notify(&mut self, notification: &Value) -> Result<()> {
         self.send(notification)?;
         self.read_response()
+    }
+
+    fn listen(&mut self, request: &Value) -> Result<()> {
+        let (method, body) = match self.flavour {
+            Flavour::Session => ("GET", String::new()),
+            Flavour::Stateless => ("POST", request.to_string()),
+            _ => return Ok(()),
+        };
+        let headers = self.headers(request);
+        let stream = self.changes.insert(Connection::open(self.port)?);
+        stream.send(method, "/mcp", &headers, &body)?;
+        stream.read_head().map(drop)
     }
 
     /// Outside a session, hanging up is what cancels.

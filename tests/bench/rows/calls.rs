@@ -131,7 +131,7 @@ pub fn read_often(peers: &Peers, session: &mut Session, tool: &str) -> Result<f6
     Ok(median(times.collect::<Result<_>>()?))
 }
 
-pub fn http(peers: &Peers) -> Result<Row> {
+pub fn http(peers: &Peers, flavour: Flavour) -> Result<Row> {
     let sandbox = &peers.sandbox;
     sandbox.install("scripted", &sandbox.compile("fixtures/scripted.c", &[])?, 0)?;
     let mut ours = sandbox.spawn(
@@ -143,10 +143,16 @@ pub fn http(peers: &Peers) -> Result<Row> {
     let ports = [ours.port()?, python.port()?];
     let [our_rate, python_rate] = medians(
         5,
-        [&mut || call_rate(ports[0]), &mut || call_rate(ports[1])],
+        [&mut || call_rate(ports[0], flavour), &mut || {
+            call_rate(ports[1], flavour)
+        }],
     )?;
+    let clients = match flavour {
+        Flavour::Stateless => "stateless clients",
+        _ => "sessions",
+    };
     Ok(Row {
-        work: format!("A trivial tool over Streamable HTTP, {HTTP_CLIENTS} sessions"),
+        work: format!("A trivial tool over Streamable HTTP, {HTTP_CLIENTS} {clients}"),
         unit: Unit::CallsASecond,
         ours: our_rate,
         peers: vec![("Python SDK", python_rate)],
@@ -154,10 +160,8 @@ pub fn http(peers: &Peers) -> Result<Row> {
     })
 }
 
-fn call_rate(port: u16) -> Result<f64> {
-    let clients = in_parallel(0..HTTP_CLIENTS, |_| {
-        Client::over_http(port, Flavour::Session)
-    })?;
+fn call_rate(port: u16, flavour: Flavour) -> Result<f64> {
+    let clients = in_parallel(0..HTTP_CLIENTS, |_| Client::over_http(port, flavour))?;
     let start = Instant::now();
     let counts = in_parallel(clients, |mut client| {
         let mut calls = 0.0;

@@ -9,13 +9,14 @@ mod trees;
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
+use bx_bench::Flavour;
 
 use self::peers::{Peers, Tree};
 use self::table::Row;
 
 type Measure = fn(&Peers) -> Result<Row>;
 
-const ROWS: [(&str, Measure); 18] = [
+const ROWS: [(&str, Measure); 20] = [
     ("start", calls::start),
     ("start-call", calls::start_and_call),
     ("read", calls::read),
@@ -43,8 +44,12 @@ const ROWS: [(&str, Measure); 18] = [
     ("symbol-linux", |peers| {
         trees::symbol(peers, Tree::Linux, "kobject_rename", "lib/kobject.c")
     }),
+    ("symbol-common", trees::common_symbol),
     ("git-status", trees::git_status),
-    ("http", calls::http),
+    ("http", |peers| calls::http(peers, Flavour::Session)),
+    ("http-stateless", |peers| {
+        calls::http(peers, Flavour::Stateless)
+    }),
     ("reload", calls::reload),
     // Last, so that the writing of their gigabytes to disk slows no timed row.
     ("memory-slice", memory::slice_of_a_huge_file),
@@ -76,6 +81,5 @@ fn main() -> Result<ExitCode> {
             }
         }
     }
-    println!("\n{}", table::METHOD);
     Ok(code)
 }

@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
 use crate::calls::read_often;
-use crate::peers::{Peers, Session};
+use crate::peers::{Peers, Session, run};
 use crate::table::{Row, Target, Unit, medians};
 
 /// Each is 100 bytes long.
@@ -16,6 +16,7 @@ const HUGE_FILE_LINES: u64 = 10_000_000;
 /// A worker starts at its plugin's first call, so `also_called` says which others run.
 pub fn at_rest(peers: &Peers, also_called: &[&str]) -> Result<Row> {
     let work = &peers.sandbox.path("work");
+    run(peers.sandbox.command("git", work).args(["init", "--quiet"]))?;
     let used = |mut session: Session, tool| {
         session.client.request("tools/list", json!({}))?;
         read_often(peers, &mut session, tool)?;
@@ -27,7 +28,7 @@ pub fn at_rest(peers: &Peers, also_called: &[&str]) -> Result<Row> {
             &mut || {
                 let mut session = peers.bx_mcp("all", work)?;
                 for tool in also_called {
-                    session.client.call(tool, &json!({}))?;
+                    session.client.call(tool, &json!({}))?.0.text()?;
                 }
                 used(session, "read_file")
             },

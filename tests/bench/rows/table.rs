@@ -9,12 +9,6 @@ pub const HEAD: &str = "\
 | Row | Work | bx-mcp | Peers | Ratio to the first | Target | Holds |
 | --- | --- | --- | --- | --- | --- | --- |";
 
-pub const METHOD: &str = "\
-Figures are medians, taken in turns after a warm-up, with the files in the page cache. A tool is timed
-on a running server, from request to reply. ripgrep and git are timed from start to exit. ripgrep runs as
-`rg --hidden --glob '!.git' --line-number PATTERN`: the same files, and every match, though unsorted.
-For `todo_stats` it counts the two words, and for `find_symbol` it finds the word.";
-
 pub struct Row {
     pub work: String,
     pub unit: Unit,

@@ -59,6 +59,7 @@ pub fn todo(peers: &Peers, tree: Tree) -> Result<Row> {
         let files = answer.result["structuredContent"]
             .as_object()
             .context("no structured content")?;
+        let mut total = 0;
         for (file, counts) in files {
             let count: u64 = ["TODO", "FIXME"]
                 .iter()
@@ -69,11 +70,12 @@ pub fn todo(peers: &Peers, tree: Tree) -> Result<Row> {
                 (1..=bound).contains(&count),
                 "{count} markers in {file}, but {bound} such words"
             );
+            total += count;
         }
-        let (ours, theirs) = (files.len(), bounds.len());
+        let words: u64 = bounds.values().sum();
         ensure!(
-            ours * 10 >= theirs * 8,
-            "markers in only {ours} of the {theirs} files with such words"
+            total * 10 >= words * 9,
+            "only {total} of {words} such words are markers"
         );
         Ok(())
     })?;
@@ -126,6 +128,37 @@ pub fn symbol(peers: &Peers, tree: Tree, name: &str, defined_in: &str) -> Result
         "ripgrep",
         3.0,
     ))
+}
+
+/// A name in most files, and the first page of its results.
+pub fn common_symbol(peers: &Peers) -> Result<Row> {
+    let (tree, name) = (Tree::Go, "err");
+    let race = Race {
+        peers,
+        tree,
+        set: "codex",
+        tool: "find_symbol",
+    };
+    let times = race.run(
+        &json!({"name": name, "references": true}),
+        peers.ripgrep(tree, &["--word-regexp", name]),
+        |answer, output| {
+            let text = answer.text()?;
+            let theirs = places(output);
+            // Definitions come first, each as `path:first-last kind` or `path:line kind`.
+            let has_name = |line: &str| {
+                let (path, lines) = line.split_once(' ')?.0.split_once(':')?;
+                let (first, last) = lines.split_once('-').unwrap_or((lines, lines));
+                let mut numbers = first.parse().ok()?..=last.parse().ok()?;
+                Some(numbers.any(|number| theirs.contains(&(path, number))))
+            };
+            let right = text.lines().filter(|line| has_name(line) == Some(true));
+            ensure!(right.count() == 50, "ripgrep does not find all of {text}");
+            Ok(())
+        },
+    )?;
+    let work = format!("`find_symbol` for `{name}` with references in {tree}, the first page");
+    Ok(row(work, times, "ripgrep", 3.0))
 }
 
 pub fn git_status(peers: &Peers) -> Result<Row> {

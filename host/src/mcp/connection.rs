@@ -70,13 +70,9 @@ impl Connection {
     pub fn submit(&self, payload: Payload, outbox: &Outbox) -> BoxFuture<'static, Option<Reply>> {
         match payload {
             Payload::Single(message) => self.submit_one(message, outbox),
-            Payload::Batch(_) if !self.takes_batches() => self.submit_one(
-                Err(Rejection::invalid(
-                    None,
-                    "Only protocol revision 2025-03-26 has batches",
-                )),
-                outbox,
-            ),
+            Payload::Batch(_) if !self.takes_batches() => {
+                self.submit_one(Err(Rejection::no_batches()), outbox)
+            }
             Payload::Batch(messages) => {
                 // A reply gives up its turn at once, or two batches could each wait for the other's.
                 let replies = messages

@@ -4,7 +4,7 @@ use axum::http::{HeaderMap, HeaderValue};
 use rmcp::model::{ClientRequest, ErrorCode, GetMeta, ProtocolVersion, RequestId};
 use serde::Deserialize;
 
-pub use super::stateless::serve_stateless;
+pub use super::stateless::{Served, serve_stateless};
 use super::wire::{Payload, Rejection};
 
 /// The id of the request that an error answers, where it is known.

@@ -32,14 +32,20 @@ const REMOVED_METHODS: [&str; 3] = [
     "resources/unsubscribe",
 ];
 
+pub enum Served {
+    Json(StatusCode, String),
+    /// It may be a stream.
+    ByRmcp(Response<Body>),
+}
+
 /// Checks the headers against the message, and serves it. Dropping the future or the response
-/// cancels the request. `Err` holds a JSON-RPC error.
+/// cancels the request.
 pub async fn serve_stateless(
-    server: impl Fn() -> Server + Send + Sync + 'static,
+    server: Server,
     mut head: Parts,
     payload: Payload,
     may_stream: bool,
-) -> Result<Response<Body>, (StatusCode, String)> {
+) -> Served {
     let method = head.headers.get(METHOD_HEADER);
     let removed = REMOVED_METHODS
         .iter()
@@ -49,21 +55,21 @@ pub async fn serve_stateless(
     {
         let cause = format!("There is no {method} from protocol revision 2026-07-28 on");
         let error = Rejection::new(payload.id(), ErrorCode::METHOD_NOT_FOUND, cause);
-        return Err((StatusCode::NOT_FOUND, error.to_json()));
+        return Served::Json(StatusCode::NOT_FOUND, error.to_json());
     }
     let message = match payload {
         Payload::Single(message) => message,
-        Payload::Batch(_) => Err(Rejection::invalid(
-            None,
-            "Only protocol revision 2025-03-26 has batches",
-        )),
+        Payload::Batch(_) => Err(Rejection::no_batches()),
     };
-    let message = message.map_err(|rejection| (StatusCode::BAD_REQUEST, rejection.to_json()))?;
-    let message = match plain_call(&server(), &head.headers, message) {
-        Ok(call) => return answer_directly(call, &server()).await,
+    let message = match message {
+        Ok(message) => message,
+        Err(rejection) => return Served::Json(StatusCode::BAD_REQUEST, rejection.to_json()),
+    };
+    let message = match plain_call(&server, &head.headers, message) {
+        Ok(call) => return answer_directly(call, &server).await,
         Err(message) => message,
     };
-    if let Some(watch) = Watch::begin(&server(), &message).await {
+    if let Some(watch) = Watch::begin(&server, &message).await {
         head.extensions.insert(watch);
     }
     let body = if may_stream {
@@ -86,14 +92,15 @@ pub async fn serve_stateless(
         .with_max_request_body_bytes(usize::MAX)
         .disable_allowed_hosts()
         .disable_allowed_origins();
+    let server = Arc::new(server);
     let service = StreamableHttpService::new(
-        move || Ok(server()),
+        move || Ok(server.clone()),
         Arc::new(NeverSessionManager::default()),
         config,
     );
     let request = Request::from_parts(head, Body::from(body.to_string()));
     drop(body);
-    Ok(service.handle(request).await.map(Body::new))
+    Served::ByRmcp(service.handle(request).await.map(Body::new))
 }
 
 /// Takes a tool call that asks for no notifications and whose headers plainly agree with it. Any other
@@ -141,22 +148,14 @@ fn mirrors_arguments(schema: &Value) -> bool {
     }
 }
 
-async fn answer_directly(
-    call: Box<DirectCall>,
-    server: &Server,
-) -> Result<Response<Body>, (StatusCode, String)> {
-    let json = call.answer(server).await.map_err(|rejection| {
-        let status = match rejection.error.code {
-            ErrorCode::MISSING_REQUIRED_CLIENT_CAPABILITY => StatusCode::BAD_REQUEST,
-            _ => StatusCode::OK,
-        };
-        (status, rejection.to_json())
-    })?;
-    let mut response = Response::new(json.into());
-    response
-        .headers_mut()
-        .insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-    Ok(response)
+async fn answer_directly(call: Box<DirectCall>, server: &Server) -> Served {
+    match call.answer(server).await {
+        Ok(json) => Served::Json(StatusCode::OK, json),
+        Err(it) if it.error.code == ErrorCode::MISSING_REQUIRED_CLIENT_CAPABILITY => {
+            Served::Json(StatusCode::BAD_REQUEST, it.to_json())
+        }
+        Err(it) => Served::Json(StatusCode::OK, it.to_json()),
+    }
 }
 
 /// A request that asks for neither progress nor log messages is answered with plain JSON.

@@ -61,6 +61,10 @@ impl Rejection {
         Self::new(id, ErrorCode::INVALID_REQUEST, message)
     }
 
+    pub fn no_batches() -> Self {
+        Self::invalid(None, "Only protocol revision 2025-03-26 has batches")
+    }
+
     /// For a message of which only the start and the end were kept.
     pub fn too_large(head: &[u8], tail: &[u8]) -> Self {
         let id = leading_id(head).or_else(|| trailing_id(tail));

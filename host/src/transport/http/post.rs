@@ -19,7 +19,7 @@ use super::sessions::{Guest, Named};
 use super::upload::{SMALL_BODY, Share, Upload};
 use crate::auth::{Pass, Token};
 use crate::mcp::Connection;
-use crate::mcp::http::{self, SESSION_HEADER};
+use crate::mcp::http::{self, SESSION_HEADER, Served};
 use crate::mcp::wire::{MAX_MESSAGE, Payload};
 
 struct Post<'a> {
@@ -196,16 +196,18 @@ impl Post<'_> {
             return Err(Refusal::invalid(StatusCode::NOT_ACCEPTABLE, advice));
         }
         let (id, site, share) = (self.payload.id(), self.port.site.clone(), self.share);
-        let (port, holder) = (self.port.clone(), pass.clone());
         let served = http::serve_stateless(
-            move || port.server(&holder),
+            self.port.server(&pass),
             self.head.parts,
             self.payload,
             may_stream,
         );
         let response = tokio::select! {
             biased;
-            response = served => response.unwrap_or_else(|(status, error)| response::json(status, error)),
+            served = served => match served {
+                Served::Json(status, json) => return Ok(response::json(status, json)),
+                Served::ByRmcp(response) => response,
+            },
             refusal = site.interruption(&pass) => return Err(refusal),
         };
         if response.body().size_hint().exact().is_some() {

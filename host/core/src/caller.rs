@@ -1,0 +1,38 @@
+//! Who makes a call.
+
+use serde::Serialize;
+
+use crate::{Plugin, Sets};
+
+/// Who is calling, and what they may use.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Caller {
+    /// `None` for the user at this machine.
+    pub identity: Option<Identity>,
+    pub sets: Sets,
+}
+
+/// What plugins learn of an authenticated caller.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Identity {
+    /// Stays with one person for good. A name can be given up and taken by someone else.
+    pub id: String,
+    pub name: String,
+}
+
+impl Caller {
+    pub const LOCAL: Self = Self {
+        identity: None,
+        sets: Sets::Every,
+    };
+
+    pub fn name(&self) -> &str {
+        self.identity
+            .as_ref()
+            .map_or("local", |identity| &identity.name)
+    }
+
+    pub fn may_use(&self, plugin: &Plugin) -> bool {
+        self.sets.include(plugin.set.as_deref())
+    }
+}

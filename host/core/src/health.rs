@@ -1,0 +1,48 @@
+//! How each plugin is doing, worked out from the registry of calls.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::Ordering::Relaxed;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Session;
+use crate::admission::MAX_CALLS_PER_SESSION;
+
+#[derive(Debug, Default, PartialEq, Deserialize, Serialize)]
+pub struct Health {
+    pub running: usize,
+    pub waiting: usize,
+    /// The age of the plugin's oldest call.
+    pub oldest_seconds: u64,
+    /// What is wrong, if the plugin is sick.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub problem: Option<String>,
+}
+
+impl Session {
+    /// The health of each plugin that the caller may use, by name. It counts every caller's calls.
+    pub fn health(&self) -> BTreeMap<String, Health> {
+        let calls = self.dispatcher.registry.calls();
+        let mut report = BTreeMap::new();
+        for plugin in self.plugins() {
+            let health: &mut Health = report.entry(plugin.name.clone()).or_default();
+            for call in calls
+                .iter()
+                .filter(|it| it.plugin.get() == Some(&plugin.id))
+            {
+                if call.is_running.load(Relaxed) {
+                    health.running += 1;
+                } else {
+                    health.waiting += 1;
+                }
+                health.oldest_seconds = health.oldest_seconds.max(call.started.elapsed().as_secs());
+            }
+            if health.running >= MAX_CALLS_PER_SESSION {
+                health.problem = Some(format!("{} of its calls have not ended", health.running));
+            } else if let Some(cause) = &*plugin.id.last_failure() {
+                health.problem = Some(format!("its last call failed: {cause}"));
+            }
+        }
+        report
+    }
+}

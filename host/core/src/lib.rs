@@ -1,0 +1,54 @@
+//! The catalog of what plugins offer, and the life of a call: authorize, admit, validate, run,
+//! check, record.
+//!
+//! A client's [`Session`] takes a [`Request`] to the [`Backend`] of the plugin that offers it.
+//! While it waits or runs, the request is a [`Call`] in the [`Registry`].
+//!
+//! This crate must not know protocol revisions, transports, processes or files. Its tests run on a
+//! fake backend.
+
+mod admission;
+mod backend;
+mod call;
+mod caller;
+mod catalog;
+mod health;
+pub mod json;
+mod late_tools;
+mod log_level;
+mod manifest;
+pub mod metrics;
+mod output;
+pub mod random;
+mod request;
+mod schema;
+mod session;
+mod sets;
+#[cfg(test)]
+mod tests;
+mod uri_template;
+mod watch;
+
+pub use admission::Permit;
+pub use backend::{Backend, Invocation, Log, Notice, PluginRequest, Progress};
+pub use call::{Call, Registry};
+pub use caller::{Caller, Identity};
+pub use catalog::{Catalog, Clash, Entry, Plugin, PluginId, ToolFilter};
+pub use health::Health;
+pub use log_level::parse_log_level;
+pub use manifest::{DefinitionCheck, Item, Kind, Manifest};
+pub use output::{Output, PlainText, tool_error};
+pub use request::{CallError, Completion, Conversation, Request};
+pub use session::{Dispatcher, Session, Settings};
+pub use sets::Sets;
+pub use watch::Watch;
+
+/// Makes a property test try the same cases on every run.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    proptest::test_runner::Config {
+        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Default::default()
+    }
+}

@@ -1,0 +1,142 @@
+//! Reads and checks a plugin's result before any client sees it.
+
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use serde_json::{Map, Value, json};
+
+use crate::json::Object;
+use crate::session::plugin_failed;
+use crate::{CallError, Item, Kind, Plugin};
+
+/// A plugin's result, once it has been checked.
+pub enum Output {
+    Plain(PlainText),
+    Parsed(Value),
+}
+
+/// The usual result of a tool: one block of text. The text is kept as the plugin escaped it, which
+/// saves unescaping it and escaping it again.
+#[derive(Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
+pub struct PlainText {
+    content: [Object<TextBlock>; 1],
+    #[serde(rename = "isError", skip_serializing_if = "Option::is_none")]
+    is_error: Option<bool>,
+}
+
+#[derive(Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
+struct TextBlock {
+    r#type: String,
+    text: Box<RawValue>,
+}
+
+impl Output {
+    pub(crate) fn read(answer: &[u8], plugin: &Plugin, item: &Item) -> Result<Self, CallError> {
+        if let Some(plain) = PlainText::read(answer, item) {
+            return Ok(Self::Plain(plain));
+        }
+        let failed = |cause: String| plugin_failed(&plugin.name, &item.key, &cause);
+        let mut result: Map<_, _> = serde_json::from_slice(answer)
+            .map_err(|error| failed(format!("its result is not a JSON object: {error}")))?;
+        if result.remove("refresh").is_some_and(|it| it == true) {
+            plugin.backend.refresh_manifest();
+        }
+        if let Some(message) = result.get("error").and_then(|it| it["message"].as_str()) {
+            return Err(CallError::Failed(message.to_owned()));
+        }
+        check(result.into(), item).map(Self::Parsed).map_err(failed)
+    }
+
+    pub fn is_error(&self) -> bool {
+        match self {
+            Self::Plain(plain) => plain.is_error == Some(true),
+            Self::Parsed(result) => result["isError"] == true,
+        }
+    }
+
+    pub fn is_input_required(&self) -> bool {
+        matches!(self, Self::Parsed(result) if is_input_required(result))
+    }
+
+    pub fn into_value(self) -> Value {
+        match self {
+            Self::Plain(plain) => {
+                serde_json::to_value(plain).unwrap_or_else(|error| tool_error(&error.to_string()))
+            }
+            Self::Parsed(result) => result,
+        }
+    }
+}
+
+impl PlainText {
+    /// Returns `None` for any other result, valid or not.
+    fn read(answer: &[u8], item: &Item) -> Option<Self> {
+        if item.kind != Kind::Tool || item.output.is_some() {
+            return None;
+        }
+        let Object::<Self>(plain) = serde_json::from_slice(answer).ok()?;
+        let [Object(block)] = &plain.content;
+        let literal = block.text.get();
+        // A `\u` escape can be half of a surrogate pair, which only a full parse detects.
+        let is_valid = literal.starts_with('"') && !literal.contains("\\u");
+        (block.r#type == "text" && is_valid).then_some(plain)
+    }
+}
+
+/// The result of a tool that failed, in a form that the model can read.
+pub fn tool_error(text: &str) -> Value {
+    json!({"content": [{"type": "text", "text": text}], "isError": true})
+}
+
+fn is_input_required(result: &Value) -> bool {
+    result["resultType"] == "input_required"
+}
+
+fn check(mut result: Value, item: &Item) -> Result<Value, String> {
+    if is_input_required(&result) {
+        return Ok(result);
+    }
+    if item.kind == Kind::Tool {
+        // Some clients read only the text.
+        if let Some(structured) = result.get("structuredContent").filter(|it| !it.is_null())
+            && result["content"]
+                .as_array()
+                .map_or(result["content"].is_null(), Vec::is_empty)
+        {
+            result["content"] = json!([{"type": "text", "text": structured.to_string()}]);
+        }
+        check_content(&result["content"])?;
+    }
+    if let Some(schema) = item.output.as_ref().filter(|_| result["isError"] != true) {
+        let structured = result
+            .get("structuredContent")
+            .ok_or("it has an outputSchema, and sent no structuredContent")?;
+        schema
+            .check(structured)
+            .map_err(|faults| format!("its result does not fit its outputSchema:\n{faults}"))?;
+    }
+    Ok(result)
+}
+
+fn check_content(content: &Value) -> Result<(), String> {
+    for block in content
+        .as_array()
+        .ok_or("its result has no `content` list")?
+    {
+        let is_complete = match block["type"].as_str() {
+            Some("text") => block["text"].is_string(),
+            Some("image" | "audio") => block["data"].is_string() && block["mimeType"].is_string(),
+            Some("resource") => block["resource"]["uri"].is_string(),
+            Some("resource_link") => block["uri"].is_string() && block["name"].is_string(),
+            _ => false,
+        };
+        if !is_complete {
+            return Err(format!(
+                "its result has a malformed content block (of type {})",
+                block["type"]
+            ));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,64 @@
+//! What a client asks of a session, and the ways in which that can fail.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+use serde_json::{Map, Value};
+
+use crate::Kind;
+
+/// A request to call a tool, get a prompt or read a resource.
+pub struct Request {
+    pub kind: Kind,
+    /// The name of the tool or prompt, or the URI of the resource.
+    pub key: String,
+    /// A JSON object, as the client sent it.
+    pub arguments: Value,
+    pub meta: Arc<Map<String, Value>>,
+    pub conversation: Conversation,
+    /// If set, the request asks for suggestions for one argument, and runs nothing else.
+    pub completion: Option<Completion>,
+}
+
+/// What a plugin needs in order to ask the client questions.
+#[derive(Clone, Default, Serialize)]
+pub struct Conversation {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub client_capabilities: Option<Arc<Value>>,
+    #[serde(rename = "inputResponses", skip_serializing_if = "Map::is_empty")]
+    pub responses: Map<String, Value>,
+    #[serde(rename = "requestState", skip_serializing_if = "Option::is_none")]
+    pub state: Option<String>,
+}
+
+/// The argument to suggest values for, in the form that plugins receive.
+#[derive(Serialize)]
+pub struct Completion {
+    pub r#ref: Value,
+    pub argument: Value,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum CallError {
+    /// There is no such item, or the caller may not see it.
+    #[error("{0}")]
+    Unknown(String),
+    #[error("{0}")]
+    InvalidArguments(String),
+    /// The plugin crashed, timed out, sent a bad result or reported an error.
+    #[error("{0}")]
+    Failed(String),
+}
+
+impl Request {
+    pub fn new(kind: Kind, key: impl Into<String>, arguments: Map<String, Value>) -> Self {
+        Self {
+            kind,
+            key: key.into(),
+            arguments: arguments.into(),
+            meta: Arc::default(),
+            conversation: Conversation::default(),
+            completion: None,
+        }
+    }
+}

@@ -1,0 +1,269 @@
+//! The one path of every call: authorize, admit, validate, run, check, record.
+
+use std::borrow::Cow;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use serde_json::{Map, Value, json};
+use tokio::sync::{mpsc, watch};
+use tokio::time::sleep;
+
+use crate::admission::SessionLimits;
+use crate::call::Registration;
+use crate::late_tools::{self, LateCall};
+use crate::{
+    Call, CallError, Caller, Catalog, Entry, Invocation, Item, Kind, Notice, Output, Permit,
+    Plugin, PluginRequest, Registry, Request, schema, tool_error,
+};
+
+#[derive(Clone, Copy)]
+pub struct Settings {
+    pub call_timeout: Duration,
+    /// Whether to offer the two fixed tools that list and call the others.
+    pub late_tools: bool,
+    pub read_only: bool,
+}
+
+/// What the sessions on one choice of tool sets share.
+#[derive(Clone)]
+pub struct Dispatcher {
+    pub settings: Settings,
+    pub catalog: watch::Receiver<Arc<Catalog>>,
+    pub registry: Arc<Registry>,
+}
+
+/// One client's view of the catalog, and its way to call what is in it.
+pub struct Session {
+    pub dispatcher: Arc<Dispatcher>,
+    pub caller: Arc<Caller>,
+    work_dir: Mutex<Arc<Path>>,
+    limits: SessionLimits,
+}
+
+type Notices = Option<mpsc::Sender<Notice>>;
+
+impl Session {
+    pub fn new(dispatcher: Arc<Dispatcher>, caller: Arc<Caller>, work_dir: Arc<Path>) -> Self {
+        Self {
+            dispatcher,
+            caller,
+            work_dir: Mutex::new(work_dir),
+            limits: SessionLimits::default(),
+        }
+    }
+
+    /// Calls that have begun keep the work dir that they began with.
+    pub fn set_work_dir(&self, work_dir: Arc<Path>) {
+        *self.work_dir.lock() = work_dir;
+    }
+
+    /// A catalog keeps its plugins' workers running, so it should not be held for long.
+    pub(crate) fn catalog(&self) -> Arc<Catalog> {
+        self.dispatcher.catalog.borrow().clone()
+    }
+
+    /// The plugins that the caller may use.
+    pub fn plugins(&self) -> Vec<Arc<Plugin>> {
+        let mut plugins = self.catalog().plugins.clone();
+        plugins.retain(|plugin| self.caller.may_use(plugin));
+        plugins
+    }
+
+    /// The items that the caller may use, sorted by name.
+    pub fn list(&self, kind: Kind) -> Vec<Arc<Item>> {
+        let (catalog, settings) = (self.catalog(), self.dispatcher.settings);
+        let visible = (catalog.entries(kind)).filter(|entry| self.caller.may_use(&entry.plugin));
+        let mut items: Vec<_> = visible.map(|entry| entry.item.clone()).collect();
+        if kind == Kind::Tool && settings.late_tools {
+            late_tools::add_to(&mut items, settings.read_only);
+        }
+        items
+    }
+
+    /// The instructions of those plugins, as one text.
+    pub fn instructions(&self) -> Option<String> {
+        let plugins = self.plugins();
+        let texts = (plugins.iter()).filter_map(|plugin| plugin.manifest.instructions.as_deref());
+        Some(Vec::from_iter(texts).join("\n\n")).filter(|text| !text.is_empty())
+    }
+
+    /// The item of that name, if the caller may use it.
+    pub fn item(&self, kind: Kind, key: &str) -> Option<Arc<Item>> {
+        Some(self.lookup(kind, key)?.0.item)
+    }
+
+    /// Runs a request to its result, which may ask the client for input. Dropping the future
+    /// cancels the call.
+    ///
+    /// A tool that exists always has a result, so that the model can read what went wrong.
+    pub async fn run(
+        &self,
+        request: &Request,
+        notices: Notices,
+    ) -> Result<(Output, Permit), CallError> {
+        let late = self.late_call(request);
+        let target = match &late {
+            Some(LateCall::Forward(inner)) => inner,
+            _ => request,
+        };
+        let mut registration = self.register(target);
+        if request.completion.is_some() {
+            registration.outcome = None;
+        }
+        let result = match &late {
+            Some(LateCall::Answer(result)) => {
+                Ok((Output::Parsed(result.clone()), Permit::default()))
+            }
+            _ => self.execute(&registration.call, target, notices).await,
+        };
+        registration.finish(result.as_ref().map(|(output, _)| output));
+        match result {
+            // The model chose the name inside a late call, so it must be able to read that error too.
+            Err(CallError::Unknown(_)) if late.is_none() => result,
+            Err(error) if request.kind == Kind::Tool => Ok((
+                Output::Parsed(tool_error(&error.to_string())),
+                Permit::default(),
+            )),
+            result => result,
+        }
+    }
+
+    pub(crate) fn register(&self, request: &Request) -> Registration<'_> {
+        let (caller, work_dir) = (self.caller.clone(), self.work_dir.lock().clone());
+        let timeout = self.dispatcher.settings.call_timeout;
+        (self.dispatcher.registry).register(request, caller, work_dir, timeout)
+    }
+
+    /// Waits for admission and runs the call, until it ends, times out or is cancelled.
+    pub(crate) async fn execute(
+        &self,
+        call: &Call,
+        request: &Request,
+        notices: Notices,
+    ) -> Result<(Output, Permit), CallError> {
+        let (entry, _) = self.find(request.kind, &request.key)?;
+        // The entry is not kept while the call waits, since it would keep an old version running.
+        let (plugin, name, item) = (
+            entry.plugin.id.clone(),
+            entry.plugin.name.clone(),
+            entry.item.clone(),
+        );
+        drop(entry);
+        let _ = call.plugin.set(plugin.clone());
+        let work = async {
+            let permit = self.limits.admit(&plugin).await;
+            let _running = plugin.running().acquire().await;
+            call.is_running.store(true, Relaxed);
+            Ok((self.invoke(call, request, notices).await?, permit))
+        };
+        let cause = tokio::select! {
+            biased;
+            result = work => return result,
+            () = call.cancelled.notified() => "it was cancelled".to_owned(),
+            () = sleep(call.timeout) => {
+                let cause = format!("it timed out after {:?} (see --call-timeout)", call.timeout);
+                if call.is_running.load(Relaxed) {
+                    plugin.last_failure().insert(cause).clone()
+                } else {
+                    format!("{cause}, still waiting for the plugin's other calls to end")
+                }
+            }
+        };
+        Err(plugin_failed(&name, &item.key, &cause))
+    }
+
+    async fn invoke(
+        &self,
+        call: &Call,
+        request: &Request,
+        notices: Notices,
+    ) -> Result<Output, CallError> {
+        // The item is looked up again, so that a call that had to wait runs on the newest version.
+        let (Entry { plugin, item }, variables) = self.find(request.kind, &request.key)?;
+        let valid_arguments = || item.prepare_arguments(&request.arguments);
+        let (method, arguments, uri) = match request.kind {
+            _ if request.completion.is_some() && !plugin.manifest.completions => {
+                return Ok(Output::Parsed(json!({})));
+            }
+            _ if request.completion.is_some() => (
+                "completion/complete",
+                Cow::Borrowed(&request.arguments),
+                None,
+            ),
+            Kind::Tool => ("tools/call", valid_arguments()?, None),
+            Kind::Prompt => ("prompts/get", valid_arguments()?, None),
+            Kind::Resource | Kind::ResourceTemplate => (
+                "resources/read",
+                Cow::Owned(variables.into()),
+                Some(&*request.key),
+            ),
+        };
+        let invocation = Invocation {
+            request: PluginRequest {
+                method,
+                name: item.name(),
+                arguments: &arguments,
+                caller: call.caller.identity.as_ref(),
+                uri,
+                conversation: &request.conversation,
+                completion: request.completion.as_ref(),
+            },
+            work_dir: &call.work_dir,
+            meta: &call.meta,
+            notices,
+        };
+        let answer = plugin.backend.call(invocation).await;
+        *plugin.id.last_failure() = answer.as_ref().err().cloned();
+        let answer = answer.map_err(|cause| plugin_failed(&plugin.name, &item.key, &cause))?;
+        Output::read(&answer, &plugin, &item)
+    }
+
+    /// Also returns the values of a resource template's variables.
+    fn lookup(&self, kind: Kind, key: &str) -> Option<(Entry, Map<String, Value>)> {
+        let catalog = self.catalog();
+        let (entry, variables) =
+            (catalog.matches(kind, key)).find(|(entry, _)| self.caller.may_use(&entry.plugin))?;
+        Some((entry.clone(), variables))
+    }
+
+    pub(crate) fn find(
+        &self,
+        kind: Kind,
+        key: &str,
+    ) -> Result<(Entry, Map<String, Value>), CallError> {
+        self.lookup(kind, key).ok_or_else(|| {
+            let shown = &key[..key.floor_char_boundary(200)];
+            CallError::Unknown(format!(
+                "Unknown {kind} `{shown}`{}",
+                self.advice(kind, key)
+            ))
+        })
+    }
+
+    /// What to tell a caller who asked for an item that is not served.
+    fn advice(&self, kind: Kind, key: &str) -> String {
+        let declares_it = |plugin: &Arc<Plugin>| {
+            (plugin.manifest.items.iter()).any(|item| item.kind == kind && item.key == key)
+        };
+        if kind == Kind::Tool
+            && self.catalog().get(kind, key).is_none()
+            && self.plugins().iter().any(declares_it)
+        {
+            return "; it is left out by --read-only or --disable".to_owned();
+        }
+        let known = self.list(kind);
+        match schema::nearest(key, known.iter().map(|item| item.key.as_str())) {
+            // Only a late tool is listed but not in the catalog.
+            Some(name) if name == key => "; call it directly".to_owned(),
+            Some(name) => format!("; did you mean `{name}`?"),
+            None => String::new(),
+        }
+    }
+}
+
+pub(crate) fn plugin_failed(plugin: &str, item: &str, cause: &str) -> CallError {
+    CallError::Failed(format!("The plugin {plugin} failed in {item}: {cause}."))
+}

@@ -1,0 +1,85 @@
+//! Matches URIs against templates with `{name}` (one segment) and `{+name}` (any text).
+
+use percent_encoding::percent_decode_str;
+use regex::Regex;
+use serde_json::{Map, Value};
+
+pub struct UriTemplate {
+    pattern: Regex,
+    names: Vec<String>,
+}
+
+impl UriTemplate {
+    pub fn parse(template: &str) -> Result<Self, String> {
+        let mut parts = template.split('{');
+        let mut pattern = format!("^{}", regex::escape(parts.next().unwrap_or_default()));
+        let mut names = Vec::new();
+        for part in parts {
+            let (variable, literal) = part.split_once('}').ok_or("a `{` is not closed")?;
+            let (name, value) = variable
+                .strip_prefix('+')
+                .map_or((variable, "([^/?#]+)"), |name| (name, "(.+)"));
+            if name.is_empty()
+                || !name
+                    .chars()
+                    .all(|it| it.is_ascii_alphanumeric() || it == '_')
+            {
+                return Err(format!(
+                    "`{{{variable}}}` is not supported; use `{{name}}` or `{{+name}}`"
+                ));
+            }
+            names.push(name.to_owned());
+            pattern += &format!("{value}{}", regex::escape(literal));
+        }
+        Ok(Self {
+            pattern: Regex::new(&(pattern + "$")).map_err(|error| error.to_string())?,
+            names,
+        })
+    }
+
+    pub fn variables(&self, uri: &str) -> Option<Map<String, Value>> {
+        let captures = self.pattern.captures(uri)?;
+        let values = captures.iter().skip(1).flatten();
+        let decoded = |value: regex::Match| {
+            percent_decode_str(value.as_str())
+                .decode_utf8()
+                .ok()
+                .map(Value::from)
+        };
+        self.names
+            .iter()
+            .zip(values)
+            .map(|(name, value)| Some((name.clone(), decoded(value)?)))
+            .collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn variables_are_decoded_and_only_a_plus_crosses_a_slash() {
+        let template = UriTemplate::parse("a.b://{user}/files/{+path}").unwrap();
+        let variables = template.variables("a.b://%E4%B8%AD/files/x/y.txt").unwrap();
+        assert_eq!(
+            Value::from(variables),
+            json!({"user": "中", "path": "x/y.txt"})
+        );
+        assert!(template.variables("a.b://one/two/files/x").is_none());
+        assert!(template.variables("aXb://one/files/x").is_none());
+    }
+
+    #[test]
+    fn other_operators_are_refused() {
+        assert!(
+            UriTemplate::parse("a://x{?query}")
+                .err()
+                .unwrap()
+                .contains("`{?query}` is not supported")
+        );
+        assert!(UriTemplate::parse("a://{x").is_err());
+    }
+}

@@ -1,4 +1,5 @@
-//! Questions to the client, as an input-required result and a retry.
+//! Lets a handler ask the client questions. The call ends with an input-required result, and the
+//! host repeats it with the answers.
 
 use std::sync::{MutexGuard, PoisonError};
 
@@ -8,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use crate::context::Request;
-use crate::error::Cause;
+use crate::error::ErrorKind;
 use crate::{Context, Error, Result, schema};
 
 /// A question for the user, the model or the client. [`Context::ask`] has an example.
@@ -42,7 +43,7 @@ impl Ask {
         }
     }
 
-    /// Any `elicitation/create` request, from its parameters.
+    /// Builds any `elicitation/create` request from its parameters.
     pub fn elicitation(params: Value) -> Self {
         Self {
             method: "elicitation/create",
@@ -50,7 +51,7 @@ impl Ask {
         }
     }
 
-    /// Any `sampling/createMessage` request, from its parameters.
+    /// Builds any `sampling/createMessage` request from its parameters.
     pub fn sampling(params: Value) -> Self {
         Self {
             method: "sampling/createMessage",
@@ -110,14 +111,15 @@ impl Answer {
     }
 }
 
-/// What travels from one round to the next, in `requestState`. The host seals it.
+/// The answers and values that are carried from one round to the next. The host signs them, so a
+/// client cannot change them.
 #[derive(Default, Serialize, Deserialize)]
-pub(crate) struct Kept {
+pub(crate) struct RequestState {
     answers: Map<String, Value>,
     values: Map<String, Value>,
 }
 
-impl Kept {
+impl RequestState {
     pub(crate) fn restore(request: &Request) -> Self {
         let state = request.request_state.as_deref();
         state
@@ -161,36 +163,36 @@ impl Context<'_> {
         self.ask_all([(key, ask)]).map(|[answer]| answer)
     }
 
-    /// Asks several questions in one round, as [`Context::ask`] does one.
+    /// Like [`Context::ask`], but asks several questions in one round.
     pub fn ask_all<const N: usize>(&self, asks: [(&str, Ask); N]) -> Result<[Answer; N]> {
-        let mut kept = self.kept();
-        let mut open = Map::new();
+        let mut state = self.state();
+        let mut unanswered = Map::new();
         let answers = asks.map(|(key, ask)| {
-            let given = kept
+            let given = state
                 .answers
                 .get(key)
                 .or(self.request.input_responses.get(key));
             let answer = given.filter(|answer| ask.is_answered_by(answer)).cloned();
             match &answer {
-                Some(answer) => kept.answers.insert(key.into(), answer.clone()),
-                None => open.insert(
+                Some(answer) => state.answers.insert(key.into(), answer.clone()),
+                None => unanswered.insert(
                     key.into(),
                     json!({"method": ask.method, "params": ask.params}),
                 ),
             };
             Answer(answer.unwrap_or_default())
         });
-        if open.is_empty() {
+        if unanswered.is_empty() {
             return Ok(answers);
         }
-        Err(Error(Cause::InputRequired(Box::new(json!({
+        Err(Error(ErrorKind::InputRequired(Box::new(json!({
             "resultType": "input_required",
-            "inputRequests": open,
-            "requestState": serde_json::to_string(&*kept)?,
+            "inputRequests": unanswered,
+            "requestState": serde_json::to_string(&*state)?,
         })))))
     }
 
-    /// Whether the client takes this kind of question. Asking one that does not ends the call in an error.
+    /// Whether the client supports this kind of question. If it does not, asking fails the call.
     pub fn can_ask(&self, ask: &Ask) -> bool {
         self.request.client_capabilities[ask.capability()].is_object()
     }
@@ -203,17 +205,17 @@ impl Context<'_> {
         key: &str,
         compute: impl FnOnce() -> Result<T>,
     ) -> Result<T> {
-        if let Some(value) = self.kept().values.get(key) {
+        if let Some(value) = self.state().values.get(key) {
             return Ok(T::deserialize(value)?);
         }
         let value = compute()?;
-        self.kept()
+        self.state()
             .values
             .insert(key.into(), serde_json::to_value(&value)?);
         Ok(value)
     }
 
-    fn kept(&self) -> MutexGuard<'_, Kept> {
-        self.kept.lock().unwrap_or_else(PoisonError::into_inner)
+    fn state(&self) -> MutexGuard<'_, RequestState> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -1,3 +1,5 @@
+//! The content blocks of results and prompts.
+
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::{Value, json};
@@ -6,7 +8,7 @@ use crate::Body;
 
 /// One block of a tool's [`Output`](crate::Output) or of a prompt's [`Message`](crate::Message).
 ///
-/// The host turns a block that an older client cannot take into one that it can.
+/// If an older client does not support a type of block, the host converts it to one that it does.
 ///
 /// ```
 /// use bx_plugin::{Content, Output};
@@ -17,7 +19,7 @@ use crate::Body;
 pub struct Content(pub(crate) Value);
 
 impl Content {
-    /// Text.
+    /// A block of text.
     pub fn text(text: impl Into<String>) -> Self {
         let mut block = json!({"type": "text"});
         block["text"] = Value::String(text.into());

@@ -1,3 +1,5 @@
+//! The request that the host sends, and the [`Context`] through which a handler reads it.
+
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -8,7 +10,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use crate::Result;
-use crate::ask::Kept;
+use crate::ask::RequestState;
+
+pub(crate) const CANCELLED: &str = "The call was cancelled.";
 
 /// The JSON that the host sends to `describe` and to `handle`.
 #[derive(Default, Deserialize)]
@@ -39,7 +43,8 @@ pub(crate) struct Caller {
     name: String,
 }
 
-/// One call's surroundings, and its line to the host. Threads may share it.
+/// Gives a handler the call's work dir, settings and caller, and lets it talk to the host. It can be
+/// shared between threads.
 ///
 /// ```
 /// use bx_plugin::{Context, Level, Result};
@@ -63,13 +68,13 @@ pub(crate) struct Caller {
 /// }
 /// ```
 pub struct Context<'call> {
-    call: &'call BxCall<'call>,
+    pub(crate) call: &'call BxCall<'call>,
     pub(crate) request: Request,
-    pub(crate) kept: Mutex<Kept>,
+    pub(crate) state: Mutex<RequestState>,
     pub(crate) refresh_wanted: AtomicBool,
 }
 
-/// How much a log message matters, from least to most.
+/// The severity of a log message, from lowest to highest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
@@ -94,11 +99,11 @@ pub enum Level {
 
 impl<'call> Context<'call> {
     pub(crate) fn new(call: &'call BxCall<'call>, request: Request) -> Self {
-        let kept = Mutex::new(Kept::restore(&request));
+        let state = Mutex::new(RequestState::restore(&request));
         Self {
             call,
             request,
-            kept,
+            state,
             refresh_wanted: AtomicBool::new(false),
         }
     }
@@ -108,12 +113,13 @@ impl<'call> Context<'call> {
         &self.request.work_dir
     }
 
-    /// This plugin's own folder for data that lasts. It may not exist yet.
+    /// This plugin's own folder for persistent data. It may not exist yet.
     pub fn data_dir(&self) -> &Path {
         &self.request.data_dir
     }
 
-    /// bx-mcp's plugin dirs, config and data. No tool should write there at a caller's word.
+    /// bx-mcp's own plugin dirs, config and data. A tool should refuse a caller's request to write
+    /// there, since that would let the caller run code or change the server's settings.
     pub fn protected_paths(&self) -> &[PathBuf] {
         &self.request.protected_paths
     }
@@ -123,8 +129,8 @@ impl<'call> Context<'call> {
         Ok(T::deserialize(&self.request.settings)?)
     }
 
-    /// An id that stands for one authenticated caller for good. `None` on stdio, and for local
-    /// callers who bring no key.
+    /// The authenticated caller's id, which is never reused for another caller. It is `None` on
+    /// stdio, and for local callers who send no key.
     pub fn caller(&self) -> Option<&str> {
         self.request
             .caller
@@ -132,8 +138,8 @@ impl<'call> Context<'call> {
             .map(|caller| caller.id.as_str())
     }
 
-    /// The key's name or the login of an authenticated caller. Names can change hands, so base
-    /// rights on [`Context::caller`].
+    /// The authenticated caller's key name or login. A name can later belong to someone else, so
+    /// use [`Context::caller`] for access control.
     pub fn caller_name(&self) -> Option<&str> {
         self.request
             .caller
@@ -141,22 +147,22 @@ impl<'call> Context<'call> {
             .map(|caller| caller.name.as_str())
     }
 
-    /// Whether the call was cancelled or timed out. It is cheap to ask. A call that goes on for two
-    /// more seconds costs the plugin its process, and so its memory.
+    /// Whether the call was cancelled or timed out. This check is cheap. If the call runs on for
+    /// two more seconds, the host kills the plugin's process, and its state in memory is lost.
     pub fn is_cancelled(&self) -> bool {
         self.call.send(kind::IS_CANCELLED, "") == 1
     }
 
-    /// [`Context::is_cancelled`] as an error, for `?`.
+    /// Returns an error if the call was cancelled or timed out, for use with `?`.
     pub fn check_cancelled(&self) -> Result<()> {
         if self.is_cancelled() {
-            Err("The call was cancelled.".into())
+            Err(CANCELLED.into())
         } else {
             Ok(())
         }
     }
 
-    /// Tells a client that asked for it how far the call is. `done` must grow with each report.
+    /// Reports progress, if the client asked for it. `done` must grow with each report.
     pub fn progress(&self, done: f64, total: Option<f64>, message: Option<&str>) {
         let mut report = json!({"progress": done});
         if let Some(total) = total {
@@ -168,7 +174,7 @@ impl<'call> Context<'call> {
         self.call.send(kind::PROGRESS, &report.to_string());
     }
 
-    /// Has the host run `setup` again once this call has succeeded, and announce what changed.
+    /// Asks the host to run `setup` again after this call succeeds, and to tell clients what changed.
     pub fn refresh(&self) {
         self.refresh_wanted.store(true, Ordering::Relaxed);
     }

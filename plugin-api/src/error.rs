@@ -1,11 +1,13 @@
+//! The error type of handlers and of `setup`.
+
 use std::fmt;
 
 use serde_json::Value;
 
-/// A result whose error reaches the model in its own words.
+/// The result of a handler. An error's message is sent to the model unchanged.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// Why a call has no result. `?` makes one from anything that can be displayed.
+/// The error of a failed call. `?` converts any type that implements `Display` into it.
 ///
 /// It does not implement `Display` itself, as that would rule out the conversion; use
 /// [`Error::message`].
@@ -21,13 +23,14 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// assert_eq!(port("").unwrap_err().message(), "give a port, such as 8080");
 /// ```
 #[derive(Debug)]
-pub struct Error(pub(crate) Cause);
+pub struct Error(pub(crate) ErrorKind);
 
 #[derive(Debug)]
-pub(crate) enum Cause {
+pub(crate) enum ErrorKind {
     Failed(String),
+    /// The user's settings are invalid, which the host reports differently from a plugin's fault.
     Settings(String),
-    /// Holds the input-required result to send.
+    /// The handler stopped to ask the client a question. This holds the result to send.
     InputRequired(Box<Value>),
 }
 
@@ -35,16 +38,16 @@ impl Error {
     /// The text that the caller will read.
     pub fn message(&self) -> &str {
         match &self.0 {
-            Cause::Failed(message) | Cause::Settings(message) => message,
-            Cause::InputRequired(_) => "the client must be asked for input first",
+            ErrorKind::Failed(message) | ErrorKind::Settings(message) => message,
+            ErrorKind::InputRequired(_) => "the client must be asked for input first",
         }
     }
 }
 
 impl<E: fmt::Display> From<E> for Error {
     fn from(error: E) -> Self {
-        // The alternate form makes `anyhow` and its kin include their causes.
-        Self(Cause::Failed(format!("{error:#}")))
+        // The alternate form makes `anyhow` and similar errors include their causes.
+        Self(ErrorKind::Failed(format!("{error:#}")))
     }
 }
 

@@ -1,4 +1,4 @@
-//! The library's two symbols, and what stands behind them.
+//! Defines the two symbols that a plugin library exports, and routes their calls to the plugin.
 #![allow(missing_docs, reason = "these items are public only for the macros")]
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::context::Request;
-use crate::error::Cause;
+use crate::error::ErrorKind;
 use crate::{Context, Error, Output, Plugin, Result};
 
 /// Exports tools, prompts and resources as the library's plugin. Use it once, in the crate's root.
@@ -66,7 +66,7 @@ macro_rules! export {
 pub struct Exports {
     version: &'static str,
     setup: fn(&mut Plugin) -> Result<()>,
-    described: RwLock<Option<Arc<Plugin>>>,
+    cached: RwLock<Option<Arc<Plugin>>>,
 }
 
 impl Exports {
@@ -74,15 +74,17 @@ impl Exports {
         Self {
             version,
             setup,
-            described: RwLock::new(None),
+            cached: RwLock::new(None),
         }
     }
 
     pub fn describe(&self, call: &BxCall<'_>) -> i32 {
-        let manifest = contain(|| Ok(self.build(&parse(call)?)?.manifest()));
+        let manifest = catch_panic(|| Ok(self.build(&parse(call)?)?.manifest()));
         let status = i32::from(manifest.is_err());
         let reply = manifest.unwrap_or_else(|error| match error.0 {
-            Cause::Settings(message) => json!({"error": {"message": message, "settings": true}}),
+            ErrorKind::Settings(message) => {
+                json!({"error": {"message": message, "settings": true}})
+            }
             _ => json!({"error": {"message": error.message()}}),
         });
         send_result(call, &reply);
@@ -91,20 +93,20 @@ impl Exports {
 
     pub fn handle(&self, call: &BxCall<'_>) -> i32 {
         let mut is_tool = true;
-        let result = contain(|| {
+        let result = catch_panic(|| {
             let mut request = parse(call)?;
             is_tool = request.method == "tools/call";
             let plugin = self.plugin_for(&request)?;
             let arguments = std::mem::take(&mut request.arguments);
             let context = Context::new(call, request);
-            let mut result = plugin.answer(arguments, &context)?;
+            let mut result = plugin.dispatch(arguments, &context)?;
             if context.refresh_wanted.into_inner() {
                 result["refresh"] = true.into();
             }
             Ok(result)
         });
         let reply = result.unwrap_or_else(|error| match error.0 {
-            Cause::InputRequired(result) => *result,
+            ErrorKind::InputRequired(result) => *result,
             _ if is_tool => Output::text(error.message()).failed().into_json(),
             _ => json!({"error": {"message": error.message()}}),
         });
@@ -112,30 +114,28 @@ impl Exports {
         0
     }
 
-    /// A worker only ever has one work dir and one table of settings, but parallel tests have many.
+    /// Returns the plugin that `setup` built for this work dir and these settings. They never change
+    /// under a real host, but tests that run in parallel each have their own.
     fn plugin_for(&self, request: &Request) -> Result<Arc<Plugin>> {
-        let described = self
-            .described
+        let cached = self
+            .cached
             .read()
             .unwrap_or_else(PoisonError::into_inner)
             .clone();
-        described
+        cached
             .filter(|plugin| plugin.was_built_for(request))
             .map_or_else(|| self.build(request), Ok)
     }
 
     fn build(&self, request: &Request) -> Result<Arc<Plugin>> {
         let plugin = Arc::new(Plugin::build(request, self.version, self.setup)?);
-        *self
-            .described
-            .write()
-            .unwrap_or_else(PoisonError::into_inner) = Some(plugin.clone());
+        *self.cached.write().unwrap_or_else(PoisonError::into_inner) = Some(plugin.clone());
         Ok(plugin)
     }
 }
 
 fn send_result(call: &BxCall<'_>, result: &Value) {
-    // Quicker than `Display`. Writing a `Value` cannot fail.
+    // `to_string` of serde_json is faster than `Display`, and cannot fail for a `Value`.
     call.send(
         kind::RESULT,
         &serde_json::to_string(result).unwrap_or_default(),
@@ -146,8 +146,8 @@ fn parse(call: &BxCall<'_>) -> Result<Request> {
     Ok(serde_json::from_str(call.request())?)
 }
 
-/// A panic that reached `extern "C"` would abort the process, and every other call in it.
-fn contain(work: impl FnOnce() -> Result<Value>) -> Result<Value> {
+/// Turns a panic into an error. If it reached `extern "C"`, it would abort the whole process.
+fn catch_panic(work: impl FnOnce() -> Result<Value>) -> Result<Value> {
     catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|payload| {
         let text = payload.downcast_ref::<String>().map(String::as_str);
         let text = text
@@ -164,7 +164,8 @@ pub trait Export {
     fn register(plugin: &mut Plugin);
 }
 
-/// Lets a function return `T` or `Result<T, E>`: an inherent method wins over a trait's.
+/// Lets a handler return either `T` or `Result<T, E>`. For a `Result`, the compiler prefers the
+/// inherent `into_result` below. For any other type it falls back to [`Infallible`].
 pub struct Returned<T>(pub T);
 
 impl<T, E> Returned<std::result::Result<T, E>> {
@@ -186,9 +187,10 @@ impl<T> Infallible<T> for Returned<T> {
     }
 }
 
-/// Puts the error for a missing derive on the author's own type.
+/// Makes the compiler report a missing derive at the author's type, and not inside the macro.
 pub fn assert_arguments<T: DeserializeOwned + JsonSchema>() {}
 
+/// Joins the lines of a doc comment into a description.
 pub fn description(doc_lines: &[&str]) -> String {
     let lines = doc_lines
         .iter()

@@ -1,4 +1,4 @@
-//! The author's typed functions, behind JSON.
+//! Wraps the author's typed functions as handlers that take and return JSON.
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 
 use crate::{Context, Result};
 
-/// Takes the arguments, and returns the protocol's result.
+/// A function from a call's arguments to its MCP result.
 pub(crate) type Handler = Box<dyn Fn(Value, &Context) -> Result<Value> + Send + Sync>;
 
 pub(crate) type Completer = Box<dyn Fn(&Completion, &Context) -> Result<Vec<String>> + Send + Sync>;
@@ -40,7 +40,7 @@ pub(crate) fn typed<A: DeserializeOwned>(
     })
 }
 
-/// JSON Schema counts `5.0` as an integer, and serde does not.
+/// Rewrites `5.0` as `5`, because JSON Schema accepts it as an integer and serde does not.
 fn whole_floats_to_integers(value: &mut Value) {
     const EXACT_BELOW: f64 = (1_u64 << f64::MANTISSA_DIGITS) as f64;
     match value {

@@ -24,13 +24,20 @@
 //! | Read settings, report progress, notice cancellation | [`Context`] |
 //! | Return images or structured results | [`Output`], [`Structured`] |
 //! | Ask the user or the model a question | [`Context::ask`] |
+//! | Accept the argument names that models know from other tools | [`Alias`] |
+//! | Finish or roll back a change that is cancelled | [`Context::critical_section`] |
 //! | Declare settings and confinement | [`Plugin`], [`Needs`] |
 //! | Test through the real exports | [`test_plugin!`] |
+//!
+//! This crate turns typed Rust functions into the JSON of the plugin ABI. It must not know about
+//! JSON-RPC, transports, protocol revisions or authentication: the host handles those.
 #![warn(missing_docs)]
 
+mod alias;
 mod ask;
 mod content;
 mod context;
+mod critical_section;
 mod error;
 mod export;
 mod handler;
@@ -43,9 +50,11 @@ mod schema;
 pub mod testing;
 mod tool;
 
+pub use alias::Alias;
 pub use ask::{Answer, Ask};
 pub use content::Content;
 pub use context::{Context, Level};
+pub use critical_section::CriticalSection;
 pub use error::{Error, Result};
 pub use handler::{Completion, NoArguments};
 pub use needs::Needs;
@@ -60,16 +69,17 @@ pub use {schemars, serde, serde_json};
 /// The doc comment is the tool's description, and the parameters are its arguments. An `Option`
 /// may be left out. A parameter of type [`&Context`](Context) receives the call's context.
 ///
-/// Many arguments are better kept in a struct, marked `#[args]`. The function returns a
-/// [`ToolOutput`], or a `Result` of one with any error that can be displayed.
+/// A tool with many arguments can take them as one struct, marked `#[args]`. The function returns
+/// a [`ToolOutput`], or a `Result` of one with any error that implements `Display`.
 ///
-/// | Option | Tells clients |
+/// | Option | Meaning |
 /// | --- | --- |
 /// | `read_only` | It changes nothing; only such tools are served under `--read-only` |
-/// | `destructive` | It can delete or overwrite; without this it is said only to add |
+/// | `destructive` | It can delete or overwrite. Without this, clients are told that it only adds |
 /// | `idempotent` | Repeating a call has no further effect |
 /// | `open_world` | It reaches beyond this machine |
-/// | `name = "…"`, `title = "…"` | Its name, if not the function's; a title for people |
+/// | `name = "…"`, `title = "…"` | Its name, by default the function's; a title to show to people |
+/// | `aliases = […]` | Other names for its arguments, each an [`Alias`] |
 ///
 /// ```
 /// use bx_plugin::{Context, Result, json, tool};
@@ -143,7 +153,7 @@ pub use bx_plugin_macros::prompt;
 /// ```
 pub use bx_plugin_macros::resource;
 
-/// What the macros expand to. No promise covers it.
+/// Items that the macros' output uses. They are not public API, and may change in any release.
 #[doc(hidden)]
 pub mod __private {
     pub use bx_plugin_abi::{BxCall, BxToolDefinition};

@@ -1,8 +1,10 @@
+//! The permissions that a plugin declares, which the host has the kernel enforce.
+
 use serde_json::{Value, json};
 
-/// All that a plugin may do beyond reading files and writing in its private temp folder.
+/// A plugin's permissions. Every plugin may also read files, and write in its private temp folder.
 ///
-/// The kernel enforces it from the first call on, for child processes too. A plugin that declares
+/// The kernel enforces them from the first call on, for child processes too. A plugin that declares
 /// no needs is unconfined.
 ///
 /// ```
@@ -29,7 +31,7 @@ pub struct Needs {
 }
 
 impl Needs {
-    /// No writes and no TCP.
+    /// Allows no other writes, and no TCP.
     pub fn nothing() -> Self {
         Self {
             work_dir: false,
@@ -38,7 +40,7 @@ impl Needs {
         }
     }
 
-    /// Also writes under the work dir.
+    /// Also allows writing under the work dir.
     pub fn write_work_dir(self) -> Self {
         Self {
             work_dir: true,
@@ -46,7 +48,7 @@ impl Needs {
         }
     }
 
-    /// Also writes under [`Context::data_dir`](crate::Context::data_dir).
+    /// Also allows writing under [`Context::data_dir`](crate::Context::data_dir).
     pub fn write_data_dir(self) -> Self {
         Self {
             data_dir: true,
@@ -54,7 +56,7 @@ impl Needs {
         }
     }
 
-    /// Also connects and listens over TCP.
+    /// Also allows connecting and listening over TCP.
     pub fn network(self) -> Self {
         Self {
             network: true,

@@ -1,3 +1,5 @@
+//! Converts what a tool's function returns into an MCP result.
+
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
@@ -79,7 +81,7 @@ impl From<Content> for Output {
     }
 }
 
-/// A typed result whose text is your own, where a bare value's text would be its JSON.
+/// A structured result with text that you write. Without this wrapper, the text is the value's JSON.
 ///
 /// ```
 /// use bx_plugin::{Structured, json};
@@ -105,7 +107,7 @@ pub struct Structured<T> {
 }
 
 impl<T> Structured<T> {
-    /// Pairs a value with its text. Some clients show only the one and some only the other.
+    /// Pairs a value with its text. Make each complete, since some clients show only one of them.
     pub fn new(value: T, text: impl Into<String>) -> Self {
         Self {
             value,
@@ -124,7 +126,7 @@ impl<T> Structured<T> {
 /// | Any other `Serialize + JsonSchema` type | Structured output with its schema, and its JSON as text |
 /// | [`Structured<T>`] | The same, with your text |
 ///
-/// A value that is no JSON object is sent as `{"result": value}`. Fields that are `None` are left out.
+/// A value that is not a JSON object is sent as `{"result": value}`. Fields that are `None` are left out.
 #[diagnostic::on_unimplemented(
     message = "a tool cannot return `{Self}`",
     note = "return a `String`, an `Output`, or a type that derives `Serialize` and `JsonSchema`"
@@ -136,10 +138,13 @@ impl<T: private::Render> ToolOutput for T {}
 pub(crate) mod private {
     use super::{Output, Result, Value};
 
-    /// How the values of a type become results.
+    /// How a return type is sent to the client.
     pub enum Shape {
+        /// As content blocks, with no output schema.
         Blocks,
+        /// As a structured result with this schema.
         Object(Value),
+        /// As the field `result` of a structured result with this schema.
         Wrapped(Value),
     }
 
@@ -165,7 +170,7 @@ impl Shape {
         }
         let mut wrapper =
             json!({"type": "object", "properties": {"result": schema}, "required": ["result"]});
-        // References start at the root, so the definitions must stay there.
+        // A `$ref` is resolved from the root of the schema, so move `$defs` up to the new root.
         let inner = wrapper["properties"]["result"].as_object_mut();
         if let Some(definitions) = inner.and_then(|inner| inner.remove("$defs")) {
             wrapper["$defs"] = definitions;

@@ -1,3 +1,5 @@
+//! Collects a plugin's tools, prompts and resources, writes its manifest, and dispatches requests.
+
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -5,10 +7,10 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
 use crate::context::Request;
-use crate::error::Cause;
-use crate::{Completion, Context, Error, Needs, Prompt, Resource, Result, Tool};
+use crate::error::ErrorKind;
+use crate::{Alias, Completion, Context, Error, Needs, Prompt, Resource, Result, Tool};
 
-/// What a plugin offers. The `setup` function named in [`export!`](crate::export) fills it in.
+/// Everything that a plugin offers. The `setup` function named in [`export!`](crate::export) fills it in.
 ///
 /// ```
 /// use bx_plugin::{Context, NoArguments, Plugin, Result, Tool, json};
@@ -40,8 +42,9 @@ pub struct Plugin {
     work_dir: PathBuf,
     settings: Map<String, Value>,
     takes_settings: bool,
-    /// The manifest's keys other than its lists.
-    details: Map<String, Value>,
+    /// The manifest's fields, apart from the lists below.
+    metadata: Map<String, Value>,
+    aliases: Vec<Alias>,
     tools: Vec<Tool>,
     prompts: Vec<Prompt>,
     resources: Vec<Resource>,
@@ -53,12 +56,12 @@ impl Plugin {
         &self.work_dir
     }
 
-    /// Reads the plugin's table in `bx-mcp.toml`. A setting that `T` lacks is an error that names
-    /// it, and so is any setting of a plugin that never calls this.
+    /// Reads the plugin's table in `bx-mcp.toml`. A setting that is not a field of `T` is an error
+    /// that names it. If `setup` never calls this, any setting at all is such an error.
     pub fn settings<T: DeserializeOwned>(&mut self) -> Result<T> {
         self.takes_settings = true;
         let mut unknown = Vec::new();
-        // A `?` in a path stands for an `Option`.
+        // serde_ignored writes `?` in a path for each `Option`, which means nothing to the user.
         let mut note = |path: serde_ignored::Path| unknown.push(path.to_string().replace(".?", ""));
         let settings = serde_path_to_error::deserialize(serde_ignored::Deserializer::new(
             &self.settings,
@@ -73,18 +76,32 @@ impl Plugin {
 
     /// Tells the model when and how to use the plugin.
     pub fn instructions(&mut self, text: impl Into<String>) -> &mut Self {
-        self.detail("instructions", text.into().into())
+        self.set_metadata("instructions", text.into().into())
     }
 
-    /// Has the kernel confine the plugin to `needs`.
+    /// Declares the plugin's permissions, which the kernel then enforces.
     pub fn needs(&mut self, needs: Needs) -> &mut Self {
-        self.detail("needs", needs.to_json())
+        self.set_metadata("needs", needs.to_json())
     }
 
-    /// Has the host run `setup` again at this interval, at most once a second, and announce what
-    /// changed. For plugins whose lists come from files.
+    /// Asks the host to run `setup` again at this interval, at most once a second, and to tell
+    /// clients what changed. Use it if the plugin's tools, prompts or resources come from files.
     pub fn refresh_every(&mut self, interval: Duration) -> &mut Self {
-        self.detail("refresh_seconds", interval.as_secs().max(1).into())
+        self.set_metadata("refresh_seconds", interval.as_secs().max(1).into())
+    }
+
+    /// Lets the host list the plugin from a cached manifest, and start it only at its first call.
+    ///
+    /// Use it only if what `setup` declares depends on nothing but the plugin's code and settings.
+    /// It has no effect together with [`Plugin::refresh_every`].
+    pub fn lazy(&mut self) -> &mut Self {
+        self.set_metadata("lazy", true.into())
+    }
+
+    /// Adds other names for arguments, in every tool of the plugin. [`Alias`] has an example.
+    pub fn aliases(&mut self, aliases: impl IntoIterator<Item = Alias>) -> &mut Self {
+        self.aliases.extend(aliases);
+        self
     }
 
     /// Offers a tool.
@@ -105,8 +122,8 @@ impl Plugin {
         self
     }
 
-    fn detail(&mut self, key: &str, value: Value) -> &mut Self {
-        self.details.insert(key.into(), value);
+    fn set_metadata(&mut self, key: &str, value: Value) -> &mut Self {
+        self.metadata.insert(key.into(), value);
         self
     }
 
@@ -119,7 +136,8 @@ impl Plugin {
             work_dir: request.work_dir.clone(),
             settings: request.settings.clone(),
             takes_settings: false,
-            details: Map::from_iter([("version".into(), version.into())]),
+            metadata: Map::from_iter([("version".into(), version.into())]),
+            aliases: Vec::new(),
             tools: Vec::new(),
             prompts: Vec::new(),
             resources: Vec::new(),
@@ -145,7 +163,7 @@ impl Plugin {
                 .cloned()
                 .collect::<Value>()
         };
-        let mut manifest = Value::Object(self.details.clone());
+        let mut manifest = Value::Object(self.metadata.clone());
         manifest["tools"] = self.tools.iter().map(|it| it.definition.clone()).collect();
         manifest["prompts"] = self
             .prompts
@@ -157,10 +175,24 @@ impl Plugin {
         manifest["completions"] = (self.prompts.iter().any(|it| it.completer.is_some())
             || self.resources.iter().any(|it| it.completer.is_some()))
         .into();
+        // A tool's own aliases go here too, because bx-mcp 1.0 would show them to clients if they
+        // were in the tool's definition.
+        let of_tools = self.tools.iter().flat_map(|tool| &tool.aliases);
+        let aliases: Vec<_> = of_tools
+            .chain(&self.aliases)
+            .map(|it| it.0.clone())
+            .collect();
+        if !aliases.is_empty() {
+            manifest["argument_aliases"] = aliases.into();
+        }
         manifest
     }
 
-    pub(crate) fn answer(&self, arguments: Map<String, Value>, context: &Context) -> Result<Value> {
+    pub(crate) fn dispatch(
+        &self,
+        arguments: Map<String, Value>,
+        context: &Context,
+    ) -> Result<Value> {
         let Request { method, name, .. } = &context.request;
         let is_named = |definition: &Value| definition["name"] == **name;
         let tool = || self.tools.iter().find(|it| is_named(&it.definition));
@@ -190,5 +222,5 @@ impl Plugin {
 }
 
 fn settings_error(message: String) -> Error {
-    Error(Cause::Settings(message))
+    Error(ErrorKind::Settings(message))
 }

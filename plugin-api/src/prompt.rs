@@ -1,3 +1,5 @@
+//! A prompt's definition, its handler, and the messages that it returns.
+
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};

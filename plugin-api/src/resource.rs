@@ -1,3 +1,5 @@
+//! A resource's definition, its handler, and the contents that it returns.
+
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde::de::DeserializeOwned;
@@ -8,8 +10,8 @@ use crate::{Completion, Context, Result};
 
 /// A resource made at run time. [`#[resource]`](macro@crate::resource) makes one from a function.
 ///
-/// Subscriptions need no code: the host reads a subscribed resource again and again, and announces
-/// a change. So reading must be cheap, and change nothing.
+/// Subscriptions need no code: the host polls a subscribed resource, and notifies the client when
+/// it changes. So reading must be cheap, and have no side effects.
 #[must_use]
 pub struct Resource {
     pub(crate) definition: Value,

@@ -11,15 +11,15 @@ pub fn for_input<T: JsonSchema>() -> Value {
     let mut schema = derive::<T>(SchemaSettings::draft2020_12().for_deserialize());
     visit(&mut schema, |object| {
         forbid_null(object);
-        tidy(object);
-        close(object);
+        simplify(object);
+        deny_unknown_fields(object);
     });
     schema.to_value()
 }
 
 pub fn for_output<T: JsonSchema>() -> Value {
     let mut schema = derive::<T>(SchemaSettings::draft2020_12().for_serialize());
-    visit(&mut schema, tidy);
+    visit(&mut schema, simplify);
     let mut schema = schema.to_value();
     make_nullable_fields_optional(&mut schema);
     schema
@@ -46,7 +46,7 @@ fn visit(schema: &mut Schema, change: fn(&mut Object)) {
     RecursiveTransform(each).transform(schema);
 }
 
-/// Takes null out of a union, and says whether it was there.
+/// Removes null from a union, because some clients reject it. Returns whether it was there.
 fn forbid_null(schema: &mut Object) -> bool {
     let mut was_nullable = false;
     if let Some(Value::Array(types)) = schema.get_mut("type") {
@@ -73,7 +73,7 @@ fn forbid_null(schema: &mut Object) -> bool {
     was_nullable
 }
 
-fn tidy(schema: &mut Object) {
+fn simplify(schema: &mut Object) {
     if schema.get("default").is_some_and(Value::is_null) {
         schema.shift_remove("default");
     }
@@ -92,8 +92,11 @@ fn tidy(schema: &mut Object) {
     properties
         .into_iter()
         .flat_map(Map::values_mut)
-        .for_each(spell_out_any);
-    schema.get_mut("items").into_iter().for_each(spell_out_any);
+        .for_each(replace_true_schema);
+    schema
+        .get_mut("items")
+        .into_iter()
+        .for_each(replace_true_schema);
     fold_documented_variants(schema);
 }
 
@@ -103,13 +106,15 @@ fn is_number_format(format: &str) -> bool {
         .any(|prefix| format.starts_with(prefix))
 }
 
-fn spell_out_any(schema: &mut Value) {
+/// Writes the schema `true`, which allows any value, as `{}`, which more clients accept.
+fn replace_true_schema(schema: &mut Value) {
     if *schema == true {
         *schema = json!({});
     }
 }
 
-/// Doc comments on variants make schemars write `oneOf`, where a plain `enum` serves clients better.
+/// Rewrites the `oneOf` that schemars derives for an enum with documented variants as a plain
+/// `enum`, which more clients accept. The variants' docs move into the description.
 fn fold_documented_variants(schema: &mut Object) {
     let Some(Value::Array(variants)) = schema.get("oneOf") else {
         return;
@@ -144,9 +149,9 @@ fn fold_documented_variants(schema: &mut Object) {
 }
 
 /// Refuses unknown keys in a struct, so that a misspelt argument is an error and is not ignored.
-fn close(schema: &mut Object) {
+fn deny_unknown_fields(schema: &mut Object) {
     let mut is_composed = false;
-    // A flattened enum spreads one object's keys over several schemas, so none of them is closed.
+    // A flattened enum spreads one object's keys over several schemas, so each must allow other keys.
     if schema.get("type").is_some_and(|name| name == "object") {
         for keyword in ["oneOf", "anyOf", "allOf"] {
             for part in schema
@@ -168,7 +173,8 @@ fn close(schema: &mut Object) {
     }
 }
 
-/// Follows the same keywords as [`drop_absent_fields`]. Elsewhere null stays allowed, and is sent.
+/// Makes each `Option` field optional instead of nullable. This must visit the same keywords as
+/// [`drop_absent_fields`], which removes the nulls. Under other keywords null stays allowed.
 fn make_nullable_fields_optional(schema: &mut Value) {
     let mut optional = Vec::new();
     for (name, field) in schema

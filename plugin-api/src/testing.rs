@@ -42,15 +42,15 @@ macro_rules! test_plugin {
     };
 }
 
-/// Stands in for the host. Unlike the host, it neither validates nor repairs arguments, and it
-/// confines nothing.
+/// A stand-in for the host in unit tests. Unlike the host, it does not validate or repair arguments,
+/// apply aliases, or confine the plugin.
 #[derive(Clone)]
 #[must_use]
 pub struct TestPlugin {
     definition: &'static BxToolDefinition,
     handle: Entry,
-    /// The keys that every request has.
-    surroundings: Map<String, Value>,
+    /// The fields that are sent with every request.
+    common_fields: Map<String, Value>,
     answers: Map<String, Value>,
 }
 
@@ -61,7 +61,7 @@ impl TestPlugin {
         Self {
             definition,
             handle,
-            surroundings: Map::new(),
+            common_fields: Map::new(),
             answers: Map::new(),
         }
         .work_dir(std::env::current_dir().unwrap_or_default())
@@ -106,7 +106,7 @@ impl TestPlugin {
         )
     }
 
-    /// The manifest, or why the plugin would not load.
+    /// Returns the manifest, or the reason why the plugin would not load.
     pub fn manifest(&self) -> Result<Value, String> {
         let reply = self.enter(self.definition.check()?, &json!({}), &|| false);
         if reply.is_error() {
@@ -121,14 +121,15 @@ impl TestPlugin {
         self.call_until(tool, arguments, || false)
     }
 
-    /// Calls a tool, which sees itself cancelled when `is_cancelled` says so.
+    /// Calls a tool, and runs `is_cancelled` each time that the tool checks for cancellation or
+    /// begins a critical section.
     pub fn call_until(
         &self,
         tool: &str,
         arguments: Value,
         is_cancelled: impl Fn() -> bool + Sync,
     ) -> Reply {
-        self.converse(
+        self.call_with_answers(
             json!({"method": "tools/call", "name": tool, "arguments": arguments}),
             &is_cancelled,
         )
@@ -136,7 +137,7 @@ impl TestPlugin {
 
     /// Gets a prompt.
     pub fn prompt(&self, name: &str, arguments: Value) -> Reply {
-        self.converse(
+        self.call_with_answers(
             json!({"method": "prompts/get", "name": name, "arguments": arguments}),
             &|| false,
         )
@@ -144,13 +145,13 @@ impl TestPlugin {
 
     /// Reads the resource called `name`, with its template's variables.
     pub fn resource(&self, name: &str, variables: Value) -> Reply {
-        self.converse(
+        self.call_with_answers(
             json!({"method": "resources/read", "name": name, "arguments": variables}),
             &|| false,
         )
     }
 
-    /// The suggestions for a prompt's `argument`, once `typed` has been typed.
+    /// Returns the completions for a prompt's `argument` whose text so far is `typed`.
     pub fn complete(&self, prompt: &str, argument: &str, typed: &str) -> Vec<String> {
         let request = json!({
             "method": "completion/complete",
@@ -163,12 +164,16 @@ impl TestPlugin {
     }
 
     fn with(mut self, key: &str, value: Value) -> Self {
-        self.surroundings.insert(key.into(), value);
+        self.common_fields.insert(key.into(), value);
         self
     }
 
-    /// Retries for as long as the plugin asks new questions that have answers.
-    fn converse(&self, mut request: Value, is_cancelled: &(dyn Fn() -> bool + Sync)) -> Reply {
+    /// Repeats the request for as long as the plugin asks new questions that the test has answers to.
+    fn call_with_answers(
+        &self,
+        mut request: Value,
+        is_cancelled: &(dyn Fn() -> bool + Sync),
+    ) -> Reply {
         loop {
             let reply = self.enter(self.handle, &request, is_cancelled);
             let questions = reply.result["inputRequests"]
@@ -194,12 +199,14 @@ impl TestPlugin {
         request: &Value,
         is_cancelled: &(dyn Fn() -> bool + Sync),
     ) -> Reply {
-        let mut whole = self.surroundings.clone();
+        let mut whole = self.common_fields.clone();
         whole.extend(request.as_object().cloned().unwrap_or_default());
         let reply = Mutex::new(Reply::default());
         BxCall::enter(entry, &Value::from(whole).to_string(), &|kind, json| {
-            if kind == kind::IS_CANCELLED {
-                return is_cancelled().into();
+            match kind {
+                kind::IS_CANCELLED => return is_cancelled().into(),
+                kind::ENTER_CRITICAL if is_cancelled() => return 1,
+                _ => {}
             }
             let json = serde_json::from_slice(json).unwrap_or_default();
             let mut reply = reply.lock().unwrap_or_else(PoisonError::into_inner);
@@ -207,6 +214,8 @@ impl TestPlugin {
                 kind::RESULT => reply.result = json,
                 kind::PROGRESS => reply.progress.push(json),
                 kind::LOG => reply.logs.push(json),
+                kind::ENTER_CRITICAL => reply.critical_sections += 1,
+                kind::LEAVE_CRITICAL => {}
                 _ => return kind::UNKNOWN,
             }
             0
@@ -215,12 +224,13 @@ impl TestPlugin {
     }
 }
 
-/// All that a plugin sent during one call.
+/// Everything that a plugin sent during one call.
 #[derive(Clone, Debug, Default)]
 pub struct Reply {
     result: Value,
     progress: Vec<Value>,
     logs: Vec<Value>,
+    critical_sections: usize,
 }
 
 impl Reply {
@@ -265,5 +275,10 @@ impl Reply {
     /// The log messages, in order.
     pub fn logs(&self) -> &[Value] {
         &self.logs
+    }
+
+    /// How many critical sections the call began.
+    pub fn critical_sections(&self) -> usize {
+        self.critical_sections
     }
 }

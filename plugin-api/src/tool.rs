@@ -1,9 +1,11 @@
+//! A tool's definition and its handler.
+
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::handler::{self, Handler};
-use crate::{Context, Result, ToolOutput, schema};
+use crate::{Alias, Context, Result, ToolOutput, schema};
 
 /// A tool made at run time. [`#[tool]`](macro@crate::tool) makes one from a function.
 ///
@@ -12,6 +14,7 @@ use crate::{Context, Result, ToolOutput, schema};
 pub struct Tool {
     pub(crate) definition: Value,
     pub(crate) handler: Handler,
+    pub(crate) aliases: Vec<Alias>,
 }
 
 impl Tool {
@@ -39,6 +42,7 @@ impl Tool {
         Self {
             definition,
             handler,
+            aliases: Vec::new(),
         }
     }
 
@@ -48,33 +52,41 @@ impl Tool {
         self
     }
 
+    /// Adds other names for this tool's arguments. [`Alias`] has an example.
+    pub fn aliases(mut self, aliases: impl IntoIterator<Item = Alias>) -> Self {
+        let name = self.definition["name"].as_str().unwrap_or_default();
+        self.aliases
+            .extend(aliases.into_iter().map(|alias| alias.only_in([name])));
+        self
+    }
+
     /// Sets a title for people to read.
     pub fn title(mut self, title: impl Into<String>) -> Self {
         self.definition["title"] = title.into().into();
         self
     }
 
-    /// Says that it changes nothing.
+    /// Tells clients that the tool changes nothing.
     pub fn read_only(mut self) -> Self {
-        // The protocol gives this hint no meaning on a read-only tool.
+        // MCP gives `destructiveHint` no meaning on a read-only tool, so leave it out.
         if let Some(hints) = self.definition["annotations"].as_object_mut() {
             hints.shift_remove("destructiveHint");
         }
         self.hint("readOnlyHint", true)
     }
 
-    /// Says that it can delete or overwrite.
+    /// Tells clients that the tool can delete or overwrite.
     pub fn destructive(self) -> Self {
         self.hint("readOnlyHint", false)
             .hint("destructiveHint", true)
     }
 
-    /// Says that repeating a call has no further effect.
+    /// Tells clients that repeating a call has no further effect.
     pub fn idempotent(self) -> Self {
         self.hint("idempotentHint", true)
     }
 
-    /// Says that it reaches beyond this machine.
+    /// Tells clients that the tool reaches beyond this machine.
     pub fn open_world(self) -> Self {
         self.hint("openWorldHint", true)
     }

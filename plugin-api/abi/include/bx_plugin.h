@@ -1,7 +1,8 @@
 /* Version 1 of the interface between bx-mcp and a plugin library.
  *
- * A plugin exports TOOL_DEFINITION and handle. All else travels as JSON, in which unknown keys
- * are ignored, so the types below are frozen. Neither side frees or keeps the other's memory.
+ * A plugin exports TOOL_DEFINITION and handle. Everything else is exchanged as JSON, and new
+ * features add keys to that JSON, so the types below never change. Ignore keys that you do not
+ * know. Neither side frees or keeps the other's memory.
  */
 #ifndef BX_PLUGIN_H
 #define BX_PLUGIN_H
@@ -17,7 +18,7 @@ extern "C" {
 
 #define BX_MAGIC {'B', 'X', 'P', 'L', 'U', 'G', 'I', 'N'}
 #define BX_ABI_MAJOR 1
-#define BX_ABI_MINOR 0
+#define BX_ABI_MINOR 1
 
 /* Borrowed UTF-8. It does not end in a NUL byte, and ptr is not NULL even when len is 0. */
 typedef struct BxStr {
@@ -25,20 +26,27 @@ typedef struct BxStr {
     size_t len;
 } BxStr;
 
-/* What a plugin can ask of host_call, with the JSON that each kind takes. */
+/* The kinds of host_call, with the JSON that each takes. */
 enum {
-    BX_RESULT = 1,       /* the answer to this call; the first one counts */
+    BX_RESULT = 1,       /* the answer to this call; later ones are ignored */
     BX_PROGRESS = 2,     /* {"progress": number, "total"?: number, "message"?: string} */
     BX_LOG = 3,          /* {"level": string, "message": string} */
-    BX_IS_CANCELLED = 4  /* no JSON; host_call returns 1 if the answer is no longer wanted */
+    BX_IS_CANCELLED = 4, /* no JSON; host_call returns 1 if the call was cancelled or timed out */
+
+    /* Since 1.1; no JSON. Put these around a step that must finish or roll back, and the host
+     * waits a bounded time for it before it kills the process. They nest. BX_ENTER_CRITICAL
+     * returns 1, and begins nothing, if the call is already cancelled. */
+    BX_ENTER_CRITICAL = 5,
+    BX_LEAVE_CRITICAL = 6
 };
 
 /* One call. Any thread may use it until describe or handle returns. */
 typedef struct BxCall {
     BxStr request;
     void *host;
-    /* Pass `host` first. The return value is -1 if this host lacks the kind. Kinds that reply
-     * with JSON store it in *reply, unless reply is NULL; it lasts as long as the call. */
+    /* Pass `host` first. The return value is -1 if the host does not know the kind.
+     * A kind that replies with JSON stores it in *reply, unless reply is NULL. That JSON stays
+     * valid until the call ends. */
     int32_t (*host_call)(void *host, uint32_t kind, BxStr json, BxStr *reply);
 } BxCall;
 

@@ -1,7 +1,10 @@
 //! Version 1 of the bx-mcp plugin ABI: the Rust side of `include/bx_plugin.h`.
 //!
-//! Plugin authors want the `bx-plugin` crate instead. The layout check compares the names and
-//! fields of these types, so none of them may change.
+//! This crate defines the types that the host and a plugin library share, and checks that both were
+//! built with the same ones. It must not know what the JSON that they exchange means. To write a
+//! plugin, use the `bx-plugin` crate instead.
+//!
+//! The layout check compares the names and fields of these types, so none of them may change.
 #![warn(missing_docs)]
 #![allow(unsafe_code, reason = "this crate is the ABI")]
 
@@ -17,10 +20,10 @@ use abi_stable::type_layout::TypeLayout;
 pub const MAGIC: [u8; 8] = *b"BXPLUGIN";
 /// A host loads only plugins of its own major version.
 pub const ABI_MAJOR: u32 = 1;
-/// Counts additions, which older plugins never notice.
-pub const ABI_MINOR: u32 = 0;
+/// Grows with each backward-compatible addition. The host does not check it.
+pub const ABI_MINOR: u32 = 1;
 
-/// What a plugin can ask of its host.
+/// The kinds of call that a plugin can make to its host.
 pub mod kind {
     /// Delivers the manifest or the result.
     pub const RESULT: u32 = 1;
@@ -30,11 +33,16 @@ pub mod kind {
     pub const LOG: u32 = 3;
     /// Returns 1 once the call is cancelled.
     pub const IS_CANCELLED: u32 = 4;
-    /// What the host returns for any other kind.
+    /// Begins a step that the host should not cut short by killing the process. Returns 1, and
+    /// begins nothing, if the call is already cancelled. Since version 1.1.
+    pub const ENTER_CRITICAL: u32 = 5;
+    /// Ends a step that [`ENTER_CRITICAL`] began. Since version 1.1.
+    pub const LEAVE_CRITICAL: u32 = 6;
+    /// The status that a host returns for a kind that it does not know.
     pub const UNKNOWN: i32 = -1;
 }
 
-/// The host's side of a call: takes a [`kind`] and its JSON, which may be any bytes at all.
+/// The host's callback. It takes a [`kind`] and the plugin's JSON, which has not been validated.
 pub type Host<'a> = &'a (dyn Fn(u32, &[u8]) -> i32 + Sync);
 
 /// The type of `describe` and of `handle`.
@@ -82,7 +90,7 @@ unsafe extern "C" fn forward_to_host(
 ) -> i32 {
     // SAFETY: `enter` pointed `host` at a `Host` that outlives the call.
     let host = unsafe { *host.cast::<Host<'_>>() };
-    // Read as bytes, because a C plugin can break the promise of UTF-8.
+    // Read the text as bytes, because a C plugin may send invalid UTF-8.
     let json = json.as_rslice();
     if json.is_empty() {
         return host(kind, &[]);
@@ -108,7 +116,7 @@ pub struct BxToolDefinition {
 unsafe impl Sync for BxToolDefinition {}
 
 impl BxToolDefinition {
-    /// Stamps a definition with this crate's version and layout.
+    /// Creates a definition that carries this crate's ABI version and type layout.
     pub const fn new(describe: Entry) -> Self {
         Self {
             magic: MAGIC,
@@ -119,7 +127,7 @@ impl BxToolDefinition {
         }
     }
 
-    /// Returns `describe` if the plugin speaks this ABI, or else one line that says how it differs.
+    /// Returns the plugin's `describe` function, or a one-line error if it was built for another ABI.
     pub fn check(&self) -> Result<Entry, String> {
         if self.magic != MAGIC {
             return Err("its TOOL_DEFINITION does not start with the magic BXPLUGIN".into());
@@ -132,7 +140,7 @@ impl BxToolDefinition {
         }
         // SAFETY: with this magic and version, `layout` is null or abi_stable's static description.
         if let Some(layout) = unsafe { self.layout.cast::<TypeLayout>().as_ref() } {
-            // The full report runs to hundreds of lines, and its remedy is always the same.
+            // abi_stable's report is dropped: it has hundreds of lines, and the fix is always a rebuild.
             check_layout_compatibility(Self::LAYOUT, layout).map_err(|_| {
                 format!(
                     "its type layout ({} in {} {}) is not that of ABI version {ABI_MAJOR}; \

@@ -67,12 +67,12 @@ impl Function {
         })
     }
 
-    /// Where an unsuitable return type is reported.
+    /// The span at which the compiler reports an unsupported return type.
     pub fn output_span(&self) -> proc_macro2::Span {
         self.output
     }
 
-    /// Statements that bind `__handler` to a closure from arguments and a context to a `Result`.
+    /// Returns statements that bind `__handler` to a closure from arguments and a context to a `Result`.
     pub fn handler(&self) -> TokenStream {
         let name = &self.name;
         let values = self.parameters.iter().map(|parameter| match parameter {
@@ -166,7 +166,7 @@ impl Parameter {
     }
 }
 
-/// At any depth, as in `Option<&str>`.
+/// Whether a type contains `&` or `impl` at any depth, as `Option<&str>` does.
 fn is_borrowed_or_opaque(ty: TokenStream) -> bool {
     ty.into_iter().any(|token| match token {
         TokenTree::Group(group) => is_borrowed_or_opaque(group.stream()),

@@ -1,4 +1,7 @@
 //! The attribute macros of `bx-plugin`, which re-exports and documents them.
+//!
+//! They only translate a function into calls of the SDK's builders, and must not know the ABI or
+//! the JSON of a manifest.
 
 mod function;
 mod options;
@@ -31,19 +34,21 @@ fn expand(kind: Kind, options: TokenStream, item: TokenStream) -> TokenStream {
     let mut item = syn::parse_macro_input!(item as syn::ItemFn);
     let function = Function::read(&item);
     function::strip_parameter_attributes(&mut item);
-    // The function and its marker are kept on an error too, so that the one error is all that shows.
+    // Emit the function and its marker struct even after an error. Otherwise every use of them
+    // would add an error of its own.
     let registration = function
         .and_then(|function| options::registration(kind, options.into(), &function))
         .unwrap_or_else(syn::Error::into_compile_error);
     if item.sig.receiver().is_some() {
-        // No marker can stand in an `impl` block, and `registration` is the error that says so.
+        // The marker struct cannot be declared in an `impl` block. `registration` is the error for that.
         return quote!(#item #registration).into();
     }
     let (visibility, name) = (&item.vis, &item.sig.ident);
     quote! {
         #item
 
-        // Types and functions have separate namespaces, so `export!` finds this by the same path.
+        // This marker struct has the function's name. Types and functions have separate namespaces,
+        // so `export!` can find it by the function's path.
         #[doc(hidden)]
         #[allow(non_camel_case_types)]
         #visibility struct #name {}

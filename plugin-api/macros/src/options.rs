@@ -16,12 +16,12 @@ pub enum Kind {
 }
 
 impl Kind {
-    /// The options that stand alone, and those that take a value.
+    /// Returns the names of the flags, and of the options that take a value.
     fn options(self) -> (&'static [&'static str], &'static [&'static str]) {
         match self {
             Self::Tool => (
                 &["read_only", "destructive", "idempotent", "open_world"],
-                &["name", "title"],
+                &["name", "title", "aliases"],
             ),
             Self::Prompt => (&[], &["name", "title", "complete"]),
             Self::Resource => (&[], &["uri", "name", "title", "mime_type", "complete"]),
@@ -29,7 +29,7 @@ impl Kind {
     }
 }
 
-/// The statements that add `function` to `__plugin`.
+/// Returns the statements that add `function` to `__plugin`.
 pub fn registration(kind: Kind, options: TokenStream, function: &Function) -> Result<TokenStream> {
     let (flags, valued) = kind.options();
     let default_name = function.name.unraw().to_string();

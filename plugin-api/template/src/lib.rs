@@ -10,7 +10,7 @@ fn hello(name: String) -> String {
     format!("Hello, {name}!")
 }
 
-// Every tool is listed here.
+// Add each new tool to this list.
 bx_plugin::export!(hello, find_primes::find_primes; setup);
 
 fn setup(plugin: &mut Plugin) -> Result<()> {

@@ -5,11 +5,12 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 
 use bx_plugin::{Context, Result, bail, tool};
-use bx_plugin_kit::{DEFAULT_BUDGET, Encoding, Root, RootPath, Text, Transaction};
+use bx_plugin_kit::{DEFAULT_BUDGET, Encoding, Root, RootPath, Text};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::patch::{self, Action, BOM, Change, FilePatch};
+use crate::change::Change;
+use crate::patch::{self, Action, BOM, FilePatch};
 use crate::{edit, report};
 
 /// A short patch could otherwise copy, or go through, one large file without end.
@@ -38,8 +39,8 @@ pub fn apply_patch(#[args] args: Args, context: &Context) -> Result<String> {
         .iter()
         .flat_map(|sides| [&sides.old, &sides.new])
         .flatten();
-    let transaction = (!args.dry_run)
-        .then(|| root.transaction(paths))
+    let change = (!args.dry_run)
+        .then(|| Change::begin(context, &root, "apply_patch", paths))
         .transpose()?;
 
     let mut plan = Plan {
@@ -52,15 +53,12 @@ pub fn apply_patch(#[args] args: Args, context: &Context) -> Result<String> {
         context.check_cancelled()?;
         lines.push(plan.add(file, sides).map_err(unchanged)?);
     }
-    let heading = match transaction {
-        Some(mut transaction) => {
-            lines.extend(plan.write(&mut transaction).map_err(unchanged)?);
-            transaction.commit()?;
-            "Applied:"
-        }
-        None => "Dry run; the patch applies:",
+    let lines = report::list(lines, DEFAULT_BUDGET - (8 << 10), "files");
+    let Some(mut change) = change else {
+        return Ok(format!("Dry run; the patch applies:{lines}"));
     };
-    Ok(heading.to_owned() + &report::list(lines, DEFAULT_BUDGET - 100, "files"))
+    plan.queue(&mut change);
+    change.encoding(encoding).commit(format!("Applied:{lines}"))
 }
 
 /// Where a file is before and after.
@@ -188,7 +186,11 @@ impl<'r> Plan<'r> {
 
         let lines = || file.hunks.iter().flat_map(|hunk| &hunk.lines);
         let count = |change| lines().filter(|line| line.change == change).count();
-        let mut summary = format!(" +{} -{}", count(Change::Add), count(Change::Remove));
+        let mut summary = format!(
+            " +{} -{}",
+            count(patch::Change::Add),
+            count(patch::Change::Remove)
+        );
         for (hunk, line) in patched.displaced.iter().take(10) {
             summary += &format!(", hunk {hunk} found at line {line}");
         }
@@ -212,22 +214,13 @@ impl<'r> Plan<'r> {
         planned.map_or_else(|| path.exists(), |(_, content)| content.is_some())
     }
 
-    /// Writes before it deletes, so that a kill cannot lose a moved file.
-    fn write(&self, transaction: &mut Transaction<'r>) -> Result<Vec<String>> {
-        let mut notes = Vec::new();
-        for (path, content) in self.files.values() {
-            if let Some(Content { bytes, mode }) = content {
-                notes.extend(report::hard_links(
-                    path,
-                    transaction.write_from(path, &bytes[..], *mode)?,
-                ));
+    fn queue(self, change: &mut Change<'r>) {
+        for (path, content) in self.files.into_values() {
+            match content {
+                Some(Content { bytes, mode }) => change.write_with_mode(&path, bytes, mode),
+                None if path.exists() => change.remove(&path),
+                None => {}
             }
         }
-        for (path, content) in self.files.values() {
-            if content.is_none() && path.exists() {
-                transaction.remove(path)?;
-            }
-        }
-        Ok(notes)
     }
 }

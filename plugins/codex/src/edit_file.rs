@@ -3,9 +3,10 @@ use bx_plugin_kit::{DEFAULT_BUDGET, Text};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use crate::change::Change;
 use crate::edit::{self, Edit};
-use crate::lines::{counted, with_notes};
-use crate::{diff, hash, hints, report};
+use crate::lines::counted;
+use crate::{diff, hash, hints};
 
 const MAX_EDITS: usize = 1000;
 
@@ -35,8 +36,8 @@ pub fn edit_file(#[args] mut arguments: Arguments, context: &Context) -> Result<
     path.check_writable()?;
     path.open().map_err(|error| hints::explain(error, &path))?;
 
-    let lock = (arguments.dry_run != Some(true))
-        .then(|| path.lock())
+    let change = (arguments.dry_run != Some(true))
+        .then(|| Change::begin(context, &root, "edit_file", [&path]))
         .transpose()?;
     let bytes = path.read()?;
     hash::check(&path, &bytes, arguments.expected_hash.as_deref())?;
@@ -64,19 +65,19 @@ pub fn edit_file(#[args] mut arguments: Arguments, context: &Context) -> Result<
     edit::check_size(&bytes).map_err(|problem| format!("{path} is unchanged: {problem}"))?;
 
     let replacements = counted(replacements, "replacement");
-    let Some(lock) = lock else {
+    let Some(mut change) = change else {
         let diff = diff::unified(old.as_str(), &new, DEFAULT_BUDGET - 2048);
         return Ok(format!(
             "Dry run of {path} ({replacements}); nothing was written.\n{diff}"
         ));
     };
-    let written = lock.write(&bytes)?;
     let diff = diff::unified(old.as_str(), &new, DIFF_BUDGET);
     let summary = format!(
         "Edited {path} ({replacements}, hash {}).\n{diff}",
         hash::of(&bytes)
     );
-    Ok(with_notes(summary, [report::hard_links(&path, written)]))
+    change.write(&path, bytes);
+    change.encoding(encoding).commit(summary)
 }
 
 impl Arguments {

@@ -2,6 +2,7 @@
 
 mod apply_patch;
 mod cancellable;
+mod change;
 mod delete_file;
 mod diff;
 mod edit;

@@ -3,8 +3,9 @@ use bx_plugin_kit::{Encoding, ErrorKind, Text, given};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::lines::{counted, with_notes};
-use crate::{edit, hash, report};
+use crate::change::Change;
+use crate::lines::counted;
+use crate::{edit, hash};
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Arguments {
@@ -28,7 +29,8 @@ pub fn write_file(#[args] arguments: Arguments, context: &Context) -> Result<Str
         bail!("{path}/ names a folder; add the file's name");
     }
 
-    let lock = path.lock()?;
+    let mut change = Change::begin(context, &root, "write_file", [&path])?.encoding(encoding);
+    let created = !path.exists();
     let old = match path.read() {
         Err(error) if matches!(error.kind(), ErrorKind::NotFound) && expected_hash.is_none() => {
             Vec::new()
@@ -45,19 +47,19 @@ pub fn write_file(#[args] arguments: Arguments, context: &Context) -> Result<Str
     let new = successor(&old, &arguments.content, append);
     let new = old.encode(&new).map_err(|error| error.at(&path))?;
     edit::check_size(&new).map_err(|problem| format!("{path} is unchanged: {problem}"))?;
-    let written = lock.write(&new)?;
 
-    let verb = match (written.created, append) {
+    let verb = match (created, append) {
         (true, _) => "Created",
         (false, true) => "Appended to",
         (false, false) => "Replaced",
     };
     let summary = format!(
         "{verb} {path} ({}, hash {}).",
-        counted(written.bytes, "byte"),
+        counted(new.len(), "byte"),
         hash::of(&new)
     );
-    Ok(with_notes(summary, [report::hard_links(&path, written)]))
+    change.write(&path, new);
+    change.commit(summary)
 }
 
 /// A new UTF-16 file gets a BOM, without which no program would know it for text.

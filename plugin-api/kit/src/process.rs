@@ -13,19 +13,17 @@
 //! assert_eq!(output.stdout, b"a\nb\n");
 //! # std::io::Result::Ok(())
 //! ```
+//!
+//! For a child that outlives the call, such as a language server, use [`ProcessTree`].
 
 use std::fs::File;
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::os::unix::process::CommandExt;
-use std::process::{Child, Command, ExitStatus, Stdio};
-use std::time::{Duration, Instant};
+use std::process::{Command, ExitStatus, Stdio};
 
+pub use bx_process::{CommandExit, ExitWatcher, ProcessTree, Signal, SpawnOptions};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::{Errno, ioctl_fionbio};
-use rustix::process::{
-    Pid, PidfdFlags, Signal, WaitId, WaitIdOptions, kill_process_group, pidfd_open, waitid,
-};
 
 use ends::Ends;
 use pipe::Pipe;
@@ -40,16 +38,12 @@ const CANCEL_CHECK: Timespec = Timespec {
     tv_sec: 0,
     tv_nsec: 20_000_000,
 };
-/// The time between SIGTERM and SIGKILL, in which a child can remove its lock files.
-const GRACE: Duration = Duration::from_millis(500);
 
 /// A running child. Read its stdout through [`Read`], then call [`finish`](Self::finish).
 ///
-/// Dropping it sooner stops the child and its process group: SIGTERM, then SIGKILL within 500 ms.
+/// Dropping it sooner stops the child and all that it started: SIGTERM, then SIGKILL within 500 ms.
 pub struct Process<'a> {
-    child: Child,
-    /// Becomes readable on exit. Without it (before Linux 5.3) an exit is seen at the next check.
-    pidfd: Option<OwnedFd>,
+    tree: ProcessTree,
     status: Option<ExitStatus>,
     stdin: Option<File>,
     input: &'a [u8],
@@ -91,27 +85,25 @@ impl<'a> Process<'a> {
         input: &'a [u8],
         is_cancelled: impl Fn() -> bool + 'a,
     ) -> io::Result<Self> {
-        detach(&mut command);
         let stdin = if input.is_empty() {
             Stdio::null()
         } else {
             Stdio::piped()
         };
-        let mut child = command
+        command
             .stdin(stdin)
             .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .spawn()?;
+            .stderr(Stdio::piped());
+        let mut tree = ProcessTree::spawn(command)?;
         let process = Self {
-            pidfd: pidfd_open(Pid::from_child(&child), PidfdFlags::empty()).ok(),
             status: None,
-            stdin: child.stdin.take().map(|pipe| OwnedFd::from(pipe).into()),
+            stdin: tree.stdin.take().map(|pipe| OwnedFd::from(pipe).into()),
             input,
-            stdout: Pipe::new(child.stdout.take()),
-            stderr: Pipe::new(child.stderr.take()),
+            stdout: Pipe::new(tree.stdout.take()),
+            stderr: Pipe::new(tree.stderr.take()),
             errors: Ends::default(),
             is_cancelled: Box::new(is_cancelled),
-            child,
+            tree,
         };
         if let Some(stdin) = &process.stdin {
             ioctl_fionbio(stdin, true)?;
@@ -153,11 +145,12 @@ impl<'a> Process<'a> {
         if (self.is_cancelled)() {
             return Err(io::Error::other("cancelled"));
         }
+        let watcher = self.tree.exit_watcher();
         let [stdout, stderr, stdin, exited] = ready([
             (self.stdout.fd(), PollFlags::IN),
             (self.stderr.fd(), PollFlags::IN),
             (self.stdin.as_ref().map(File::as_fd), PollFlags::OUT),
-            (self.pidfd.as_ref().map(OwnedFd::as_fd), PollFlags::IN),
+            (watcher.as_ref().map(AsFd::as_fd), PollFlags::IN),
         ])?;
         if stderr {
             self.collect_stderr()?;
@@ -165,9 +158,11 @@ impl<'a> Process<'a> {
         if stdin {
             self.feed_stdin();
         }
-        if exited || self.pidfd.is_none() {
-            self.status = self.child.try_wait()?;
+        if exited {
+            self.status = self.tree.try_wait()?;
             if self.status.is_some() {
+                // A daemon that the child left on purpose, such as `git gc`, ends with the worker.
+                self.tree.detach();
                 self.stdout.end_after_buffered()?;
                 self.stderr.end_after_buffered()?;
             }
@@ -201,40 +196,6 @@ impl Read for Process<'_> {
         while self.status.is_none() && self.stdout.fd().is_some() && !self.wait_for_stdout()? {}
         self.stdout.read(buffer)
     }
-}
-
-impl Drop for Process<'_> {
-    fn drop(&mut self) {
-        // The child is reaped only after the last signal, so its id cannot have passed to another.
-        let pid = Pid::from_child(&self.child);
-        let peek = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
-        if self.status.is_some() || waitid(WaitId::Pid(pid), peek).is_err() {
-            return;
-        }
-        let _ = kill_process_group(pid, Signal::TERM);
-        let started = Instant::now();
-        while matches!(waitid(WaitId::Pid(pid), peek), Ok(None)) && started.elapsed() < GRACE {
-            let _ = ready([(self.pidfd.as_ref().map(OwnedFd::as_fd), PollFlags::IN)]);
-        }
-        let _ = kill_process_group(pid, Signal::KILL);
-        let _ = self.child.kill();
-        let _ = self.child.wait();
-    }
-}
-
-/// Gives the child a process group of its own, and no terminal.
-#[expect(
-    unsafe_code,
-    reason = "the standard library cannot yet start a session"
-)]
-fn detach(command: &mut Command) {
-    // `pre_exec` costs a full fork, so it is used only where there is a terminal to leave.
-    if File::open("/dev/tty").is_err() {
-        command.process_group(0);
-        return;
-    }
-    // SAFETY: the closure makes one async-signal-safe system call and allocates nothing.
-    unsafe { command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) };
 }
 
 /// Waits until one of the descriptors is ready or it is time to look for cancellation.

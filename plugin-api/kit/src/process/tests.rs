@@ -2,6 +2,8 @@ use std::cell::Cell;
 use std::io::{BufRead, BufReader};
 use std::path::Path;
 
+use rustix::process::{Pid, PidfdFlags, pidfd_open};
+
 use super::*;
 
 fn sh(script: &str) -> Command {

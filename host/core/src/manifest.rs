@@ -1,4 +1,4 @@
-//! Checks what a plugin says of itself, and compiles its schemas.
+//! Parses and checks a plugin's manifest: the tools, prompts and resources that it offers.
 
 use std::borrow::Cow;
 use std::collections::HashSet;
@@ -11,7 +11,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::CallError;
-use crate::schema::Schema;
+use crate::schema::{Alias, Schema};
 use crate::uri_template::UriTemplate;
 
 const MAX_TOOL_NAME: usize = 128;
@@ -40,20 +40,23 @@ impl fmt::Display for Kind {
 
 pub struct Manifest {
     pub json: Value,
-    /// Differs between any two manifests that this process has compiled.
+    /// A number that is unique to this manifest within the process.
     pub serial: u64,
     pub version: Option<String>,
     pub instructions: Option<String>,
     pub completions: bool,
     pub refresh_interval: Option<Duration>,
+    /// Whether the plugin may be listed from a cached manifest, and started at its first call.
+    pub lazy: bool,
     pub items: Vec<Arc<Item>>,
 }
 
+/// One tool, prompt, resource or resource template.
 pub struct Item {
     pub kind: Kind,
-    /// What clients know it by: a name, a URI or a URI template.
+    /// The name, URI or URI template by which clients ask for it.
     pub key: String,
-    /// As clients are to see it.
+    /// The JSON that is listed to clients.
     pub definition: Value,
     input: Option<Schema>,
     pub(crate) output: Option<Schema>,
@@ -61,12 +64,16 @@ pub struct Item {
 }
 
 #[derive(Deserialize)]
-struct Declared {
+struct ManifestFields {
     version: Option<String>,
     instructions: Option<String>,
     #[serde(default)]
     completions: bool,
     refresh_seconds: Option<u32>,
+    #[serde(default)]
+    lazy: bool,
+    #[serde(default)]
+    argument_aliases: Vec<Arc<Alias>>,
     tools: Vec<Value>,
     #[serde(default)]
     prompts: Vec<Value>,
@@ -81,17 +88,18 @@ impl Manifest {
     pub fn compile(json: Value, check: DefinitionCheck) -> Result<Self, String> {
         let manifest = Self::parse(json)?;
         for item in &manifest.items {
-            check(item.kind, &item.definition).map_err(|cause| item.fault(&cause))?;
-            item.compile_schemas().map_err(|cause| item.fault(&cause))?;
+            check(item.kind, &item.definition).map_err(|cause| item.invalid(&cause))?;
+            item.compile_schemas()
+                .map_err(|cause| item.invalid(&cause))?;
         }
         Ok(manifest)
     }
 
-    /// For a manifest that has passed [`Manifest::compile`] before. Each schema is compiled when it
-    /// is first used.
+    /// Parses a manifest that has passed [`Manifest::compile`] before, and leaves each schema to be
+    /// compiled when it is first used.
     pub fn parse(json: Value) -> Result<Self, String> {
         static SERIAL: AtomicU64 = AtomicU64::new(0);
-        let declared: Declared = serde_path_to_error::deserialize(&json)
+        let declared: ManifestFields = serde_path_to_error::deserialize(&json)
             .map_err(|error| format!("its manifest is invalid: {error}"))?;
         let mut items = Vec::new();
         let mut seen = HashSet::new();
@@ -102,8 +110,9 @@ impl Manifest {
             (Kind::ResourceTemplate, declared.resource_templates),
         ] {
             for definition in definitions {
-                let item = Item::parse(kind, definition)?;
-                // A plugin tells its resources from its templates by name alone.
+                let item = Item::with_aliases(kind, definition, &declared.argument_aliases)?;
+                // A request to the plugin identifies a resource or a template only by its name, so
+                // the two kinds share one set of names.
                 let is_resource = matches!(kind, Kind::Resource | Kind::ResourceTemplate);
                 if !seen.insert((
                     if is_resource { Kind::Resource } else { kind },
@@ -123,6 +132,7 @@ impl Manifest {
             version: declared.version,
             instructions: declared.instructions,
             completions: declared.completions,
+            lazy: declared.lazy && declared.refresh_seconds.is_none(),
             refresh_interval: declared
                 .refresh_seconds
                 .map(|seconds| Duration::from_secs(seconds.max(1).into())),
@@ -133,6 +143,14 @@ impl Manifest {
 
 impl Item {
     pub fn parse(kind: Kind, definition: Value) -> Result<Self, String> {
+        Self::with_aliases(kind, definition, &[])
+    }
+
+    fn with_aliases(
+        kind: Kind,
+        definition: Value,
+        plugin_aliases: &[Arc<Alias>],
+    ) -> Result<Self, String> {
         let field = match kind {
             Kind::Tool | Kind::Prompt => "name",
             Kind::Resource => "uri",
@@ -150,11 +168,12 @@ impl Item {
             output: None,
             template: None,
         };
-        item.parse_parts().map_err(|cause| item.fault(&cause))?;
+        item.parse_parts(plugin_aliases)
+            .map_err(|cause| item.invalid(&cause))?;
         Ok(item)
     }
 
-    fn fault(&self, cause: &str) -> String {
+    fn invalid(&self, cause: &str) -> String {
         format!(
             "its {} `{}` is invalid: {cause}",
             self.kind,
@@ -171,7 +190,7 @@ impl Item {
         Ok(())
     }
 
-    fn parse_parts(&mut self) -> Result<(), String> {
+    fn parse_parts(&mut self, plugin_aliases: &[Arc<Alias>]) -> Result<(), String> {
         match self.kind {
             Kind::Tool => {
                 let is_allowed = |it: char| it.is_ascii_alphanumeric() || "_-.".contains(it);
@@ -180,10 +199,11 @@ impl Item {
                         "a name has at most {MAX_TOOL_NAME} of A-Z, a-z, 0-9, `_`, `-` and `.`"
                     ));
                 }
-                self.input = Some(
-                    self.object_schema("inputSchema")?
-                        .ok_or("it has no inputSchema")?,
-                );
+                let mut aliases = self.take_own_aliases()?;
+                aliases.extend_from_slice(plugin_aliases);
+                aliases.retain(|alias| alias.applies_to(&self.key));
+                let input = self.object_schema("inputSchema")?;
+                self.input = Some(input.ok_or("it has no inputSchema")?.with_aliases(aliases));
                 self.output = self.object_schema("outputSchema")?;
             }
             Kind::Prompt => self.input = Some(Schema::new(prompt_schema(&self.definition))),
@@ -191,6 +211,16 @@ impl Item {
             Kind::ResourceTemplate => self.template = Some(UriTemplate::parse(&self.key)?),
         }
         Ok(())
+    }
+
+    /// Removes the aliases from a tool's definition, so that they are not listed to clients.
+    fn take_own_aliases(&mut self) -> Result<Vec<Arc<Alias>>, String> {
+        let fields = self.definition.as_object_mut();
+        let Some(aliases) = fields.and_then(|it| it.shift_remove("argument_aliases")) else {
+            return Ok(Vec::new());
+        };
+        serde_path_to_error::deserialize(aliases)
+            .map_err(|error| format!("in argument_aliases, {error}"))
     }
 
     fn object_schema(&self, field: &str) -> Result<Option<Schema>, String> {
@@ -205,19 +235,19 @@ impl Item {
         Ok(Some(Schema::new(schema.clone())))
     }
 
-    /// Returns arguments that are valid under the item's schema. They are copied only if they need
-    /// a repair.
+    /// Returns arguments that are valid under the item's schema. They are copied only if they hold
+    /// an alias or need a repair.
     pub(crate) fn prepare_arguments<'a>(
         &self,
         arguments: &'a Value,
     ) -> Result<Cow<'a, Value>, CallError> {
-        let is_valid = |schema: &&Schema| schema.compile().is_ok_and(|it| it.is_valid(arguments));
-        let Some(schema) = self.input.as_ref().filter(|schema| !is_valid(schema)) else {
+        let needs_repair = |schema: &&Schema| !schema.accepts_unchanged(arguments);
+        let Some(schema) = self.input.as_ref().filter(needs_repair) else {
             return Ok(Cow::Borrowed(arguments));
         };
         let mut repaired = arguments.clone();
-        schema.repair(&mut repaired).map_err(|faults| {
-            CallError::InvalidArguments(format!("Invalid arguments for {}:\n{faults}", self.key))
+        schema.repair(&mut repaired).map_err(|problems| {
+            CallError::InvalidArguments(format!("Invalid arguments for {}:\n{problems}", self.key))
         })?;
         Ok(Cow::Owned(repaired))
     }
@@ -231,7 +261,7 @@ impl Item {
     }
 }
 
-/// Lets a prompt's arguments be checked as a tool's are.
+/// Builds a schema from a prompt's list of arguments, so that they are validated like a tool's.
 fn prompt_schema(prompt: &Value) -> Value {
     let mut schema = json!({"type": "object", "properties": {}, "additionalProperties": false});
     let mut required = Vec::new();
@@ -244,4 +274,48 @@ fn prompt_schema(prompt: &Value) -> Value {
     }
     schema["required"] = required.into();
     schema
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn tool(name: &str) -> Value {
+        json!({"name": name, "inputSchema": {"type": "object", "properties": {"a": {}, "b": {}}}})
+    }
+
+    #[test]
+    fn a_tools_own_aliases_come_first_and_are_not_listed() {
+        let mut first = tool("first");
+        first["argument_aliases"] = json!([{"names": ["x"], "to": "a"}]);
+        let manifest = Manifest::parse(json!({
+            "tools": [first, tool("second")],
+            "argument_aliases": [
+                {"names": ["x"], "to": "b"},
+                {"names": ["y"], "to": "a", "tools": ["second"]},
+            ],
+        }))
+        .unwrap();
+        assert_eq!(manifest.items[0].definition, tool("first"));
+        let sent = json!({"x": 1, "y": 2});
+        let prepared = |index: usize| manifest.items[index].prepare_arguments(&sent).ok();
+        assert_eq!(prepared(0).as_deref(), Some(&json!({"a": 1, "y": 2})));
+        assert_eq!(prepared(1).as_deref(), Some(&json!({"b": 1, "a": 2})));
+    }
+
+    #[test]
+    fn an_invalid_alias_refuses_the_manifest_and_is_located() {
+        let aliases = json!([{"names": ["x"], "to": "a"}, {"names": ["y"]}]);
+        let mut with_own = tool("first");
+        with_own["argument_aliases"] = aliases.clone();
+        for manifest in [
+            json!({"tools": [], "argument_aliases": aliases}),
+            json!({"tools": [with_own]}),
+        ] {
+            let error = Manifest::parse(manifest).err().unwrap();
+            for part in ["argument_aliases", "[1]", "exactly one of"] {
+                assert!(error.contains(part), "{error}");
+            }
+        }
+    }
 }

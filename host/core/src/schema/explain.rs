@@ -1,17 +1,18 @@
-//! Words validation errors for a model that must mend its call.
+//! Describes validation errors so that a model can correct its call.
 
 use jsonschema::ValidationError;
 use jsonschema::error::{TypeKind, ValidationErrorKind};
 use jsonschema::paths::LocationSegment;
 use serde_json::Value;
 
-const MAX_LINES: usize = 20;
+pub const MAX_LINES: usize = 20;
 const MAX_QUOTED: usize = 60;
 
-pub fn explain(errors: &[ValidationError<'_>], schema: &Value) -> String {
-    let mut lines: Vec<_> = errors
-        .iter()
-        .flat_map(|error| lines_for(error, schema))
+/// Returns a Markdown list of `first_lines`, followed by a line for each error.
+pub fn explain(first_lines: Vec<String>, errors: &[ValidationError<'_>], schema: &Value) -> String {
+    let mut lines: Vec<_> = first_lines
+        .into_iter()
+        .chain(errors.iter().flat_map(|error| lines_for(error, schema)))
         .take(MAX_LINES + 1)
         .collect();
     if lines.len() > MAX_LINES {
@@ -34,28 +35,38 @@ fn lines_for(error: &ValidationError<'_>, schema: &Value) -> Vec<String> {
             format!("{path}.{}", clip(name))
         }
     };
-    // The schema that the failed keyword stands in.
-    let holder = error
+    // This is the schema object that contains the failed keyword.
+    let parent_schema = error
         .schema_path()
         .as_str()
         .rsplit_once('/')
         .and_then(|(parent, _)| schema.pointer(parent));
-    let properties = holder.and_then(|holder| holder["properties"].as_object());
+    let properties =
+        parent_schema.and_then(|parent_schema| parent_schema["properties"].as_object());
+    let mut has_listed_names = false;
     let unknown = |name: &String| {
         let known: Vec<_> = properties
             .into_iter()
             .flat_map(|it| it.keys())
             .map(String::as_str)
             .collect();
-        let advice = match nearest(name, known.iter().copied()) {
-            Some(meant) => format!("did you mean `{meant}`?"),
-            None if known.is_empty() => "none is expected".to_owned(),
-            None => format!("the known ones are {}", known.join(", ")),
+        // A name that the caller also sent cannot be the one that they meant.
+        let unused = known
+            .iter()
+            .filter(|it| error.instance().get(**it).is_none());
+        let advice = match nearest(name, unused.copied()) {
+            Some(meant) => format!("; did you mean `{meant}`?"),
+            None if known.is_empty() => "; no arguments are expected".to_owned(),
+            None if has_listed_names => String::new(),
+            None => {
+                has_listed_names = true;
+                format!("; the known ones are {}", known.join(", "))
+            }
         };
-        format!("`{}` is unknown; {advice}", within(name))
+        format!("`{}` is unknown{advice}", within(name))
     };
     let got = || clip(&error.instance().to_string());
-    let fault = match error.kind() {
+    let problem = match error.kind() {
         ValidationErrorKind::AdditionalProperties { unexpected }
         | ValidationErrorKind::UnevaluatedProperties { unexpected } => {
             return unexpected.iter().take(MAX_LINES + 1).map(unknown).collect();
@@ -89,9 +100,9 @@ fn lines_for(error: &ValidationError<'_>, schema: &Value) -> Vec<String> {
         _ => error.masked_with(got()).to_string(),
     };
     vec![if path.is_empty() {
-        fault
+        problem
     } else {
-        format!("`{path}`: {fault}")
+        format!("`{path}`: {problem}")
     }]
 }
 
@@ -107,7 +118,8 @@ fn dotted_path(error: &ValidationError<'_>) -> String {
     path.strip_prefix('.').unwrap_or(&path).to_owned()
 }
 
-fn clip(text: &str) -> String {
+/// Shortens the caller's text for quoting in an error.
+pub fn clip(text: &str) -> String {
     if text.len() > MAX_QUOTED {
         format!("{}…", &text[..text.floor_char_boundary(MAX_QUOTED)])
     } else {
@@ -115,19 +127,25 @@ fn clip(text: &str) -> String {
     }
 }
 
-/// The known name that `name` is most likely a slip for.
+/// Returns the known name that `name` is a typo for, if exactly one fits.
+///
+/// A model follows a suggestion even when it is wrong, so this allows only another letter case,
+/// other separators, and one added, missing, swapped or changed letter.
 pub fn nearest<'a>(name: &str, known: impl Iterator<Item = &'a str>) -> Option<&'a str> {
-    let plain = |name: &str| clip(name).to_lowercase().replace(['_', '-'], "");
-    let name = plain(name);
-    let likeness = |other: &str| {
-        // `file_path` for `path` is a likelier slip than its spelling suggests.
-        let overlaps =
-            name.len().min(other.len()) >= 3 && (name.contains(other) || other.contains(&name));
-        strsim::jaro_winkler(&name, other).max(if overlaps { 0.8 } else { 0.0 })
+    let normalize = |name: &str| clip(name).to_lowercase().replace(['_', '-'], "");
+    let name = normalize(name);
+    let distance = |other: &str| {
+        let other = normalize(other);
+        let distance = strsim::osa_distance(&name, &other);
+        // One edit turns a short word into a different one, such as `cmd` into `cwd`.
+        let allowed = usize::from(name.len().max(other.len()) > 3);
+        (distance <= allowed).then_some(distance)
     };
-    let scored = known.map(|other| (likeness(&plain(other)), other));
-    scored
-        .filter(|(score, _)| *score >= 0.75)
-        .max_by(|a, b| a.0.total_cmp(&b.0))
-        .map(|(_, other)| other)
+    let mut close: Vec<_> = known.filter_map(|it| Some((distance(it)?, it))).collect();
+    close.sort_unstable();
+    close.dedup();
+    match close[..] {
+        [(best, _), (second, _), ..] if best == second => None,
+        _ => close.first().map(|&(_, name)| name),
+    }
 }

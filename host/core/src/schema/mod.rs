@@ -1,35 +1,46 @@
-//! Validates JSON against a schema, after mending the slips that clients make.
+//! Validates JSON against a schema. For a call's arguments, it first applies the plugin's aliases
+//! and repairs the mistakes that have only one possible meaning.
 
+mod alias;
 mod explain;
 mod repair;
 #[cfg(test)]
 mod tests;
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use jsonschema::{ValidationError, Validator};
 use serde_json::Value;
 
 use crate::json::Budget;
+pub use alias::Alias;
 pub use explain::nearest;
 
-/// A repair can bring more to repair into view, as when a string held a list of strings of numbers.
+/// One repair can reveal the need for another: `"[\"1\"]"` becomes `["1"]`, and then `[1]`.
 const MAX_REPAIR_ROUNDS: usize = 8;
-/// An error weighs far more than the value it is about, so past this many values only the first is found.
+/// An error takes far more memory than the value that it is about. In JSON with more values than
+/// this, only the first error is collected.
 const MAX_VALUES_FOR_ALL_ERRORS: usize = 50_000;
 
 pub struct Schema {
     json: Value,
+    aliases: Vec<Arc<Alias>>,
     validator: OnceLock<Result<Validator, String>>,
 }
 
 impl Schema {
-    /// It is compiled once, when it is first used.
+    /// The schema is compiled once, when it is first used.
     pub fn new(json: Value) -> Self {
         Self {
             json,
+            aliases: Vec::new(),
             validator: OnceLock::new(),
         }
+    }
+
+    /// Where several of `aliases` match an argument, the first wins.
+    pub fn with_aliases(self, aliases: Vec<Arc<Alias>>) -> Self {
+        Self { aliases, ..self }
     }
 
     pub fn compile(&self) -> Result<&Validator, String> {
@@ -49,29 +60,44 @@ impl Schema {
             .map_err(String::clone)
     }
 
-    /// Leaves valid arguments as they are. For others, the error has a line for each fault.
+    /// Whether `arguments` are valid and hold no alias, so that [`Schema::repair`] can be skipped.
+    pub fn accepts_unchanged(&self, arguments: &Value) -> bool {
+        self.compile().is_ok_and(|it| it.is_valid(arguments))
+            && !alias::may_rewrite(&self.aliases, &self.json, arguments)
+    }
+
+    /// Applies aliases, and repairs the values that are invalid. The error has a line for each
+    /// problem that remains.
     pub fn repair(&self, arguments: &mut Value) -> Result<(), String> {
         let validator = self.compile()?;
         let budget = Budget::default();
+        let mut alias_errors = Vec::new();
         for _ in 0..MAX_REPAIR_ROUNDS {
+            // This runs in every round, because a repair can parse text that holds more aliases.
+            alias_errors.extend(alias::rewrite(&self.aliases, &self.json, arguments));
             if validator.is_valid(arguments) {
-                return Ok(());
+                break;
             }
             let repairs = repair::plan(&errors(validator, arguments), &budget);
             if !repair::apply(repairs, arguments) {
                 break;
             }
         }
-        self.check(arguments)
+        self.report(alias_errors, arguments)
     }
 
+    /// Validates a value without changing it.
     pub fn check(&self, value: &Value) -> Result<(), String> {
+        self.report(Vec::new(), value)
+    }
+
+    fn report(&self, earlier_errors: Vec<String>, value: &Value) -> Result<(), String> {
         let validator = self.compile()?;
-        if validator.is_valid(value) {
-            Ok(())
-        } else {
-            Err(explain::explain(&errors(validator, value), &self.json))
+        if earlier_errors.is_empty() && validator.is_valid(value) {
+            return Ok(());
         }
+        let errors = errors(validator, value);
+        Err(explain::explain(earlier_errors, &errors, &self.json))
     }
 }
 

@@ -1,4 +1,6 @@
-//! Repairs only what the validator faults, so that a valid value is never touched.
+//! Repairs invalid arguments that have only one possible meaning, such as `"5"` for `5`.
+//!
+//! Each repair starts from a validation error, so a valid value is never changed.
 
 use std::collections::BTreeMap;
 
@@ -8,16 +10,27 @@ use serde_json::Value;
 
 use crate::json::Budget;
 
-/// By JSON pointer: the new value, or `None` to leave the argument out.
-pub type Repairs = BTreeMap<String, Option<Value>>;
+/// The repairs to make, by the JSON pointer of each value.
+pub type Repairs = BTreeMap<String, Repair>;
+
+#[derive(PartialEq)]
+pub enum Repair {
+    /// Leaves out an argument whose value stands for "not set".
+    Remove,
+    /// Puts a single value in a list.
+    Wrap,
+    Replace(Value),
+}
 
 pub fn plan(errors: &[ValidationError<'_>], budget: &Budget) -> Repairs {
     let mut repairs = Repairs::new();
     for error in errors {
         for (pointer, repair) in repairs_for(error, budget) {
-            // One value can fail several keywords; a conversion beats leaving it out.
-            let planned = repairs.entry(pointer).or_default();
-            *planned = planned.take().or(repair);
+            // One value can fail several keywords. Converting it is better than removing it.
+            let planned = repairs.entry(pointer).or_insert(Repair::Remove);
+            if *planned == Repair::Remove {
+                *planned = repair;
+            }
         }
     }
     repairs
@@ -37,32 +50,64 @@ fn repairs_for(error: &ValidationError<'_>, budget: &Budget) -> Repairs {
         (
             ValidationErrorKind::AnyOf { context } | ValidationErrorKind::OneOfNotValid { context },
             _,
-        ) => {
-            let mut plans: Vec<_> = context.iter().map(|branch| plan(branch, budget)).collect();
-            // Dropping a null to fit a branch is a repair only inside the value, not of the value itself.
-            plans.retain(|plan| !plan.is_empty() && plan.get(pointer) != Some(&None));
-            plans.dedup();
-            match <[Repairs; 1]>::try_from(plans) {
-                Ok([only]) => return only,
-                Err(_) => None,
-            }
-        }
+        ) => match plan_for_union(context, pointer, budget) {
+            Some(repairs) => return repairs,
+            None => None,
+        },
         _ => None,
     };
-    let is_unset = instance.is_null() || instance == "" || instance == "null";
-    if converted.is_some() || is_unset {
-        Repairs::from([(pointer.to_owned(), converted)])
-    } else {
-        Repairs::new()
+    let repair = match (converted, error.kind()) {
+        (Some(value), _) => Repair::Replace(value),
+        _ if instance.is_null() || instance == "" || instance == "null" => Repair::Remove,
+        (_, ValidationErrorKind::Type { kind })
+            if allows(kind, JsonType::Array) && is_single_item(instance) =>
+        {
+            Repair::Wrap
+        }
+        _ => return Repairs::new(),
+    };
+    Repairs::from([(pointer.to_owned(), repair)])
+}
+
+/// Returns the repairs for the value at `pointer`, if the union's branches agree on them.
+fn plan_for_union(
+    branches: &[Vec<ValidationError<'_>>],
+    pointer: &str,
+    budget: &Budget,
+) -> Option<Repairs> {
+    let mut plans: Vec<_> = branches.iter().map(|errors| plan(errors, budget)).collect();
+    // Removing the value itself does not make it fit a branch. Removing one of its fields may.
+    plans.retain(|plan| !plan.is_empty() && plan.get(pointer) != Some(&Repair::Remove));
+    // Any value can be wrapped, so that is the last resort: `"5"` is sooner `5` than `["5"]`.
+    let wraps = |plan: &Repairs| plan.get(pointer) == Some(&Repair::Wrap);
+    if !plans.iter().all(wraps) {
+        plans.retain(|plan| !wraps(plan));
+    }
+    plans.dedup();
+    plans.pop().filter(|_| plans.is_empty())
+}
+
+/// Text that looks like a list but did not parse, such as `['a', 'b']`, is not one item. A file
+/// name such as `[id].tsx` is.
+fn is_single_item(value: &Value) -> bool {
+    let Value::String(text) = value else {
+        return value.is_object();
+    };
+    text.trim()
+        .strip_prefix('[')
+        .is_none_or(|rest| !rest.ends_with(']') && !rest.trim_start().starts_with(['"', '\'', '{']))
+}
+
+fn allows(wanted: &TypeKind, json_type: JsonType) -> bool {
+    match wanted {
+        TypeKind::Single(only) => *only == json_type,
+        TypeKind::Multiple(types) => types.contains(json_type),
     }
 }
 
 fn parse_as(text: &str, wanted: &TypeKind, budget: &Budget) -> Option<Value> {
     let value = parse(text, budget)?;
-    let wants = |json_type| match wanted {
-        TypeKind::Single(only) => *only == json_type,
-        TypeKind::Multiple(types) => types.contains(json_type),
-    };
+    let wants = |json_type| allows(wanted, json_type);
     let fits = match &value {
         Value::Null => wants(JsonType::Null),
         Value::Bool(_) => wants(JsonType::Boolean),
@@ -79,13 +124,18 @@ fn parse_as(text: &str, wanted: &TypeKind, budget: &Budget) -> Option<Value> {
 
 fn parse(text: &str, budget: &Budget) -> Option<Value> {
     budget.admit(text.as_bytes()).ok()?;
-    // Python spells them `True` and `False`.
+    parse_scalar(text).or_else(|| serde_json::from_str(text).ok())
+}
+
+/// Parses a number or a boolean.
+pub fn parse_scalar(text: &str) -> Option<Value> {
+    // Any letter case is accepted, because Python writes `True` and `False`.
     let boolean = [true, false]
         .into_iter()
         .find(|it| text.trim().eq_ignore_ascii_case(&it.to_string()));
     boolean
         .map(Value::from)
-        .or_else(|| serde_json::from_str(text).ok())
+        .or_else(|| serde_json::from_str(text).map(Value::Number).ok())
 }
 
 fn option_meant_by(text: &str, options: &[Value], budget: &Budget) -> Option<Value> {
@@ -102,17 +152,21 @@ pub fn apply(repairs: Repairs, arguments: &mut Value) -> bool {
     let mut changed = false;
     for (pointer, repair) in repairs {
         changed |= match repair {
-            Some(value) => arguments
+            Repair::Replace(value) => arguments
                 .pointer_mut(&pointer)
                 .map(|slot| *slot = value)
                 .is_some(),
-            None => remove_field(arguments, &pointer).is_some(),
+            Repair::Wrap => arguments
+                .pointer_mut(&pointer)
+                .map(|slot| *slot = Value::Array(vec![slot.take()]))
+                .is_some(),
+            Repair::Remove => remove_field(arguments, &pointer).is_some(),
         };
     }
     changed
 }
 
-/// An item of a list is never removed: that would move the others.
+/// Removes a field of an object. An item of a list is left, since removing it would move the others.
 fn remove_field(arguments: &mut Value, pointer: &str) -> Option<Value> {
     let (parent, name) = pointer.rsplit_once('/')?;
     arguments

@@ -176,3 +176,72 @@ fn all_repairs_of_a_call_share_the_limit_on_values() {
     assert!(schema.repair(&mut json!([list])).is_ok());
     assert!(schema.repair(&mut json!([list, list])).is_err());
 }
+
+#[test]
+fn one_item_is_accepted_where_a_list_is_wanted() {
+    let list = json!({"type": "array"});
+    let schema = Schema::new(json!({"properties": {
+        "files": {"type": "array", "items": {"type": "string"}},
+        "optional": {"anyOf": [list, {"type": "null"}]},
+        "either": {"anyOf": [list, {"type": "integer"}]},
+    }}));
+    for (name, sent, meant) in [
+        ("files", "a, b.txt", Some(json!(["a, b.txt"]))),
+        ("files", "2024", Some(json!(["2024"]))),
+        ("files", "[id].tsx", Some(json!(["[id].tsx"]))),
+        ("files", r#"["a", "b"]"#, Some(json!(["a", "b"]))),
+        ("files", "", None),
+        ("optional", "a", Some(json!(["a"]))),
+        ("either", "5", Some(json!(5))),
+    ] {
+        let mut arguments = json!({name: sent});
+        schema.repair(&mut arguments).unwrap();
+        assert_eq!(arguments.get(name), meant.as_ref(), "{name}: {sent}");
+    }
+    for broken_list in ["['a', 'b']", "[a, b]", r#"["a", "b""#] {
+        let error = schema
+            .repair(&mut json!({"files": broken_list}))
+            .unwrap_err();
+        assert!(error.starts_with("- `files`: expected array"), "{error}");
+    }
+}
+
+#[test]
+fn only_a_typo_gets_a_suggestion() {
+    let known = [
+        "cwd",
+        "command",
+        "encoding",
+        "path",
+        "old_string",
+        "include",
+        "file",
+        "files",
+    ];
+    for (sent, meant) in [
+        ("oldString", Some("old_string")),
+        ("PATH", Some("path")),
+        ("comand", Some("command")),
+        ("ptah", Some("path")),
+        ("Files", Some("files")),
+        ("cmd", None),
+        ("end_line", None),
+        ("pattern", None),
+        ("repo_path", None),
+        ("new_string", None),
+        ("exclude", None),
+        ("filez", None),
+    ] {
+        assert_eq!(super::nearest(sent, known.into_iter()), meant, "{sent}");
+    }
+}
+
+#[test]
+fn the_known_names_are_listed_once_and_a_name_that_was_sent_is_not_suggested() {
+    let error = repaired(json!({"path": "a", "paths": "b", "zzz": 1})).unwrap_err();
+    assert!(
+        error.starts_with("- `paths` is unknown; the known ones are path,"),
+        "{error}"
+    );
+    assert!(error.ends_with("\n- `zzz` is unknown"), "{error}");
+}

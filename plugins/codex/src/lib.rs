@@ -1,5 +1,6 @@
 //! The codex tool set: reads, searches and edits code inside the work dir.
 
+mod aliases;
 mod apply_patch;
 mod cancellable;
 mod change;
@@ -52,6 +53,7 @@ bx_plugin::export!(
 );
 
 fn setup(plugin: &mut Plugin) -> Result<()> {
+    aliases::declare(plugin);
     let settings: Settings = plugin.settings()?;
     Encoding::from_label(settings.encoding.as_deref())?;
     plugin.instructions(

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use bx_plugin::{Plugin, Result};
 use serde::Deserialize;
 
+mod aliases;
 mod changes;
 mod date;
 mod guard;
@@ -49,6 +50,7 @@ bx_plugin::export!(
 );
 
 fn setup(plugin: &mut Plugin) -> Result<()> {
+    aliases::declare(plugin);
     plugin.settings::<Settings>()?;
     plugin.instructions(
         "git tools: `repo_path` is a folder in the work dir (default: the work dir). \

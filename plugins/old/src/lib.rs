@@ -1,5 +1,6 @@
 //! The `old` tool set: a message board, notes, web pages, skills, archives and three file tools.
 
+mod aliases;
 mod archive;
 mod bixiu_talk;
 mod copy_file;
@@ -31,6 +32,7 @@ bx_plugin::export!(
 );
 
 fn setup(plugin: &mut Plugin) -> Result<()> {
+    aliases::declare(plugin);
     plugin.settings::<settings::Settings>()?;
     plugin.needs(Needs::nothing().write_work_dir().write_data_dir().network());
     plugin.instructions(

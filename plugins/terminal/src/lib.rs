@@ -1,5 +1,6 @@
 //! The terminal plugin: shell commands that can outlast the call that started them.
 
+mod aliases;
 mod outcome;
 mod output;
 mod process;
@@ -23,6 +24,7 @@ bx_plugin::export!(
 );
 
 fn setup(plugin: &mut Plugin) -> Result<()> {
+    aliases::declare(plugin);
     Ok(plugin.settings::<shell::Settings>()?.check()?)
 }
 

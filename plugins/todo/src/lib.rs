@@ -1,5 +1,6 @@
 //! Finds TODO and FIXME markers in comments.
 
+mod aliases;
 mod list_todos;
 mod load;
 mod markers;
@@ -19,6 +20,7 @@ use settings::Settings;
 bx_plugin::export!(list_todos::list_todos, todo_stats::todo_stats, triage_todos::triage_todos; setup);
 
 fn setup(plugin: &mut Plugin) -> Result<()> {
+    aliases::declare(plugin);
     let kinds = plugin.settings::<Settings>()?.kinds().join(", ");
     plugin.needs(Needs::nothing()).instructions(format!(
         "To find open work ({kinds}), prefer list_todos to a text search: it leaves out code and strings. \

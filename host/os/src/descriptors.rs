@@ -1,0 +1,81 @@
+//! The limit on open descriptors, and passing a descriptor to another process.
+
+use std::fs::File;
+use std::io::{self, IoSlice, IoSliceMut};
+use std::mem::MaybeUninit;
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+use std::sync::OnceLock;
+
+use rustix::net::{
+    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
+    SendAncillaryMessage, SendFlags, recvmsg, sendmsg,
+};
+use rustix::process::{self, Resource, Rlimit};
+
+const SPACE: usize = rustix::cmsg_space!(ScmRights(1));
+
+static ORIGINAL_LIMIT: OnceLock<Rlimit> = OnceLock::new();
+
+/// How many descriptors this process may have open. `None` means that there is no limit.
+pub fn descriptor_limit() -> Option<u64> {
+    process::getrlimit(Resource::Nofile).current
+}
+
+/// Raises the limit as far as is allowed. Each client holds a descriptor, and the usual limit is 1,024.
+pub fn raise_descriptor_limit() {
+    let limit = process::getrlimit(Resource::Nofile);
+    let raised = Rlimit {
+        current: limit.maximum,
+        ..limit
+    };
+    if raised != limit && process::setrlimit(Resource::Nofile, raised).is_ok() {
+        let _ = ORIGINAL_LIMIT.set(limit);
+    }
+}
+
+/// Gives `command` the original limit, since programs that use `select` break on a descriptor above 1,023.
+pub fn restore_limit_in(command: &mut Command) {
+    if let Some(&limit) = ORIGINAL_LIMIT.get() {
+        #[allow(unsafe_code, reason = "pre_exec")]
+        // SAFETY: the closure makes one system call, and neither allocates nor locks.
+        unsafe {
+            command.pre_exec(move || Ok(process::setrlimit(Resource::Nofile, limit)?))
+        };
+    }
+}
+
+/// Sends an open file through `socket`.
+pub fn send(socket: &UnixStream, file: &File) -> io::Result<()> {
+    let (descriptors, mut space) = ([file.as_fd()], [MaybeUninit::uninit(); SPACE]);
+    let mut control = SendAncillaryBuffer::new(&mut space);
+    control.push(SendAncillaryMessage::ScmRights(&descriptors));
+    // A descriptor travels only with a byte of data.
+    sendmsg(
+        socket,
+        &[IoSlice::new(&[0])],
+        &mut control,
+        SendFlags::empty(),
+    )?;
+    Ok(())
+}
+
+/// Takes a file that is already waiting in `socket`.
+pub fn receive(socket: impl AsFd) -> io::Result<File> {
+    let (mut byte, mut space) = ([0], [MaybeUninit::uninit(); SPACE]);
+    let mut control = RecvAncillaryBuffer::new(&mut space);
+    let data = &mut [IoSliceMut::new(&mut byte)];
+    recvmsg(
+        socket,
+        data,
+        &mut control,
+        RecvFlags::CMSG_CLOEXEC | RecvFlags::DONTWAIT,
+    )?;
+    let descriptor = control.drain().find_map(|message| match message {
+        RecvAncillaryMessage::ScmRights(mut descriptors) => descriptors.next(),
+        _ => None,
+    });
+    Ok(descriptor.ok_or(io::ErrorKind::InvalidData)?.into())
+}

@@ -1,0 +1,243 @@
+//! The host's connection to one worker. It carries many requests at once, and matches their answers.
+
+use std::collections::HashMap;
+use std::convert::Infallible;
+use std::io;
+use std::os::unix::process::ExitStatusExt;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, Weak};
+
+use bx_core::{Log, Notice};
+use bx_process::{Signal, describe_exit};
+use parking_lot::Mutex;
+use tokio::io::BufReader;
+use tokio::sync::{mpsc, oneshot};
+use tracing::Level;
+
+use super::channel::{Replies, Requests};
+use super::folders::WorkerFolders;
+use super::keeper::Keeper;
+use crate::frame::{self, Kind};
+use crate::{ErrorKind, PluginError};
+
+pub type Answer = Result<Vec<u8>, PluginError>;
+
+/// Dropping it ends the worker.
+pub struct Connection {
+    /// The keys that every request to this worker carries, such as `work_dir`, as a JSON object.
+    pub context: String,
+    /// This is gone once the worker is.
+    requests: Weak<Requests>,
+    waiters: Arc<Mutex<Waiters>>,
+    /// This is set from the end of loading until the host hangs up. An exit in that time is a crash.
+    is_serving: Arc<AtomicBool>,
+    next_id: AtomicU64,
+    folders: WorkerFolders,
+    _hang_up: oneshot::Sender<()>,
+}
+
+/// The requests that await an answer or, once the worker has ended, the reason why it did.
+type Waiters = Result<HashMap<u64, Waiter>, PluginError>;
+
+struct Waiter {
+    answer: oneshot::Sender<Answer>,
+    notices: Option<mpsc::Sender<Notice>>,
+}
+
+impl Connection {
+    pub fn open(
+        plugin: &str,
+        context: String,
+        keeper: Keeper,
+        requests: Requests,
+        replies: Replies,
+    ) -> Self {
+        let owned = Arc::new(requests);
+        let requests = Arc::downgrade(&owned);
+        let waiters = Arc::new(Mutex::new(Ok(HashMap::new())));
+        let is_serving = Arc::<AtomicBool>::default();
+        let (_hang_up, hung_up) = oneshot::channel();
+        let reader = ReplyReader {
+            plugin: plugin.to_owned(),
+            waiters: waiters.clone(),
+            is_serving: is_serving.clone(),
+        };
+        tokio::spawn(reader.run(keeper, owned, replies, hung_up));
+        Self {
+            context,
+            requests,
+            waiters,
+            is_serving,
+            next_id: AtomicU64::new(1),
+            folders: WorkerFolders::default(),
+            _hang_up,
+        }
+    }
+
+    pub fn begin_serving(&mut self, folders: WorkerFolders) {
+        self.folders = folders;
+        self.is_serving.store(true, Relaxed);
+    }
+
+    pub fn can_serve(&self) -> bool {
+        self.requests.strong_count() > 0 && self.folders.are_usable()
+    }
+
+    /// Sends at once; the future only waits. Notices that `notices` has no room for are dropped.
+    pub fn request(
+        &self,
+        kind: Kind,
+        payload: &[u8],
+        notices: Option<mpsc::Sender<Notice>>,
+    ) -> (u64, impl Future<Output = Answer> + use<>) {
+        let id = self.next_id.fetch_add(1, Relaxed);
+        let (answer, answered) = oneshot::channel();
+        match &mut *self.waiters.lock() {
+            Ok(waiters) => drop(waiters.insert(id, Waiter { answer, notices })),
+            Err(failure) => drop(answer.send(Err(failure.clone()))),
+        }
+        self.send(kind, id, payload);
+        let stopped = |_| Err("it was stopped".to_owned().into());
+        (id, async move { answered.await.unwrap_or_else(stopped) })
+    }
+
+    pub fn describe(&self) -> impl Future<Output = Answer> + use<> {
+        self.request(Kind::Describe, self.context.as_bytes(), None)
+            .1
+    }
+
+    /// If the request is still running, sets its flag, and returns a new way to wait for its end.
+    pub fn cancel(&self, id: u64) -> Option<oneshot::Receiver<Answer>> {
+        let mut waiters = self.waiters.lock();
+        let waiter = waiters.as_mut().ok()?.get_mut(&id)?;
+        let (answer, answered) = oneshot::channel();
+        *waiter = Waiter {
+            answer,
+            notices: None,
+        };
+        drop(waiters);
+        self.send(Kind::Cancel, id, &[]);
+        Some(answered)
+    }
+
+    fn send(&self, kind: Kind, id: u64, payload: &[u8]) {
+        if let Some(requests) = self.requests.upgrade() {
+            requests.send(frame::encode(kind, id, payload));
+        }
+    }
+}
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        self.is_serving.store(false, Relaxed);
+    }
+}
+
+/// The task that reads a worker's frames, and fails its requests when it ends.
+struct ReplyReader {
+    plugin: String,
+    waiters: Arc<Mutex<Waiters>>,
+    is_serving: Arc<AtomicBool>,
+}
+
+impl ReplyReader {
+    async fn run(
+        self,
+        mut keeper: Keeper,
+        requests: Arc<Requests>,
+        replies: Replies,
+        hung_up: oneshot::Receiver<()>,
+    ) {
+        let error = tokio::select! {
+            // Results that a worker sent before it died are still delivered.
+            biased;
+            () = requests.write_backlog() => None,
+            Err(error) = self.read_frames(replies) => Some(error),
+            _ = hung_up => None,
+            _ = keeper.exited() => None,
+        };
+        let crashed = self.is_serving.load(Relaxed);
+        drop(requests);
+        let status = keeper.finish().await;
+        let failure: PluginError = match (error, status) {
+            (Some(error), _) if error.kind() == io::ErrorKind::InvalidData => {
+                format!("it sent {error}").into()
+            }
+            (_, Err(error)) => format!("it ended: {error}").into(),
+            // SIGKILL comes from outside, as from the kernel when memory runs out.
+            (_, Ok(status)) if status.signal() == Some(Signal::KILL.as_raw()) => {
+                ErrorKind::System.because(format!("it {}", describe_exit(status)))
+            }
+            (_, Ok(status)) => format!("it {}", describe_exit(status)).into(),
+        };
+        if crashed {
+            bx_core::metrics::count_crash(&self.plugin);
+            tracing::error!("the plugin {} crashed: {}", self.plugin, failure.cause);
+        }
+        let waiters = std::mem::replace(&mut *self.waiters.lock(), Err(failure.clone()));
+        for waiter in waiters.into_iter().flat_map(HashMap::into_values) {
+            let _ = waiter.answer.send(Err(failure.clone()));
+        }
+    }
+
+    async fn read_frames(&self, replies: Replies) -> io::Result<Infallible> {
+        let mut reader = BufReader::with_capacity(32 << 10, replies);
+        loop {
+            let (header, payload) = frame::read_async(&mut reader).await?;
+            self.deliver(header.kind, header.id, payload);
+            tokio::task::coop::consume_budget().await;
+        }
+    }
+
+    fn deliver(&self, kind: Kind, id: u64, payload: Vec<u8>) {
+        let notice = match kind {
+            Kind::Result => return self.answer(id, Ok(payload)),
+            Kind::Failure => {
+                return self.answer(
+                    id,
+                    Err(String::from_utf8_lossy(&payload).into_owned().into()),
+                );
+            }
+            Kind::Progress => serde_json::from_slice(&payload).ok().map(Notice::Progress),
+            Kind::Log => serde_json::from_slice(&payload)
+                .ok()
+                .map(|log| Notice::Log(self.record(log))),
+            Kind::Confine | Kind::Describe | Kind::Call | Kind::Cancel => None,
+        };
+        if let (Some(notice), Ok(waiters)) = (notice, &*self.waiters.lock())
+            && let Some(Waiter {
+                notices: Some(notices),
+                ..
+            }) = waiters.get(&id)
+        {
+            let _ = notices.try_send(notice);
+        }
+    }
+
+    fn answer(&self, id: u64, answer: Answer) {
+        if let Some(waiter) = self
+            .waiters
+            .lock()
+            .as_mut()
+            .ok()
+            .and_then(|waiters| waiters.remove(&id))
+        {
+            let _ = waiter.answer.send(answer);
+        }
+    }
+
+    fn record(&self, log: Log) -> Log {
+        let (plugin, message) = (&self.plugin, &log.message);
+        match bx_core::parse_log_level(&log.level).unwrap_or(Level::INFO) {
+            Level::ERROR => tracing::error!("{plugin}: {message}"),
+            Level::WARN => tracing::warn!("{plugin}: {message}"),
+            Level::INFO => tracing::info!("{plugin}: {message}"),
+            _ => tracing::debug!("{plugin}: {message}"),
+        }
+        Log {
+            plugin: plugin.clone(),
+            ..log
+        }
+    }
+}

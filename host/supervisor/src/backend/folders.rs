@@ -1,0 +1,72 @@
+//! The folders that a worker depends on, which can be removed or replaced while it runs.
+
+use std::fs::DirBuilder;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::path::{self, Path, PathBuf};
+use std::sync::Once;
+use std::{env, io};
+
+#[derive(Default)]
+pub struct WorkerFolders {
+    /// The kernel ties a confinement rule or a current folder to an inode and not to a path. The
+    /// worker is of no use once one of these has been replaced, as by `rm -r` and `git clone`.
+    inodes: Vec<(PathBuf, Option<(u64, u64)>)>,
+    /// The temp folder of a worker that may write anywhere. It can simply be made again.
+    renewable_temp_dir: Option<PathBuf>,
+}
+
+impl WorkerFolders {
+    pub fn new(pinned: Vec<PathBuf>, renewable_temp_dir: Option<PathBuf>) -> Self {
+        let inodes = pinned.into_iter().map(|path| (path.clone(), inode(&path)));
+        Self {
+            inodes: inodes.collect(),
+            renewable_temp_dir: renewable_temp_dir.filter(|path| path.is_dir()),
+        }
+    }
+
+    pub fn are_usable(&self) -> bool {
+        let renew = |path: &PathBuf| match path.symlink_metadata() {
+            // In a shared folder, another user may have taken the name since it was removed.
+            Ok(found) => found.is_dir() && found.uid() == rustix::process::geteuid().as_raw(),
+            Err(_) => create_private(path).is_ok(),
+        };
+        self.inodes.iter().all(|(path, was)| inode(path) == *was)
+            && self.renewable_temp_dir.as_ref().is_none_or(renew)
+    }
+}
+
+/// The worker keeps the old folder's inode in use, so a new folder cannot get its number.
+fn inode(folder: &Path) -> Option<(u64, u64)> {
+    folder.metadata().ok().map(|it| (it.dev(), it.ino()))
+}
+
+/// Makes a worker's private temp folder, in `/tmp` if `TMPDIR` cannot hold it. Most plugins work
+/// without one, so if neither can, this returns the path of a folder that does not exist.
+pub fn create_temp_dir() -> io::Result<PathBuf> {
+    static WARNING: Once = Once::new();
+    let name = format!("bx-mcp-{}", bx_core::random::text::<9>()?);
+    let [chosen, fallback] = [env::temp_dir(), "/tmp".into()].map(|base| base.join(&name));
+    let chosen = match env::temp_dir().as_os_str().is_empty() {
+        true => fallback.clone(),
+        false => path::absolute(chosen)?,
+    };
+    let Err(error) = create_private(&chosen) else {
+        return Ok(chosen);
+    };
+    let (path, remedy) = match create_private(&fallback) {
+        Ok(()) => (fallback, "use /tmp"),
+        Err(_) => (chosen, "have no temp folder"),
+    };
+    WARNING.call_once(|| {
+        let base = env::temp_dir();
+        tracing::warn!(
+            "cannot make a folder in TMPDIR ({}), so plugins {remedy}: {error}",
+            base.display()
+        );
+    });
+    Ok(path)
+}
+
+fn create_private(folder: &Path) -> io::Result<()> {
+    DirBuilder::new().mode(0o700).create(folder)
+}

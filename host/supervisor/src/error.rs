@@ -1,0 +1,42 @@
+//! Why a plugin did not load, or did not answer.
+
+/// The cause speaks of the plugin as "it", as in "it was killed by signal 11".
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{cause}")]
+pub struct PluginError {
+    pub cause: String,
+    pub kind: ErrorKind,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum ErrorKind {
+    /// The plugin is broken.
+    Plugin,
+    /// The user's settings are wrong. This stops a server that is starting.
+    Config,
+    /// The system got in the way, as with a kill or a lack of descriptors. Another try may work.
+    System,
+    /// The file is a helper module, and not a broken plugin.
+    NotAPlugin,
+}
+
+impl ErrorKind {
+    pub(crate) fn because(self, cause: impl Into<String>) -> PluginError {
+        let cause = cause.into();
+        PluginError { cause, kind: self }
+    }
+}
+
+impl From<String> for PluginError {
+    fn from(cause: String) -> Self {
+        ErrorKind::Plugin.because(cause)
+    }
+}
+
+/// Runs `work` on a thread where it may block.
+pub(crate) async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, PluginError> + Send + 'static,
+) -> Result<T, PluginError> {
+    let outcome = tokio::task::spawn_blocking(work).await;
+    outcome.map_err(|error| ErrorKind::System.because(error.to_string()))?
+}

@@ -1,0 +1,33 @@
+//! Finds plugin files, runs each in a worker process, reloads them when they change, and publishes
+//! the catalogs of what they offer.
+//!
+//! The [`Supervisor`] has a [`Slot`] for each plugin that `discover` finds. `load` takes a
+//! `snapshot` of the file and gives it a `backend`, which starts a [`worker`] for each work dir and
+//! talks to it in `frame`s. What differs between kinds of plugin is in `library` and `python`.
+//!
+//! This crate must not know clients, protocol revisions or the command line.
+
+mod backend;
+mod cache;
+mod confinement;
+pub mod discover;
+mod error;
+mod frame;
+mod library;
+mod load;
+mod python;
+mod settings;
+mod slot;
+mod snapshot;
+mod supervisor;
+mod watch;
+pub mod worker;
+
+pub use backend::wait_for_keepers;
+pub use bx_process::orphans::adopt as adopt_orphans;
+pub use confinement::Confinement;
+pub use error::{ErrorKind, PluginError};
+pub use load::{LoadedPlugin, Source, load_file};
+pub use settings::{Bundled, BundledLibrary, Limits, Place, Settings};
+pub use slot::Slot;
+pub use supervisor::{START_PATIENCE, Supervisor};

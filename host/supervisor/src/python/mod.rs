@@ -1,0 +1,127 @@
+//! Plugins that are Python tool files: the host copies one, and its worker becomes an interpreter.
+//!
+//! The copy includes the helper modules beside the file that it may import. A changed helper thus
+//! reloads only the tools that use it, and a broken one leaves their last good version able to
+//! restart. The copy is a line of JSON that lists the modules, followed by their bytes.
+
+use std::env;
+use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::io::{self, PipeWriter, Read};
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+use bx_os::memory::{path_of, sealed_copy};
+use memchr::memmem;
+use serde_json::json;
+
+use crate::discover::PluginFile;
+use crate::snapshot::Snapshot;
+use crate::{ErrorKind, PluginError};
+
+const MAX_SIZE: u64 = 16 << 20;
+
+/// Returns `None` if a file changed meanwhile.
+pub fn snapshot(tool: &PluginFile) -> Result<Option<Snapshot>, PluginError> {
+    let unreadable = |error| format!("it cannot be read: {error}");
+    let Some(bundle) = bundle(tool).map_err(unreadable)? else {
+        return Err(ErrorKind::NotAPlugin.because("it has no TOOL_DEFINITION, so it is no tool"));
+    };
+    let copy = sealed_copy(&tool.name, &mut &*bundle).map_err(unreadable)?;
+    Ok(tool.is_unchanged().then_some(Snapshot::Sealed(copy)))
+}
+
+/// Replaces this process, a worker's loader, with an interpreter that runs `worker.py`. It returns
+/// only if that fails, with the reason.
+pub fn exec(python: &OsStr, socket: &UnixStream, replies: &PipeWriter, snapshot: &File) -> String {
+    let temp_dir = env::temp_dir();
+    let prepare = || -> io::Result<Command> {
+        let script = temp_dir.join("bx_mcp_worker.py");
+        fs::write(&script, include_str!("worker.py"))?;
+        // The snapshot goes as a file, since a wrapper around the interpreter may close descriptors.
+        fs::copy(path_of(snapshot), script.with_extension("snapshot"))?;
+        let mut command = Command::new(python);
+        // -B leaves no `__pycache__` in the plugin dir. The interpreter starts away from the work dir,
+        // so that no file there can pick it (as `.python-version` would) or pass for a module.
+        command.arg("-B").arg(script).current_dir(&temp_dir);
+        command.stdin(OwnedFd::from(socket.try_clone()?));
+        command.stdout(replies.try_clone()?);
+        Ok(command)
+    };
+    match prepare().map(|mut command| command.exec()) {
+        Ok(error) => format!(
+            "it needs Python, and `{}` cannot be run: {error}; install it, or set `python` in bx-mcp.toml",
+            python.display()
+        ),
+        Err(error) => format!(
+            "it cannot be copied to the temp folder {}: {error}; make room there, or set TMPDIR",
+            temp_dir.display()
+        ),
+    }
+}
+
+/// Returns `None` if the file cannot be a tool. It is then never run, and needs no Python.
+fn bundle(tool: &PluginFile) -> io::Result<Option<Vec<u8>>> {
+    let mut modules = vec![(tool.name.as_str(), &tool.path, read(&tool.path)?)];
+    if !mentions(&modules[0].2, "TOOL_DEFINITION") {
+        return Ok(None);
+    }
+    let mut unmentioned: Vec<_> = tool
+        .siblings
+        .iter()
+        .filter(|it| it.name != tool.name)
+        .collect();
+    let mut searched = 0;
+    while let Some((.., source)) = modules.get(searched) {
+        let mentioned: Vec<_> = unmentioned
+            .extract_if(.., |it| mentions(source, &it.name))
+            .collect();
+        for helper in mentioned {
+            modules.push((&helper.name, &helper.path, read(&helper.path)?));
+        }
+        searched += 1;
+    }
+    let index = modules.iter().map(|(name, path, source)| {
+        json!({"name": name, "file": path.file_name().map(|it| it.to_string_lossy()), "size": source.len()})
+    });
+    let folder = tool.path.parent().map(|it| it.to_string_lossy());
+    let mut bundle = format!(
+        "{}\n",
+        json!({"folder": folder, "modules": Vec::from_iter(index)})
+    )
+    .into_bytes();
+    bundle.extend(modules.into_iter().flat_map(|(.., source)| source));
+    Ok(Some(bundle))
+}
+
+fn read(path: &std::path::Path) -> io::Result<Vec<u8>> {
+    let mut source = Vec::new();
+    if File::open(path)?
+        .take(MAX_SIZE + 1)
+        .read_to_end(&mut source)? as u64
+        > MAX_SIZE
+    {
+        return Err(io::Error::other(format!(
+            "{} is over the limit of {} MiB",
+            path.display(),
+            MAX_SIZE >> 20
+        )));
+    }
+    if source.starts_with(b"\xff\xfe") || source.starts_with(b"\xfe\xff") {
+        return Err(io::Error::other(format!(
+            "{} is in UTF-16, which Python cannot run; save it as UTF-8",
+            path.display()
+        )));
+    }
+    Ok(source)
+}
+
+fn mentions(source: &[u8], word: &str) -> bool {
+    let is_part_of_a_name =
+        |byte: Option<&u8>| byte.is_some_and(|it| it.is_ascii_alphanumeric() || *it == b'_');
+    memmem::find_iter(source, word).any(|at| {
+        !is_part_of_a_name(source[..at].last()) && !is_part_of_a_name(source.get(at + word.len()))
+    })
+}

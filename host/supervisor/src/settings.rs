@@ -1,0 +1,90 @@
+//! What the supervisor is told by the program that it runs in.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use bx_core::{DefinitionCheck, ToolFilter};
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+#[derive(Clone)]
+pub struct Settings {
+    /// The work dir in which plugins are asked for their manifests. A call may name another.
+    pub work_dir: PathBuf,
+    pub plugin_dirs: Vec<PathBuf>,
+    pub data_dir: PathBuf,
+    /// Holds unpacked libraries and cached manifests. Without it, starts are only slower.
+    pub cache_dir: Option<PathBuf>,
+    /// Where a write could change what bx-mcp runs, or whom it lets in.
+    pub protected_paths: Vec<PathBuf>,
+    pub load_timeout: Duration,
+    /// With `read_only` set, workers are also denied all writes.
+    pub tool_filter: ToolFilter,
+    pub require_confinement: bool,
+    /// Treats every plugin as if its manifest said `"lazy": true`.
+    pub lazy: bool,
+    /// The interpreter for Python tool files.
+    pub python: PathBuf,
+    /// By plugin name, as are `limits`.
+    pub plugin_settings: BTreeMap<String, Map<String, Value>>,
+    pub limits: BTreeMap<String, Limits>,
+    pub bundled: Vec<Bundled>,
+    pub check_definition: DefinitionCheck,
+}
+
+/// What a plugin may do, as the user or its own manifest says. An absent key sets no limit.
+#[derive(Clone, Debug, Default, Deserialize, Hash)]
+pub struct Limits {
+    pub writes: Option<Vec<Place>>,
+    pub network: Option<bool>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Hash)]
+#[serde(rename_all = "snake_case")]
+pub enum Place {
+    WorkDir,
+    DataDir,
+}
+
+/// A plugin that comes with bx-mcp. It has the name of its set.
+#[derive(Clone)]
+pub struct Bundled {
+    pub set: &'static str,
+    pub library: BundledLibrary,
+}
+
+#[derive(Clone)]
+pub enum BundledLibrary {
+    /// A library inside this program.
+    Embedded {
+        bytes: &'static [u8],
+        /// Its manifest with no settings, recorded at build time, if that is the same in every work dir.
+        manifest: Option<&'static str>,
+    },
+    /// A library that a debug build made.
+    Built(PathBuf),
+}
+
+impl Settings {
+    pub(crate) fn data_dir_of(&self, plugin: &str) -> PathBuf {
+        self.data_dir.join("data").join(plugin)
+    }
+
+    pub(crate) fn bundled_sets(&self) -> impl Iterator<Item = &'static str> {
+        self.bundled.iter().map(|bundled| bundled.set)
+    }
+
+    pub(crate) fn bundled_library(&self, set: &str) -> Option<&BundledLibrary> {
+        Some(&self.bundled.iter().find(|it| it.set == set)?.library)
+    }
+
+    /// The user's limits, which apply before any of the plugin's code runs.
+    pub(crate) fn limits_of(&self, plugin: &str) -> Limits {
+        let mut limits = self.limits.get(plugin).cloned().unwrap_or_default();
+        if self.tool_filter.read_only {
+            limits.writes = Some(Vec::new());
+        }
+        limits
+    }
+}

@@ -1,0 +1,43 @@
+//! The child's side of a plugin: a keeper process, and below it the loader that runs plugin code.
+//!
+//! The host starts `bx-mcp worker NAME` with a socket for requests as stdin, a pipe for replies as
+//! stdout, its log as stderr, and a private folder as `TMPDIR`. For a Python file, the interpreter
+//! follows `NAME`. The plugin's snapshot is waiting in the socket, ahead of all frames.
+
+mod serve;
+mod trim;
+
+use std::env;
+use std::fs::File;
+use std::io::{self, PipeWriter};
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+use std::process::ExitCode;
+
+use crate::{frame, library, python};
+
+/// The first argument that makes this program a worker.
+pub const COMMAND: &str = "worker";
+
+/// Runs a worker. It forks, so call it before any thread starts.
+pub fn main() -> io::Result<ExitCode> {
+    let snapshot = bx_os::descriptors::receive(io::stdin()).map_err(|error| {
+        io::Error::other(format!("only bx-mcp itself starts a worker: {error}"))
+    })?;
+    // The copies are close-on-exec, so no program that a plugin starts can hold them open.
+    let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    let replies = PipeWriter::from(io::stdout().as_fd().try_clone_to_owned()?);
+    rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
+    rustix::stdio::dup2_stdout(io::stderr())?;
+
+    bx_os::keeper::run(&socket, &env::temp_dir(), |sections| {
+        // The first request holds the user's limits, which apply before any plugin code runs.
+        let (header, request) = frame::read(&mut &socket)?;
+        serve::confine(&replies, header.id, &request)?;
+        let exports = match env::args_os().nth(3) {
+            Some(interpreter) => Err(python::exec(&interpreter, &socket, &replies, &snapshot)),
+            None => library::load(&snapshot),
+        };
+        serve::run(socket.try_clone()?, replies, exports, sections)
+    })
+}

@@ -1,14 +1,14 @@
 //! Interpolation in editors' config files: an outline has one mark for each placeholder.
 #![no_main]
 
-#[path = "../../../host/src/client_config/placeholder.rs"]
+#[path = "../../../host/editors/src/placeholder.rs"]
 mod placeholder;
-#[path = "../../../host/src/client_config/secrets.rs"]
+#[path = "../../../host/editors/src/secrets.rs"]
 mod secrets;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     for found in placeholder::find(text) {
-        assert!(text[found.range.clone()].starts_with('$') && found.shown().starts_with('$'));
+        assert!(text[found.range.clone()].starts_with('$') && found.redacted().starts_with('$'));
     }
     let (outline, placeholders) = placeholder::outline(text);
     assert_eq!(

@@ -1,0 +1,43 @@
+use toml::de::{DeTable, DeValue};
+
+use super::{LineIndex, Node, Value};
+use crate::report::Report;
+
+pub fn parse(text: &str, report: &mut Report) -> Option<Node> {
+    let lines = LineIndex::new(text.as_bytes());
+    match DeTable::parse(text) {
+        Ok(table) => Some(convert(&DeValue::Table(table.into_inner()), 0, &lines)),
+        Err(error) => {
+            let line = error.span().map(|span| lines.line_of(span.start));
+            let fix = "give each table and key once, quote strings, and put paths with backslashes in 'single quotes'";
+            // Unlike the error's `Display`, `message` does not quote the line.
+            report.error(line, &format!("not valid TOML: {}", error.message()), fix);
+            None
+        }
+    }
+}
+
+fn convert(value: &DeValue, offset: usize, lines: &LineIndex) -> Node {
+    let value = match value {
+        DeValue::String(text) => Value::Text(text.to_string()),
+        DeValue::Integer(number) => Value::Number(number.to_string()),
+        DeValue::Float(number) => Value::Number(number.to_string()),
+        DeValue::Datetime(moment) => Value::Number(moment.to_string()),
+        DeValue::Boolean(flag) => Value::Bool(*flag),
+        DeValue::Array(items) => {
+            let nodes = items
+                .iter()
+                .map(|it| convert(it.get_ref(), it.span().start, lines));
+            Value::List(nodes.collect())
+        }
+        DeValue::Table(table) => {
+            let mut entries = Vec::from_iter(table.iter().map(|(key, value)| {
+                let node = convert(value.get_ref(), key.span().start, lines);
+                (key.get_ref().to_string(), node)
+            }));
+            entries.sort_by_key(|(_, node)| node.line);
+            Value::Object(entries)
+        }
+    };
+    Node::new(lines.line_of(offset), value)
+}

@@ -1,0 +1,246 @@
+//! Expands placeholders as the editor would.
+
+use std::cell::Cell;
+use std::collections::{BTreeMap, HashSet};
+use std::io;
+use std::path::{MAIN_SEPARATOR_STR, Path, PathBuf};
+
+use regex::regex;
+
+use crate::document;
+use crate::editor::Editor;
+use crate::placeholder::{self, Form, Placeholder};
+
+const MAX_INCLUDED_FILE_BYTES: u64 = 1 << 20;
+/// A file counts each time that it is named.
+const MAX_INCLUDED_TOTAL_BYTES: u64 = 16 << 20;
+const MAX_EXPANDED_BYTES: usize = 16 << 20;
+
+pub type Environment = BTreeMap<String, String>;
+
+/// Holds what the editor would know while it reads the file.
+pub struct Expander {
+    pub editor: &'static Editor,
+    pub environment: Environment,
+    /// The ids that `${input:id}` may name.
+    pub inputs: HashSet<String>,
+    home: PathBuf,
+    workspace: PathBuf,
+    /// The variables that the editor reads from its own `.env` files.
+    dotenv: Environment,
+    expanded_bytes: Cell<usize>,
+    included_bytes: Cell<u64>,
+}
+
+#[derive(Default)]
+pub struct Expansion {
+    pub value: String,
+    /// Each is a message and its fix.
+    pub warnings: Vec<(String, String)>,
+    /// Whether every placeholder got a value.
+    pub is_complete: bool,
+}
+
+/// What became of the placeholders of one entry.
+#[derive(Default)]
+pub struct Substitutions {
+    /// Each value that was put in, and the placeholder to print in its place.
+    pub values: Vec<(String, String)>,
+    /// A placeholder whose value only the running editor has.
+    pub editor_only: Option<String>,
+}
+
+impl Substitutions {
+    pub fn record(&mut self, value: &str, placeholder: String) {
+        self.values.push((value.to_owned(), placeholder));
+    }
+}
+
+enum LookupError {
+    EditorOnly,
+    /// Holds the cause and the fix.
+    Missing(String, &'static str),
+}
+
+impl Expander {
+    pub fn new(
+        editor: &'static Editor,
+        environment: Environment,
+        home: &Path,
+        workspace: &Path,
+    ) -> Self {
+        let mut expander = Self {
+            editor,
+            environment,
+            inputs: HashSet::new(),
+            home: home.to_owned(),
+            workspace: workspace.to_owned(),
+            dotenv: Environment::new(),
+            expanded_bytes: Cell::new(0),
+            included_bytes: Cell::new(0),
+        };
+        if editor.forms.contains(&Form::Template) {
+            for file in ["~/.continue/.env", ".continue/.env", ".env"] {
+                let variables = expander.read_env_file(&expander.resolve_path(file));
+                expander.dotenv.extend(variables.unwrap_or_default());
+            }
+        }
+        expander
+    }
+
+    /// A placeholder in another editor's syntax gets a warning, unless `is_exempt` says that
+    /// something after the editor, such as a shell, may expand it.
+    pub fn expand(
+        &self,
+        text: &str,
+        substitutions: &mut Substitutions,
+        is_exempt: impl Fn(&Placeholder) -> bool,
+    ) -> Expansion {
+        let (mut value, mut warnings, mut is_known) = (String::new(), Vec::new(), true);
+        let mut end = 0;
+        for found in placeholder::find(text) {
+            value += &text[end..found.range.start];
+            // Unless the placeholder is replaced below, it is copied with the text that follows.
+            end = found.range.start;
+            if !self.editor.forms.contains(&found.form) {
+                if found.form == Form::Unclosed || found.is_deliberate && !is_exempt(&found) {
+                    warnings.push(self.wrong_syntax(&found));
+                }
+                continue;
+            }
+            match self.look_up(&found) {
+                Ok(replacement) => {
+                    self.expanded_bytes.update(|sum| sum + replacement.len());
+                    substitutions.record(&replacement, found.redacted());
+                    value += &replacement;
+                    end = found.range.end;
+                }
+                Err(LookupError::EditorOnly) => {
+                    substitutions.editor_only.get_or_insert(found.redacted());
+                    is_known = false;
+                }
+                Err(LookupError::Missing(cause, fix)) => {
+                    let outcome = match found.form {
+                        Form::Env if self.editor.empties_unset => {
+                            end = found.range.end;
+                            "becomes empty"
+                        }
+                        Form::Env | Form::Input => "has no value",
+                        _ => "is left as typed",
+                    };
+                    let message = format!("{} {outcome}, as {cause}", found.redacted());
+                    warnings.extend(found.is_deliberate.then(|| (message, fix.to_owned())));
+                }
+            }
+        }
+        Expansion {
+            value: value + &text[end..],
+            is_complete: is_known && warnings.is_empty(),
+            warnings,
+        }
+    }
+
+    fn look_up(&self, found: &Placeholder) -> Result<String, LookupError> {
+        let missing = |cause: &str, fix| LookupError::Missing(cause.to_owned(), fix);
+        let path = |path: &Path| Ok(path.to_string_lossy().into_owned());
+        if self.expanded_bytes.get() > MAX_EXPANDED_BYTES {
+            let cause = "the check expands 16 MiB at most";
+            return Err(missing(cause, "use fewer or smaller values"));
+        }
+        match (found.form, found.name) {
+            (Form::File, file) => {
+                let text = self.read_included(&self.resolve_path(file));
+                let fix = "create the file, or correct the path";
+                text.map(|text| text.trim().to_owned())
+                    .map_err(|error| missing(&format!("the file cannot be read: {error}"), fix))
+            }
+            (Form::Input, id) if !self.inputs.contains(id) => {
+                let fix = "declare it in the top-level `inputs` list";
+                Err(missing("no entry of `inputs` has that id", fix))
+            }
+            (Form::Builtin, "userHome") => path(&self.home),
+            (Form::Builtin, "workspaceFolder" | "workspaceRoot") => path(&self.workspace),
+            (Form::Builtin, "workspaceFolderBasename") => {
+                path(self.workspace.file_name().unwrap_or_default().as_ref())
+            }
+            (Form::Builtin, "pathSeparator" | "/") => Ok(MAIN_SEPARATOR_STR.to_owned()),
+            (Form::Builtin | Form::Input, _) => Err(LookupError::EditorOnly),
+            (Form::Template, name) => {
+                let name = name
+                    .strip_prefix("secrets.")
+                    .ok_or(LookupError::EditorOnly)?;
+                let value = self.dotenv.get(name).or(self.environment.get(name));
+                let fix = "set it in ~/.continue/.env or the workspace's .env";
+                value.cloned().ok_or(missing("the secret is not set", fix))
+            }
+            (_, name) => {
+                let value = self.environment.get(name).map(String::as_str);
+                let value = value.or(found.default).map(str::to_owned);
+                let fix = "set it in the environment that the editor starts from";
+                value.ok_or(missing("the variable is not set", fix))
+            }
+        }
+    }
+
+    /// Returns the message and the fix for a placeholder that this editor does not expand.
+    fn wrong_syntax(&self, found: &Placeholder) -> (String, String) {
+        let shown = found.redacted();
+        let message = format!("{} does not expand {shown}", self.editor.title);
+        let name = match found.form {
+            Form::Unclosed => {
+                let fix = "add the `}`; placeholders do not nest";
+                return ("a `${` is never closed".to_owned(), fix.to_owned());
+            }
+            Form::Builtin if found.name == "userHome" => "HOME",
+            Form::Builtin => return (message, "write the absolute path".to_owned()),
+            Form::Env | Form::Braces | Form::Bare | Form::Template
+                if shown.contains(found.name) =>
+            {
+                found.name.trim_start_matches("secrets.")
+            }
+            _ => "NAME",
+        };
+        let fix = match self.editor.placeholder(name) {
+            Some(spelling) => &format!("write {spelling}"),
+            None if self.editor.names_variables => {
+                "name the variable in `env_vars`, `env_http_headers` or `bearer_token_env_var`"
+            }
+            None => "write the value itself, or start the server from a script that sets it",
+        };
+        (message, fix.to_owned())
+    }
+
+    /// Resolves `~` to the home folder, and a relative path against the workspace.
+    pub fn resolve_path(&self, typed: &str) -> PathBuf {
+        match Path::new(typed).strip_prefix("~") {
+            Ok(rest) => self.home.join(rest),
+            Err(_) => self.workspace.join(typed),
+        }
+    }
+
+    fn read_included(&self, file: &Path) -> io::Result<String> {
+        let metadata = file.metadata()?;
+        // Opening a named pipe would block forever.
+        if !metadata.is_file() {
+            return Err(io::Error::other("it is not a regular file"));
+        }
+        let total = self.included_bytes.get() + metadata.len().min(MAX_INCLUDED_FILE_BYTES);
+        if total > MAX_INCLUDED_TOTAL_BYTES {
+            let message = "the check reads 16 MiB of such files at most";
+            return Err(io::Error::other(message));
+        }
+        self.included_bytes.set(total);
+        let bytes = document::read_up_to(file, MAX_INCLUDED_FILE_BYTES)?;
+        let text = String::from_utf8_lossy(&bytes);
+        Ok(text.trim_start_matches('\u{feff}').to_owned())
+    }
+
+    pub fn read_env_file(&self, file: &Path) -> io::Result<Environment> {
+        let assignment =
+            regex!(r#"(?mR)^[ \t]*(?:export +)?([\w.-]+) *= *(?:"([^"]*)"|'([^']*)'|([^#\r\n]*))"#);
+        let text = self.read_included(file)?;
+        let pairs = assignment.captures_iter(&text).map(|it| it.extract().1);
+        let pairs = pairs.map(|[name, value]| (name.to_owned(), value.trim().to_owned()));
+        Ok(pairs.collect())
+    }
+}

@@ -1,0 +1,206 @@
+//! Connects to each server as the editor would, and asks for its tools.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+use bx_client::{Client, ClientError, HttpTransport, Url};
+use futures::{StreamExt, stream};
+
+use crate::editor::Transport;
+use crate::expand::Expander;
+use crate::report::Report;
+use crate::scrub::Scrubber;
+use crate::server::{Server, Target};
+
+const MAX_CONCURRENT_SERVERS: usize = 8;
+/// The most that one server may send.
+const MAX_BYTES: usize = 16 << 20;
+/// What the MCP SDKs pass on to a server, for editors that do not pass their whole environment.
+const BASIC_VARIABLES: [&str; 6] = ["HOME", "LOGNAME", "PATH", "SHELL", "TERM", "USER"];
+
+/// Why a server's tools were not listed.
+enum ProbeError {
+    /// The editor would not start the server from this file.
+    Skipped,
+    /// The editor may get further than the probe can, for this reason.
+    Inconclusive(String),
+    Failed {
+        cause: String,
+        /// What the server or a library said, which may hold secrets.
+        output: String,
+        fix: &'static str,
+    },
+}
+
+fn failed(cause: impl ToString, fix: &'static str) -> ProbeError {
+    let (cause, output) = (cause.to_string(), String::new());
+    ProbeError::Failed { cause, output, fix }
+}
+
+/// Adds to `report` the tools that the editor would offer from each server, or why it would not.
+pub async fn probe_all(
+    servers: &[Server],
+    expander: &Expander,
+    timeout: Duration,
+    report: &mut Report,
+) {
+    let probes = stream::iter(servers).map(|server| list_tools(server, expander, timeout));
+    let outcomes: Vec<_> = probes.buffered(MAX_CONCURRENT_SERVERS).collect().await;
+    let mut total = 0;
+    for (index, (server, outcome)) in servers.iter().zip(outcomes).enumerate() {
+        let scrubber = Scrubber::new(server, &expander.environment);
+        report.about(&server.name, |report| match outcome {
+            Ok(mut tools) => {
+                tools.retain(|tool| server.offers(tool));
+                total += tools.len();
+                let names = tools.iter().map(|tool| scrubber.name(tool));
+                report.servers[index].tools = Some(names.collect());
+            }
+            Err(ProbeError::Skipped) => {}
+            Err(ProbeError::Inconclusive(cause)) => {
+                let fix = "check this server in the editor";
+                report.warning(server.line, &format!("not probed: {cause}"), fix);
+            }
+            Err(ProbeError::Failed { cause, output, fix }) => {
+                let output = scrubber.excerpt(&output);
+                let separator = if output.is_empty() { "" } else { ": " };
+                let message = format!("the probe failed: {cause}{separator}{output}");
+                report.error(server.line, &message, fix);
+            }
+        });
+    }
+    report.is_probed = true;
+    let (editor, title) = (expander.editor, expander.editor.title);
+    if let Some(limit) = editor.tool_limit.filter(|limit| total > *limit) {
+        let place = editor.disabled_tools_key.map(|key| format!("`{key}`"));
+        let place = place.as_deref().unwrap_or("the editor");
+        let message = format!("the servers offer {total} tools, over {title}'s limit of {limit}");
+        let fix = format!("remove a server, or turn tools off in {place}");
+        report.warning(None, &message, &fix);
+    }
+}
+
+async fn list_tools(
+    server: &Server,
+    expander: &Expander,
+    timeout: Duration,
+) -> Result<Vec<String>, ProbeError> {
+    let mut client = start(server, expander)?;
+    let outcome = tokio::time::timeout(timeout, client.list_tools()).await;
+    let exit = client.close().await;
+    let mut error = match (outcome, exit.status) {
+        (Ok(Ok(tools)), _) => return Ok(tools.into_iter().map(|it| it.name.into()).collect()),
+        (Ok(Err(error @ ClientError::OutputClosed)), Some(status)) => {
+            failed(format!("{error} (it {status})"), fix_for(&error))
+        }
+        (Ok(Err(error)), _) => error.into(),
+        (Err(_), _) => failed(
+            format!("it timed out after {} s", timeout.as_secs()),
+            "check that it speaks MCP over this transport, or raise --timeout",
+        ),
+    };
+    if let ProbeError::Failed { output, .. } = &mut error
+        && output.is_empty()
+    {
+        *output = exit.stderr;
+    }
+    Err(error)
+}
+
+fn start(server: &Server, expander: &Expander) -> Result<Client, ProbeError> {
+    if server.is_disabled || server.has_errors {
+        return Err(ProbeError::Skipped);
+    }
+    if let Some(placeholder) = &server.substitutions.editor_only {
+        let cause = format!("only the editor has the value of {placeholder}");
+        return Err(ProbeError::Inconclusive(cause));
+    }
+    match &server.target {
+        Target::External => Err(ProbeError::Skipped),
+        Target::Local { cwd, .. } if !cwd.is_dir() => Err(failed(
+            "its working folder does not exist",
+            "create the folder, or correct `cwd`",
+        )),
+        Target::Local {
+            command,
+            args,
+            env,
+            cwd,
+        } => {
+            let editor = expander.editor;
+            let word = |value: &str| match editor.expands_tilde && Path::new(value).starts_with("~")
+            {
+                true => expander.resolve_path(value),
+                false => PathBuf::from(value),
+            };
+            let mut command = Command::new(word(&command.value));
+            if !editor.inherits_environment {
+                let basics = BASIC_VARIABLES.map(|name| expander.environment.get_key_value(name));
+                command.env_clear().envs(basics.into_iter().flatten());
+            }
+            command.args(args.iter().map(|arg| word(&arg.value)));
+            command.envs(env).current_dir(cwd);
+            Ok(Client::stdio(command, MAX_BYTES)?)
+        }
+        Target::Remote {
+            url,
+            transport,
+            headers,
+        } => {
+            let fix = "give its placeholders values";
+            let url = Url::parse(&url.value);
+            let url = url.map_err(|error| failed(format!("the URL is not valid: {error}"), fix))?;
+            if !["http", "https"].contains(&url.scheme()) {
+                let cause = "the probe speaks only stdio and HTTP";
+                return Err(ProbeError::Inconclusive(cause.to_owned()));
+            }
+            let transport = match transport {
+                Transport::Sse => HttpTransport::Sse,
+                Transport::HttpThenSse => HttpTransport::Either,
+                _ => HttpTransport::Streamable,
+            };
+            Ok(Client::http(url, headers, transport, MAX_BYTES)?)
+        }
+    }
+}
+
+impl From<ClientError> for ProbeError {
+    fn from(error: ClientError) -> Self {
+        let (cause, fix) = (error.to_string(), fix_for(&error));
+        match error {
+            ClientError::SignInRequired => Self::Inconclusive(cause),
+            ClientError::Rpc {
+                message: output, ..
+            }
+            | ClientError::Connect { cause: output, .. } => Self::Failed { cause, output, fix },
+            _ => failed(cause, fix),
+        }
+    }
+}
+
+fn fix_for(error: &ClientError) -> &'static str {
+    use ClientError::*;
+    let check_url = "check the URL's path, and that `type` matches the server's transport";
+    match error {
+        CommandNotFound => "install it, or give its absolute path",
+        Spawn(_) => "check that it is an executable program",
+        OutputClosed => "run its command in a terminal to see why",
+        InvalidHeader => "remove line breaks from values, and spaces from names",
+        Connect { is_https: true, .. } => {
+            "check the URL's host and port, and that the server speaks HTTPS there with a trusted certificate"
+        }
+        Connect { .. } => "check that the server is running, and the URL's host and port",
+        HttpStatus(status) => match status.as_u16() {
+            401 | 403 => "check the credentials in the entry's headers",
+            300..400 => "it redirects to another origin: write the final URL",
+            400..500 => check_url,
+            _ => "see the server's log",
+        },
+        ForeignEndpoint => "use the server's own address, or correct its base URL",
+        BrokenResponse => "see the server's log",
+        EmptyResponse | NotJsonRpc => check_url,
+        TooMuchData(_) | InvalidResult(_) | UnknownRevision => "check that it is an MCP server",
+        Rpc { .. } | SignInRequired => "check the server's settings and credentials",
+    }
+}

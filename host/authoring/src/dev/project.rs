@@ -1,0 +1,156 @@
+//! Builds a plugin's source, whatever its language.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+
+use anyhow::{Context, Result, bail, ensure};
+use bx_os::LIBRARY_EXTENSION;
+use serde::Deserialize;
+use tokio::process::Command;
+
+pub struct Project {
+    /// Canonical, as cargo reports paths.
+    pub(crate) folder: PathBuf,
+    build_tool: BuildTool,
+}
+
+enum BuildTool {
+    Cargo { release: bool },
+    Make,
+    Python,
+}
+
+/// The part of cargo's `compiler-artifact` message that tells a plugin from its dependencies.
+#[derive(Deserialize)]
+struct Artifact {
+    manifest_path: PathBuf,
+    target: Target,
+    filenames: Vec<PathBuf>,
+}
+
+#[derive(Deserialize)]
+struct Target {
+    crate_types: Vec<String>,
+}
+
+impl Project {
+    pub fn open(folder: &Path, release: bool) -> Result<Self> {
+        let shown = folder.display();
+        let folder = folder
+            .canonicalize()
+            .with_context(|| format!("cannot open {shown}"))?;
+        ensure!(
+            folder.is_dir(),
+            "{shown} is a file; name the plugin's folder"
+        );
+        let scripts = python_files(&folder)?;
+        let build_tool = if folder.join("Cargo.toml").exists() {
+            BuildTool::Cargo { release }
+        } else if folder.join("Makefile").exists() && !scripts.iter().any(|it| defines_tool(it)) {
+            // A Python project may have a Makefile too, and a C project may have a Python script.
+            BuildTool::Make
+        } else if !scripts.is_empty() {
+            BuildTool::Python
+        } else {
+            bail!(
+                "{shown} has no Cargo.toml, Makefile or Python file; `bx-mcp plugin new NAME` starts a plugin"
+            )
+        };
+        Ok(Self { folder, build_tool })
+    }
+
+    /// Returns the files for the plugin dir. The compiler's messages go to the terminal.
+    pub(crate) async fn build(&self) -> Result<Vec<PathBuf>> {
+        let (files, if_empty) = match self.build_tool {
+            BuildTool::Cargo { release } => (
+                self.cargo(release).await?,
+                "cargo built no plugin; put `crate-type = [\"cdylib\"]` under [lib] in Cargo.toml",
+            ),
+            BuildTool::Make => {
+                self.run("make", &[], Stdio::inherit()).await?;
+                (
+                    files_ending(&self.folder, &[LIBRARY_EXTENSION])?,
+                    "make left no shared library beside the Makefile",
+                )
+            }
+            BuildTool::Python => (python_files(&self.folder)?, "no Python file is left"),
+        };
+        ensure!(!files.is_empty(), if_empty);
+        Ok(files)
+    }
+
+    async fn cargo(&self, release: bool) -> Result<Vec<PathBuf>> {
+        let profile = if release { "release" } else { "dev" };
+        let arguments = [
+            "build",
+            "--profile",
+            profile,
+            "--message-format",
+            "json-render-diagnostics",
+        ];
+        let messages = self.run("cargo", &arguments, Stdio::piped()).await?;
+        Ok(messages
+            .split(|&byte| byte == b'\n')
+            .filter_map(|line| serde_json::from_slice::<Artifact>(line).ok())
+            .filter(|it| it.manifest_path.starts_with(&self.folder))
+            .filter(|it| it.target.crate_types.iter().any(|kind| kind == "cdylib"))
+            .flat_map(|it| it.filenames)
+            .filter(|path| has_extension(path, &[LIBRARY_EXTENSION]))
+            .collect())
+    }
+
+    async fn run(&self, program: &str, arguments: &[&str], stdout: Stdio) -> Result<Vec<u8>> {
+        let child = Command::new(program)
+            .args(arguments)
+            .current_dir(&self.folder)
+            .stdin(Stdio::null())
+            .stdout(stdout)
+            .spawn()
+            .with_context(|| format!("cannot run `{program}`; install it, or put it on PATH"))?;
+        let output = child.wait_with_output().await?;
+        ensure!(
+            output.status.success(),
+            "the build failed ({program}: {})",
+            output.status
+        );
+        Ok(output.stdout)
+    }
+}
+
+/// Lists the tools and their helper modules, without the project's tests and packaging.
+fn python_files(folder: &Path) -> Result<Vec<PathBuf>> {
+    let mut files = files_ending(folder, &["py"])?;
+    files.retain(|path| {
+        let stem = path.file_stem().unwrap_or_default().to_string_lossy();
+        let is_tooling = stem.starts_with("test_") || ["conftest", "setup"].contains(&&*stem);
+        !is_tooling || defines_tool(path)
+    });
+    Ok(files)
+}
+
+fn defines_tool(script: &Path) -> bool {
+    let source = fs::read(script).unwrap_or_default();
+    let source = String::from_utf8_lossy(&source);
+    let mut lines = source.trim_start_matches('\u{feff}').lines();
+    lines.any(|line| line.starts_with("TOOL_DEFINITION"))
+}
+
+fn files_ending(folder: &Path, extensions: &[&str]) -> Result<Vec<PathBuf>> {
+    let mut files = Vec::new();
+    let entries = folder.read_dir();
+    for entry in entries.with_context(|| format!("cannot list {}", folder.display()))? {
+        let entry = entry?;
+        let is_hidden = entry.file_name().as_encoded_bytes().starts_with(b".");
+        if !is_hidden && has_extension(&entry.path(), extensions) {
+            files.push(entry.path());
+        }
+    }
+    files.sort();
+    Ok(files)
+}
+
+pub fn has_extension(path: &Path, extensions: &[&str]) -> bool {
+    path.extension()
+        .is_some_and(|found| extensions.iter().any(|it| found.eq_ignore_ascii_case(it)))
+}

@@ -1,0 +1,61 @@
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use bx_authoring::dev::{self, Destination, Project};
+use bx_supervisor::discover;
+use tracing::Level;
+
+use super::check::{self, Loader};
+use crate::commands::with_workers;
+use crate::config::{Config, Flags};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The plugin's source: a folder with a Cargo.toml, a Makefile or Python files
+    #[arg(default_value = ".")]
+    dir: PathBuf,
+
+    /// The one tool set to put it in; it need not exist yet [default: none, so that every type serves it]
+    #[arg(long = "type", value_name = "SET")]
+    set: Option<String>,
+
+    /// The plugin dir to put it in [env: MCP_PLUGIN_DIR] [default: $XDG_DATA_HOME/bx-mcp/plugins]
+    #[arg(long, value_name = "DIR")]
+    plugin_dir: Option<PathBuf>,
+
+    /// The settings file [default: $XDG_CONFIG_HOME/bx-mcp/bx-mcp.toml]
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+
+    /// Build a Rust plugin with optimisations
+    #[arg(long)]
+    release: bool,
+
+    /// Build and place it once, and exit
+    #[arg(long)]
+    once: bool,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let config = Config::load(&Flags {
+        plugin_dirs: Vec::from_iter(args.plugin_dir),
+        config: args.config,
+        ..check::any_type()
+    })?;
+    let project = Project::open(&args.dir, args.release)?;
+    let settings = &config.supervisor;
+    let folders = discover::folders(&settings.plugin_dirs).into_iter();
+    let bundled = settings.bundled.iter().map(|it| it.set.to_string());
+    let known_sets = folders.filter_map(|it| it.set).chain(bundled).collect();
+    let set = args.set.as_deref();
+    let mut destination = Destination::choose(&settings.plugin_dirs, set, &known_sets)?;
+    with_workers(&config, Level::WARN, async || {
+        if args.once {
+            dev::build_and_place(&project, &mut destination, &Loader(settings)).await?;
+        } else {
+            dev::watch(&project, &mut destination, &Loader(settings)).await?;
+        }
+        Ok(ExitCode::SUCCESS)
+    })
+}

@@ -5,13 +5,15 @@ use std::path::{Path, PathBuf};
 
 use bx_plugin::{Context, Result, bail, tool};
 use bx_plugin_kit::{Page, RootPath, given};
+use memchr::memmem::Finder;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::lines::counted;
+use crate::syntax::mentions::{any_may_define, mentions};
 use crate::syntax::search::{Candidate, Search};
 use crate::syntax::show::{body, outline, signature};
-use crate::syntax::{Definition, Language, Lines, SUPPORTED, Symbol};
+use crate::syntax::{Definition, Language, Lines, SUPPORTED, Source, Symbol};
 
 const DEFAULT_MATCHES: usize = 50;
 const DEFAULT_OUTLINE_LINES: usize = 500;
@@ -47,7 +49,7 @@ pub fn find_symbol(#[args] args: Args, context: &Context) -> Result<String> {
         ..List::default()
     };
     match name {
-        Some(name) => list.matches(&search, &scope, &Symbol::parse(name)?, &args)?,
+        Some(name) => list.matches(&search, &scope, &search.symbol(&scope, name)?, &args)?,
         None if args.path.is_some() => list.outline(&search, &scope)?,
         None => bail!("pass `name` to find a symbol, or `path` for an outline"),
     }
@@ -71,6 +73,12 @@ pub fn find_symbol(#[args] args: Args, context: &Context) -> Result<String> {
             counted(list.problems.len(), "file")
         ));
     }
+    if let Some(first) = list.syntax_errors.iter().min() {
+        let files = counted(list.syntax_errors.len(), "file");
+        lines.push(format!(
+            "[{files} did not parse, so results may be missing or have wrong lines; the first: {first}]"
+        ));
+    }
     lines.extend(list.unreadable);
     Ok(lines.join("\n"))
 }
@@ -84,6 +92,8 @@ struct List {
     /// What is known of the whole list without parsing all of it.
     extent: String,
     problems: Vec<String>,
+    /// The first syntax error of each file that has one.
+    syntax_errors: Vec<String>,
     unreadable: Option<String>,
 }
 
@@ -93,6 +103,7 @@ struct Found {
     definitions: Vec<String>,
     references: Vec<String>,
     problem: Option<String>,
+    syntax_error: Option<String>,
 }
 
 impl Found {
@@ -105,6 +116,11 @@ impl Found {
 }
 
 impl List {
+    fn note_problems(&mut self, found: &Found) {
+        self.problems.extend(found.problem.clone());
+        self.syntax_errors.extend(found.syntax_error.clone());
+    }
+
     fn matches(
         &mut self,
         search: &Search<'_>,
@@ -117,6 +133,15 @@ impl List {
         let examine = |path: &Path, file: &Candidate| {
             Found::or_problem(examine(search, path, file.language, symbol, args, wanted))
         };
+        let finder = Finder::new(symbol.name);
+        let has_only_locals = |path: &Path, file: &Candidate| {
+            file.language == Language::Go
+                && search.read_lossy(path).is_ok_and(|(text, _)| {
+                    let hits = mentions(&finder, text.as_bytes()).into_iter();
+                    let hits: Vec<_> = hits.map(|hit| hit..hit + symbol.name.len()).collect();
+                    !any_may_define(file.language, text.as_bytes(), &hits)
+                })
+        };
         let likely: Vec<_> = candidates
             .iter()
             .filter(|(_, file)| file.may_define)
@@ -125,31 +150,32 @@ impl List {
         let parsed = search.until(
             &likely,
             wanted,
-            |found: &Found| found.definitions.len(),
-            examine,
+            |found: &Option<Found>| found.as_ref().map_or(0, |found| found.definitions.len()),
+            |path, file| (!has_only_locals(path, file)).then(|| examine(path, file)),
         )?;
-        self.items
-            .extend(parsed.iter().flat_map(|found| found.definitions.clone()));
-        self.problems
-            .extend(parsed.iter().filter_map(|found| found.problem.clone()));
+        for found in parsed.iter().flatten() {
+            self.items.extend(found.definitions.clone());
+            self.note_problems(found);
+        }
         let defined = !self.items.is_empty();
 
         if args.references {
-            let known: HashMap<&Path, Found> =
+            let known: HashMap<&Path, Option<Found>> =
                 likely.iter().map(|(path, _)| &**path).zip(parsed).collect();
             let missing = wanted.saturating_sub(self.items.len());
             let count = |found: &Found| found.references.len();
             for found in search.until(candidates, missing, count, |path, file| {
                 match known.get(path) {
-                    Some(found) => Found {
+                    Some(Some(found)) => Found {
                         problem: None,
+                        syntax_error: None,
                         ..found.clone()
                     },
-                    None => examine(path, file),
+                    _ => examine(path, file),
                 }
             })? {
+                self.note_problems(&found);
                 self.items.extend(found.references);
-                self.problems.extend(found.problem);
             }
         }
         let (name, files) = (symbol.name, counted(candidates.len(), "file"));
@@ -171,9 +197,10 @@ impl List {
         let is_folder = scope.metadata()?.is_dir();
         let examine = |path: &Path, language: &Language| {
             let (text, problem) = search.read_lossy(path)?;
-            let all = search.parse(path, *language, &text)?.definitions(None);
+            let source = search.parse(path, *language, &text)?;
+            let all = source.definitions(None);
             let problem = problem.or(all.problem(path));
-            let mut definitions = outline(&text, all.found, is_folder);
+            let mut definitions = outline(source.language, &text, all.found, is_folder);
             if let Some(first) = definitions.first_mut().filter(|_| is_folder) {
                 *first = format!("{}\n{first}", path.display());
             }
@@ -181,6 +208,7 @@ impl List {
                 definitions,
                 problem,
                 references: Vec::new(),
+                syntax_error: syntax_error(path, &source),
             })
         };
         let parsed = match files {
@@ -193,8 +221,8 @@ impl List {
             )?,
         };
         for found in parsed {
+            self.note_problems(&found);
             self.items.extend(found.definitions);
-            self.problems.extend(found.problem);
         }
         self.heading = self
             .items
@@ -238,11 +266,18 @@ fn examine(
     // `_, _ = pair` is one result, or each name in it would bring a copy of the statement.
     definitions
         .dedup_by(|next, first| next.depth == first.depth && first.code.contains(&next.name_start));
+    let damage = source.damage();
     let reference = |&hit: &usize| lines.quote(path, hit);
     let describe = |definition: &Definition<'_>| {
         let span = lines.span(definition.start..definition.code.end);
+        let is_guessed = (damage.doubt_about(definition)).is_some_and(|doubt| !doubt.can_override);
+        let caveat = if is_guessed {
+            " (its end is a guess)"
+        } else {
+            ""
+        };
         let heading = format!(
-            "{file}:{span} {} {}",
+            "{file}:{span} {} {}{caveat}",
             definition.kind,
             definition.qualified_name()
         );
@@ -255,5 +290,13 @@ fn examine(
         definitions: definitions.iter().take(wanted).map(describe).collect(),
         references: uses.iter().take(wanted).map(reference).collect(),
         problem,
+        syntax_error: syntax_error(path, &source),
     })
+}
+
+/// The error that is likeliest to be the cause of the others.
+fn syntax_error(path: &Path, source: &Source<'_>) -> Option<String> {
+    let first = source.errors().into_iter().next()?;
+    let error = source.damage().first_unpaired().unwrap_or(first);
+    Some(error.describe(path, &Lines::new(source.text)))
 }

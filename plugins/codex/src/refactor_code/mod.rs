@@ -1,7 +1,7 @@
 //! `refactor_code`: edits that name a symbol rather than quote its text.
 
 mod rename;
-mod rewrite;
+mod replace;
 
 use std::ops::Range;
 use std::path::Path;
@@ -12,7 +12,7 @@ use serde::Deserialize;
 
 use crate::syntax::search::Search;
 use crate::syntax::splice::Placement;
-use crate::syntax::{Lines, Source, Symbol, SyntaxError};
+use crate::syntax::{Doubt, Lines, Source, SyntaxError};
 
 #[derive(Deserialize, JsonSchema, Clone, Copy)]
 #[serde(rename_all = "snake_case")]
@@ -38,6 +38,9 @@ pub struct Args {
     line: Option<usize>,
     #[serde(default)]
     dry_run: bool,
+    /// Overrides false syntax errors
+    #[serde(default)]
+    force: bool,
     encoding: Option<String>,
 }
 
@@ -48,14 +51,36 @@ pub fn refactor_code(#[args] mut args: Args, context: &Context) -> Result<String
     args.line = args.line.filter(|&line| line > 0);
     let search = Search::new(args.encoding.as_deref(), context)?;
     let scope = search.scope(args.path.as_deref())?;
-    let symbol = Symbol::parse(&args.symbol)?;
+    let symbol = search.symbol(&scope, &args.symbol)?;
     let placement = match args.operation {
         Operation::Rename => return rename::rename(&search, &scope, &symbol, &args),
         Operation::Replace => Placement::Instead,
         Operation::InsertBefore => Placement::Before,
         Operation::InsertAfter => Placement::After,
     };
-    rewrite::rewrite(&search, &scope, &symbol, placement, &args)
+    replace::replace(&search, &scope, &symbol, placement, &args)
+}
+
+/// Fails if the extent of `what` is in doubt, unless the caller may insist and has done so.
+fn check_extent(
+    path: &Path,
+    source: &Source<'_>,
+    what: &str,
+    doubt: Option<Doubt>,
+    force: bool,
+) -> Result<()> {
+    let Some(doubt) = doubt.filter(|doubt| !(force && doubt.can_override)) else {
+        return Ok(());
+    };
+    let remedy = match doubt.can_override {
+        true => "or, if the code is valid, pass `force`",
+        false => "with edit_file",
+    };
+    bail!(
+        "cannot tell where {what} ends, because of a syntax error at {}. No file was changed. \
+         Mend that first {remedy}",
+        doubt.cause.describe(path, &Lines::new(source.text))
+    )
 }
 
 /// Fails if `new` has more syntax errors than `old`, or has one in `added` that did not replace one.
@@ -80,12 +105,10 @@ fn check_syntax(
         false => inside.filter(|_| !replaced_one),
     };
     if let Some(error) = culprit {
-        let position = Lines::new(new.text).position(error.offset);
         bail!(
-            "this would leave a syntax error at {}:{position}: {}. No file was changed. \
-             Mend the code or, if it is valid, use edit_file",
-            path.display(),
-            error.message
+            "this would leave a syntax error at {}. No file was changed. \
+             Mend the code or, if it is valid, pass `force`",
+            error.describe(path, &Lines::new(new.text))
         );
     }
     Ok(())

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use tree_sitter::Node;
 
-use super::shapes::{body, is_function, outermost, receiver};
+use super::shapes::{is_function, outermost, signature_end};
 use super::source::within;
 use super::{Kind, Language, Source};
 
@@ -84,9 +84,18 @@ impl<'a> Source<'a> {
         let mut found: Vec<Definition<'a>> = Vec::new();
         let mut frames: Vec<Frame> = Vec::new();
         let (mut run, mut is_cut) = (None, false);
+        // PHP's `namespace A;` applies to what follows it, without enclosing it.
+        let mut namespace = Vec::new();
         self.visit(|node, ancestors| {
             if !node.is_named() || self.extend_lead(&mut run, node) {
                 return false;
+            }
+            let is_namespace =
+                self.language == Language::Php && node.kind() == "namespace_definition";
+            if is_namespace {
+                namespace = (self.names(node, ancestors).into_iter())
+                    .flat_map(|name| [name.qualifiers, vec![name.text]].concat())
+                    .collect();
             }
             if near.is_some_and(|offsets| within(offsets, node.byte_range()).is_empty()) {
                 return false;
@@ -99,7 +108,11 @@ impl<'a> Source<'a> {
 
             let owner = above.owner.map(|index| &found[index]);
             let (owner_kind, depth) = (owner.map(|o| o.kind), owner.map_or(0, |o| o.depth + 1));
-            let scope = || owner.map_or(Vec::new(), |o| [&o.scope[..], &[o.name]].concat());
+            let scope = || match owner {
+                Some(owner) => [&owner.scope[..], &[owner.name]].concat(),
+                None if is_namespace => Vec::new(),
+                None => namespace.clone(),
+            };
             if node.kind() == "macro_invocation" && !above.in_function {
                 let scope = scope();
                 let items = self
@@ -117,27 +130,44 @@ impl<'a> Source<'a> {
                 return false;
             }
             let names = self.names(node, ancestors);
-            let mut scope = if names.is_empty() {
+            let scope = if names.is_empty() {
                 Vec::new()
             } else {
                 scope()
             };
-            let receiver = names.first().and_then(|_| receiver(node));
-            scope.extend(receiver.map(|receiver| self.text_of(receiver)));
-            for (kind, name) in names {
-                let kind = match (kind, owner_kind) {
+            for name in names {
+                let scope = [&scope[..], &name.qualifiers].concat();
+                let is_cpp = self.language == Language::Cpp;
+                let kind = match (name.kind, owner_kind) {
+                    _ if node.kind() == "property_promotion_parameter" => name.kind,
                     (Kind::Variable | Kind::Constant | Kind::Field | Kind::Declaration, _)
                         if above.in_function =>
                     {
                         continue;
                     }
                     // That is how the grammar reads `for_each(item) { … }`.
-                    (Kind::Function, _) if above.in_function && self.language == Language::C => {
+                    (Kind::Function, _) if above.in_function && self.language.is_c() => {
                         continue;
                     }
-                    (Kind::Function, Some(Kind::Class | Kind::Impl | Kind::Trait)) => Kind::Method,
+                    (Kind::Function, _) if is_cpp && scope.last() == Some(&name.text) => {
+                        Kind::Constructor
+                    }
+                    (
+                        Kind::Function,
+                        Some(Kind::Class | Kind::Struct | Kind::Impl | Kind::Trait),
+                    ) => Kind::Method,
+                    (Kind::Function, Some(Kind::Module)) if self.language == Language::Ruby => {
+                        Kind::Method
+                    }
+                    // Only the declaration would tell a class from a namespace, so go by convention.
+                    (Kind::Function, _)
+                        if (name.qualifiers.last())
+                            .is_some_and(|it| it.starts_with(char::is_uppercase)) =>
+                    {
+                        Kind::Method
+                    }
                     (Kind::Variable, Some(Kind::Class)) => Kind::Field,
-                    _ => kind,
+                    _ => name.kind,
                 };
                 let (outer, level) = outermost(node, ancestors);
                 let lead = frames.get(level).map_or(lead, |frame| frame.lead);
@@ -145,19 +175,19 @@ impl<'a> Source<'a> {
                     .and_then(|l| l.first_attribute)
                     .unwrap_or(outer.start_byte());
                 // In Python's `a = b = 1`, `b` is no member of `a`.
-                if node.kind() != "assignment" {
+                if !matches!(node.kind(), "assignment" | "variable_assignment") {
                     frame.owner = Some(found.len());
                 }
                 frame.in_function &= !matches!(kind, Kind::Class | Kind::Struct | Kind::Interface);
                 found.push(Definition {
-                    name: self.text_of(name),
-                    name_start: name.start_byte(),
+                    name: name.text,
+                    name_start: name.start,
                     kind,
-                    scope: scope.clone(),
+                    scope,
                     depth,
                     code: code_start..outer.start_byte() + self.text_of(outer).trim_end().len(),
                     start: lead.map_or(code_start, |lead| lead.start),
-                    signature_end: body(node).map_or(node.end_byte(), |body| body.start_byte()),
+                    signature_end: signature_end(node).min(self.text.len()),
                 });
             }
             frames.push(frame);

@@ -1,14 +1,36 @@
 //! Finds syntax errors.
 
+use std::ops::Range;
+use std::path::Path;
+
 use bx_plugin_kit::clip;
+use memchr::memmem;
 use tree_sitter::Node;
 
-use super::{Language, Source};
+use super::source::covers;
+use super::{Language, Lines, Source};
 
 #[derive(Debug)]
 pub struct SyntaxError {
     pub offset: usize,
     pub message: String,
+}
+
+impl SyntaxError {
+    pub(super) fn new(offset: usize, message: impl Into<String>) -> Self {
+        let message = message.into();
+        Self { offset, message }
+    }
+
+    pub(super) fn conflict(range: &Range<usize>) -> Self {
+        Self::new(range.start, "unresolved merge conflict")
+    }
+
+    /// `path:line:column: message`
+    pub fn describe(&self, path: &Path, lines: &Lines<'_>) -> String {
+        let position = lines.position(self.offset);
+        format!("{}:{position}: {}", path.display(), self.message)
+    }
 }
 
 impl Source<'_> {
@@ -52,9 +74,47 @@ impl Source<'_> {
             }
             is_python || node.has_error()
         });
+        let conflicts = self.conflicts();
+        errors.retain(|error| !covers(&conflicts, error.offset));
+        errors.extend(conflicts.iter().map(SyntaxError::conflict));
+        for error in &mut errors {
+            error.offset = error.offset.min(self.text.len());
+        }
         errors.sort_by_key(|error| error.offset);
         errors.dedup_by_key(|error| error.offset);
         errors
+    }
+
+    /// The merge conflicts, from `<<<<<<<` to the end of the `>>>>>>>` line. They are found in the
+    /// text, since a grammar may take markers for operators or comments. One that lies wholly in a
+    /// string is test data.
+    pub(super) fn conflicts(&self) -> Vec<Range<usize>> {
+        let text = self.text;
+        let markers = |marker: &'static str| {
+            memmem::find_iter(text.as_bytes(), marker)
+                .filter(move |&start| start == 0 || text[..start].ends_with('\n'))
+                .map(move |start| start..start + text[start..].lines().next().map_or(0, str::len))
+                .filter(move |line| {
+                    let label = text[line.clone()].trim_start_matches(&marker[..1]);
+                    label.is_empty() || label.starts_with(' ')
+                })
+        };
+        let mut ends = markers(">>>>>>>");
+        let mut conflicts: Vec<Range<usize>> = Vec::new();
+        for first in markers("<<<<<<<") {
+            if conflicts.last().is_none_or(|last| last.end <= first.start) {
+                let last = ends.find(|last| last.start > first.start);
+                conflicts.push(first.start..last.map_or(first.end, |last| last.end));
+            }
+        }
+        if !conflicts.is_empty() && !self.tree().root_node().has_error() {
+            let strings = self.strings();
+            conflicts.retain(|conflict| {
+                let next = strings.get(strings.partition_point(|it| it.end < conflict.end));
+                next.is_none_or(|string| string.start > conflict.start)
+            });
+        }
+        conflicts
     }
 
     /// The grammar accepts empty and ragged blocks, which Python does not.

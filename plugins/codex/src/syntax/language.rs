@@ -1,7 +1,5 @@
 //! What differs between the languages, as data.
 
-use std::path::Path;
-
 use serde::Deserialize;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
@@ -15,25 +13,20 @@ pub enum Language {
     Go,
     Java,
     C,
+    Cpp,
+    CSharp,
+    Ruby,
+    Php,
+    Bash,
 }
 
-pub const SUPPORTED: &str = "Rust, Python, JavaScript, TypeScript, TSX, Go, Java and C";
+pub const SUPPORTED: &str =
+    "Rust, Python, JavaScript, TypeScript, TSX, Go, Java, C, C++, C#, Ruby, PHP and Bash";
 
 impl Language {
-    pub fn of(path: &Path) -> Option<Self> {
-        Some(
-            match path.extension()?.to_str()?.to_ascii_lowercase().as_str() {
-                "rs" => Self::Rust,
-                "py" | "pyi" | "pyw" => Self::Python,
-                "js" | "jsx" | "mjs" | "cjs" => Self::JavaScript,
-                "ts" | "mts" | "cts" => Self::TypeScript,
-                "tsx" => Self::Tsx,
-                "go" => Self::Go,
-                "java" => Self::Java,
-                "c" | "h" => Self::C,
-                _ => return None,
-            },
-        )
+    /// Whether it is C or C++.
+    pub fn is_c(self) -> bool {
+        matches!(self, Self::C | Self::Cpp)
     }
 
     pub fn grammar(self) -> tree_sitter::Language {
@@ -46,6 +39,11 @@ impl Language {
             Self::Go => tree_sitter_go::LANGUAGE,
             Self::Java => tree_sitter_java::LANGUAGE,
             Self::C => tree_sitter_c::LANGUAGE,
+            Self::Cpp => tree_sitter_cpp::LANGUAGE,
+            Self::CSharp => tree_sitter_c_sharp::LANGUAGE,
+            Self::Ruby => tree_sitter_ruby::LANGUAGE,
+            Self::Php => tree_sitter_php::LANGUAGE_PHP,
+            Self::Bash => tree_sitter_bash::LANGUAGE,
         }
         .into()
     }
@@ -89,18 +87,48 @@ impl Language {
             (Java, "enum_constant") => Variant,
             (Java, "method_declaration" | "annotation_type_element_declaration") => Method,
             (Java, "constructor_declaration" | "compact_constructor_declaration") => Constructor,
-            (Java | C, "field_declaration") | (Java, "constant_declaration") => {
+            (Java | C | Cpp, "field_declaration") | (Java, "constant_declaration") => {
                 return Some((Field, "declarator"));
             }
 
-            (C, "function_definition") => return Some((Function, "declarator")),
-            (C, "declaration") => return Some((Variable, "declarator")),
-            (C, "type_definition") => return Some((Type, "declarator")),
-            (C, "struct_specifier") => Struct,
-            (C, "union_specifier") => Union,
-            (C, "enum_specifier") => Enum,
-            (C, "enumerator") => Variant,
-            (C, "preproc_def" | "preproc_function_def") => Macro,
+            (C | Cpp, "function_definition") => return Some((Function, "declarator")),
+            (C | Cpp, "declaration") => return Some((Variable, "declarator")),
+            (C | Cpp, "type_definition") => return Some((Type, "declarator")),
+            (C | Cpp, "struct_specifier") => Struct,
+            (C | Cpp, "union_specifier") => Union,
+            (C | Cpp, "enum_specifier") => Enum,
+            (C | Cpp, "enumerator") => Variant,
+            (C | Cpp, "preproc_def" | "preproc_function_def") => Macro,
+
+            (Cpp, "class_specifier") => Class,
+            (Cpp, "alias_declaration" | "concept_definition") => Type,
+            (Cpp, "namespace_alias_definition") | (Cpp | Php, "namespace_definition") => Module,
+
+            (CSharp, "namespace_declaration" | "file_scoped_namespace_declaration") => Module,
+            (CSharp, "record_declaration") | (CSharp | Php, "class_declaration") => Class,
+            (CSharp, "struct_declaration") => Struct,
+            (CSharp | Php, "interface_declaration") => Interface,
+            (CSharp | Php, "enum_declaration") => Enum,
+            (CSharp, "enum_member_declaration") | (Php, "enum_case") => Variant,
+            (CSharp, "delegate_declaration") => Type,
+            (CSharp | Php, "method_declaration") => Method,
+            (CSharp, "constructor_declaration" | "destructor_declaration") => Constructor,
+            (CSharp, "local_function_statement") | (Php | Bash, "function_definition") => Function,
+            (CSharp, "field_declaration" | "event_declaration" | "event_field_declaration")
+            | (CSharp | Php, "property_declaration")
+            | (Php, "property_promotion_parameter") => Field,
+
+            (Php, "trait_declaration") => Trait,
+            (Php, "const_declaration") => Constant,
+
+            (Ruby, "module") => Module,
+            (Ruby, "class") => Class,
+            (Ruby, "method") => Function,
+            (Ruby, "singleton_method" | "alias") => Method,
+            (Ruby, "assignment") => return Some((Constant, "left")),
+            (Ruby, "call") => return Some((Field, "arguments")),
+
+            (Bash, "variable_assignment") => Variable,
 
             _ if !script => return None,
             (_, "pair") => return Some((Method, "key")),
@@ -156,6 +184,40 @@ impl Language {
                 "auto break case char const continue default do double else enum extern float for \
                  goto if inline int long register restrict return short signed sizeof static \
                  struct switch typedef union unsigned void volatile while"
+            }
+            Self::Cpp if Self::C.is_keyword(word) => return word != "restrict",
+            Self::Cpp => {
+                "alignas alignof and asm bool catch class co_await co_return co_yield concept \
+                 const_cast consteval constexpr constinit decltype delete dynamic_cast explicit \
+                 export false friend mutable namespace new noexcept not nullptr operator or \
+                 private protected public reinterpret_cast requires static_assert static_cast \
+                 template this thread_local throw true try typeid typename using virtual xor"
+            }
+            Self::CSharp => {
+                "abstract as base bool break byte case catch char checked class const continue \
+                 decimal default delegate do double else enum event explicit extern false finally \
+                 fixed float for foreach goto if implicit in int interface internal is lock long \
+                 namespace new null object operator out override params private protected public \
+                 readonly ref return sbyte sealed short sizeof stackalloc static string struct \
+                 switch this throw true try typeof uint ulong unchecked unsafe ushort using \
+                 virtual void volatile while"
+            }
+            Self::Ruby => {
+                "BEGIN END alias and begin break case class def do else elsif end ensure false for \
+                 if in module next nil not or redo rescue retry return self super then true undef \
+                 unless until when while yield"
+            }
+            Self::Php => {
+                "abstract and array as break callable case catch class clone const continue \
+                 declare default do echo else elseif empty eval exit extends final finally fn for \
+                 foreach function global goto if implements include instanceof insteadof \
+                 interface isset list match namespace new or print private protected public \
+                 readonly require return static switch this throw trait try unset use var while \
+                 xor yield"
+            }
+            Self::Bash => {
+                "case coproc do done elif else esac fi for function if in select then time until \
+                 while"
             }
         };
         keywords.split(' ').any(|keyword| keyword == word)

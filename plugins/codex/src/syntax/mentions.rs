@@ -1,13 +1,16 @@
 //! The text search that decides which files are worth parsing.
 
+use std::ops::Range;
+
 use memchr::memmem::Finder;
 
 use super::Language;
+use super::source::covers;
 
 /// How far to look along a line. Past this, as in minified code, anything is possible.
 const REACH: usize = 400;
 
-fn is_word(byte: u8) -> bool {
+pub fn is_word(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || byte == b'_'
 }
 
@@ -40,6 +43,10 @@ pub fn may_define(language: Language, text: &[u8], start: usize, length: usize) 
     let previous = around.line.last().copied().unwrap_or(b'\n');
     let follows_operator = match previous {
         b'=' => language != Language::Python,
+        // As in `int &name()` and `int? Name`.
+        b'&' | b'?' if matches!(language, Language::Cpp | Language::CSharp | Language::Php) => {
+            false
+        }
         b'!' => !around.line.ends_with(b"macro_rules!"),
         _ => b"+-|&?[<\"'%^~@".contains(&previous),
     };
@@ -51,6 +58,44 @@ pub fn may_define(language: Language, text: &[u8], start: usize, length: usize) 
         Language::Python => around.python(),
         Language::Go => around.go(previous),
         Language::C => around.c(previous),
+        Language::Cpp => {
+            previous != b'.' && !around.line.ends_with(b"->") && !around.precedes(&[".", "->"])
+        }
+        Language::Ruby => {
+            let keywords = [
+                "def",
+                "class",
+                "module",
+                "alias",
+                "attr_accessor",
+                "attr_reader",
+                "attr_writer",
+            ];
+            around.line_has(&keywords) || around.precedes(&["="]) || around.line == b":"
+        }
+        Language::Php => {
+            let keywords = [
+                "function",
+                "class",
+                "interface",
+                "trait",
+                "enum",
+                "case",
+                "const",
+                "namespace",
+                "public",
+                "protected",
+                "private",
+                "static",
+                "readonly",
+                "var",
+            ];
+            around.line_has(&keywords) || around.precedes(&["="]) || around.above.ends_with(b"$")
+        }
+        Language::Bash => around.line_has(&["function"]) || around.precedes(&["(", "=", "+="]),
+        Language::CSharp => {
+            previous != b'(' && !around.precedes(&["."]) && !around.follows(&["new"])
+        }
         Language::Java => {
             !b".(".contains(&previous) && !around.precedes(&["."]) && !around.follows(&["new"])
         }
@@ -59,6 +104,16 @@ pub fn may_define(language: Language, text: &[u8], start: usize, length: usize) 
             _ => previous != b'(' && !around.precedes(&["."]) && !around.follows(&["new", "await"]),
         },
     }
+}
+
+/// A slower and closer test than [`may_define`], for the sorted `hits` of a file that passed it.
+pub fn any_may_define(language: Language, text: &[u8], hits: &[Range<usize>]) -> bool {
+    if language != Language::Go {
+        return true;
+    }
+    let local = super::go::local_ranges(text);
+    let mut outside = hits.iter().filter(|hit| !covers(&local, hit.start));
+    outside.any(|hit| may_define(language, text, hit.start, hit.len()))
 }
 
 /// The text around a mention, less white space.

@@ -1,17 +1,25 @@
 //! Syntax trees. A text search picks the files to parse, so there is no index to go stale.
 
+mod budget;
+mod damage;
 mod definitions;
+mod detect;
 mod errors;
+mod go;
 mod language;
 mod lines;
+mod literals;
 pub mod mentions;
 mod name;
+mod preprocessor;
 pub mod search;
 mod shapes;
 pub mod show;
 mod source;
 pub mod splice;
+mod workarounds;
 
+pub use damage::Doubt;
 pub use definitions::Definition;
 pub use errors::SyntaxError;
 pub use language::{Kind, Language, SUPPORTED};

@@ -7,18 +7,39 @@ use super::Definition;
 /// Results and errors repeat the name.
 const MAX_NAME_BYTES: usize = 1024;
 
-/// A name such as `parse`, `Parser.parse` or `json::Parser::parse`.
+/// A name such as `parse`, `Parser.parse`, `json::Parser::parse`, `Parser#parse` or `Json\Parser`.
 pub struct Symbol<'a> {
     pub name: &'a str,
-    qualifiers: Vec<&'a str>,
+    pub qualifiers: Vec<&'a str>,
+    /// The whole of it, since in Bash `log::info` is one name.
+    typed: &'a str,
 }
 
 impl<'a> Symbol<'a> {
+    /// The name keeps a `!` at its end and a `$` at its start. [`Search::symbol`] decides on those.
+    ///
+    /// [`Search::symbol`]: super::search::Search::symbol
     pub fn parse(typed: &'a str) -> Result<Self, String> {
         Self::check_length(typed)?;
-        let bare = typed.trim().trim_end_matches("()").trim_end_matches('!');
-        let mut qualifiers: Vec<_> = bare.split("::").flat_map(|part| part.split('.')).collect();
-        if !qualifiers.iter().all(|part| Self::is_identifier(part)) {
+        let bare = typed.trim().trim_end_matches("()");
+        let parts = (bare.trim_start_matches('\\').split("::")).flat_map(|part| part.split("->"));
+        let mut qualifiers: Vec<_> = (parts.flat_map(|part| part.split(['.', '\\'])))
+            // Ruby's `Class#method`, but not JavaScript's `#private` or Rust's `r#raw`.
+            .flat_map(|part| match part.split_once('#') {
+                Some((class, method)) if class.starts_with(char::is_uppercase) => {
+                    vec![class, method]
+                }
+                _ => vec![part],
+            })
+            .collect();
+        let is_name = |part: &&str| {
+            let word = part.strip_prefix('~').unwrap_or(part);
+            let word = word.strip_suffix(['!', '?', '=']).unwrap_or(word);
+            let is_operator = (part.strip_prefix("operator"))
+                .is_some_and(|rest| rest.bytes().all(|byte| byte.is_ascii_punctuation()));
+            is_operator || Self::is_identifier(&word.replace('-', "_"))
+        };
+        if !qualifiers.iter().all(is_name) {
             return Err(format!(
                 "`{}` is not a symbol. Pass an exact name, such as `parse` or `Parser.parse`; \
                  grep_search takes patterns",
@@ -27,7 +48,11 @@ impl<'a> Symbol<'a> {
         }
         let name = qualifiers.pop().unwrap_or_default();
         qualifiers.retain(|qualifier| *qualifier != "crate");
-        Ok(Self { name, qualifiers })
+        Ok(Self {
+            name,
+            qualifiers,
+            typed: bare,
+        })
     }
 
     pub fn check_length(name: &str) -> Result<(), String> {
@@ -43,12 +68,15 @@ impl<'a> Symbol<'a> {
         word.starts_with(|c: char| !c.is_ascii_digit()) && word.chars().all(allowed)
     }
 
-    /// Whether the definition has this name, and each qualifier is, in order, one of the folders,
-    /// the file or the definitions around it. So packages and modules qualify as types do.
+    /// Whether the definition has this name and these qualifiers.
     pub fn matches(&self, definition: &Definition<'_>, file: &Path) -> bool {
-        if definition.name != self.name || definition.kind == super::Kind::Impl {
-            return false;
-        }
+        let is_named = definition.name == self.name && self.qualifies(definition, file);
+        (is_named || definition.name == self.typed) && definition.kind != super::Kind::Impl
+    }
+
+    /// Whether each qualifier is, in order, one of the folders, the file or the definitions around
+    /// this one. So packages and modules qualify as types do.
+    pub fn qualifies(&self, definition: &Definition<'_>, file: &Path) -> bool {
         let file = file.with_extension("");
         let folders = file.iter().filter_map(|part| part.to_str());
         let mut around = folders.chain(definition.scope.iter().copied());

@@ -1,6 +1,8 @@
 //! Picks files by their text, then parses as few of them as will do.
 
+use std::fs::File;
 use std::io::Read;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::{panic, thread};
@@ -9,8 +11,9 @@ use bx_plugin::{Context, Result, bail};
 use bx_plugin_kit::{Encoding, Entry, ErrorKind, MAX_FILE_BYTES, Root, RootPath, Text, Walked};
 use memchr::memmem::Finder;
 
+use super::detect::SHEBANG_BYTES;
 use super::mentions::{may_define, mentions};
-use super::{Language, SUPPORTED, Source};
+use super::{Language, SUPPORTED, Source, Symbol};
 
 /// A tree can take over a hundred times the memory of its text.
 pub const MAX_SOURCE_BYTES: usize = 4 << 20;
@@ -45,7 +48,7 @@ impl<'a> Search<'a> {
         let metadata = scope
             .metadata()
             .map_err(|error| crate::hints::explain(error, &scope))?;
-        if !metadata.is_dir() && Language::of(scope.relative()).is_none() {
+        if !metadata.is_dir() && self.language(scope.relative(), || scope.open())?.is_none() {
             bail!(
                 "{scope}: only {SUPPORTED} files are parsed. Use grep_search, read_file and edit_file"
             );
@@ -56,25 +59,78 @@ impl<'a> Search<'a> {
     /// The files in a supported language.
     pub fn sources(&self, scope: &RootPath<'_>) -> Result<Walked<Language>> {
         let walk = scope.walk().cancel_when(|| self.context.is_cancelled());
-        Ok(walk.run(|| (), |(), file| Ok(Language::of(file.path())))?)
+        Ok(walk.run(|| (), |(), file| self.language(file.path(), || file.open()))?)
+    }
+
+    /// A file's language, by its name or else its `#!` line.
+    pub fn language(
+        &self,
+        path: &Path,
+        open: impl FnOnce() -> bx_plugin_kit::Result<File>,
+    ) -> bx_plugin_kit::Result<Option<Language>> {
+        let known = Language::of(path);
+        if known.is_some() || !Language::may_be_script(path) {
+            return Ok(known);
+        }
+        let mut start = Vec::with_capacity(SHEBANG_BYTES as usize);
+        open()?.take(SHEBANG_BYTES).read_to_end(&mut start)?;
+        let (start, _) = self.encoding.decode_lossy(&start);
+        Ok(Language::detect(path, start.as_bytes()))
+    }
+
+    /// Reads a name as a caller typed it. The `!` of `save!` is part of the name only in Ruby, and
+    /// the `$` of `$count` is no part of it in PHP and Bash, so the files decide.
+    pub fn symbol<'t>(&self, scope: &RootPath<'_>, typed: &'t str) -> Result<Symbol<'t>> {
+        let mut symbol = Symbol::parse(typed)?;
+        let occurs_in = |name, is_meant: fn(Language) -> bool| -> Result<bool> {
+            let files = self.candidates(scope, name)?.found;
+            Ok(files.iter().any(|(_, file)| is_meant(file.language)))
+        };
+        if let Some(bare) = symbol.name.strip_suffix('!')
+            && !occurs_in(symbol.name, |it| it == Language::Ruby)?
+        {
+            symbol.name = bare;
+        }
+        if let Some(bare) = symbol.name.strip_prefix('$').filter(|it| !it.is_empty())
+            && !occurs_in(symbol.name, |it| {
+                !matches!(it, Language::Php | Language::Bash)
+            })?
+        {
+            symbol.name = bare;
+        }
+        Ok(symbol)
     }
 
     /// The files in a supported language that mention `name`.
     pub fn candidates(&self, scope: &RootPath<'_>, name: &str) -> Result<Walked<Candidate>> {
         let finder = Finder::new(name);
+        self.candidates_by(scope, name.is_ascii(), |text| {
+            let hits = mentions(&finder, text).into_iter();
+            hits.map(|hit| hit..hit + name.len()).collect()
+        })
+    }
+
+    /// The files in a supported language in which `find` finds words.
+    pub fn candidates_by(
+        &self,
+        scope: &RootPath<'_>,
+        is_ascii: bool,
+        find: impl Fn(&[u8]) -> Vec<Range<usize>> + Sync,
+    ) -> Result<Walked<Candidate>> {
         let walk = scope.walk().cancel_when(|| self.context.is_cancelled());
         Ok(walk.run(Vec::new, |buffer, file| {
-            self.candidate(file, &finder, buffer)
+            self.candidate(file, is_ascii, &find, buffer)
         })?)
     }
 
     fn candidate(
         &self,
         file: &Entry<'_>,
-        finder: &Finder<'_>,
+        is_ascii: bool,
+        find: impl Fn(&[u8]) -> Vec<Range<usize>>,
         buffer: &mut Vec<u8>,
     ) -> bx_plugin_kit::Result<Option<Candidate>> {
-        let Some(language) = Language::of(file.path()) else {
+        let Some(language) = self.language(file.path(), || file.open())? else {
             return Ok(None);
         };
         buffer.clear();
@@ -82,7 +138,7 @@ impl<'a> Search<'a> {
             return Err(ErrorKind::TooLarge.into());
         }
         let decoded;
-        let text = if !finder.needle().is_ascii() {
+        let text = if !is_ascii {
             // In a file that does not decode, such a name would be missed without a word.
             decoded = Text::decode(std::mem::take(buffer), self.encoding)?
                 .as_str()
@@ -94,14 +150,16 @@ impl<'a> Search<'a> {
             decoded = self.encoding.decode_lossy(buffer).0.into_owned();
             decoded.as_bytes()
         };
-        let hits = mentions(finder, text);
-        if hits.is_empty() || memchr::memchr(0, text).is_some() {
+        let hits = find(text);
+        if hits.is_empty() {
             return Ok(None);
+        } else if memchr::memchr(0, text).is_some() {
+            return Err(ErrorKind::Binary.into());
         }
-        let length = finder.needle().len();
+        let language = language.refine(file.path(), text);
         let may_define = hits
             .iter()
-            .any(|&hit| may_define(language, text, hit, length));
+            .any(|hit| may_define(language, text, hit.start, hit.len()));
         Ok(Some(Candidate {
             language,
             may_define,
@@ -125,6 +183,7 @@ impl<'a> Search<'a> {
     }
 
     pub fn parse<'t>(&self, path: &Path, language: Language, text: &'t str) -> Result<Source<'t>> {
+        let language = language.refine(path, text.as_bytes());
         let path = path.display();
         if text.len() > MAX_SOURCE_BYTES {
             bail!(
@@ -134,6 +193,24 @@ impl<'a> Search<'a> {
         }
         let source = Source::parse(language, text, &|| self.context.is_cancelled());
         Ok(source.map_err(|problem| format!("{path}: {problem}"))?)
+    }
+
+    /// The ranges of the string literals in a piece of code that the caller passed as `argument`.
+    pub fn strings_in(
+        &self,
+        argument: &str,
+        language: Language,
+        code: &str,
+    ) -> Result<Vec<Range<usize>>> {
+        let prefix = if language == Language::Php {
+            "<?php "
+        } else {
+            ""
+        };
+        let file = format!("{prefix}{code}");
+        let strings = self.parse(argument.as_ref(), language, &file)?.strings();
+        let shift = |range: Range<usize>| range.start - prefix.len()..range.end - prefix.len();
+        Ok(strings.into_iter().map(shift).collect())
     }
 
     /// Runs `work` on the files in parallel, and gives the results for the shortest run of first

@@ -1,6 +1,6 @@
 //! Definitions as a model sees them.
 
-use super::{Definition, Kind, Lines};
+use super::{Definition, Kind, Language, Lines};
 
 const MAX_BODY_BYTES: usize = 24 << 10;
 
@@ -34,14 +34,33 @@ pub fn body(text: &str, lines: &Lines<'_>, definition: &Definition<'_>) -> Strin
     )
 }
 
+/// Keeps the definitions that only namespaces enclose.
+pub fn retain_top_level(language: Language, definitions: &mut Vec<Definition<'_>>) {
+    use Language::{CSharp, Cpp, Php, Ruby};
+    // In these languages a namespace wraps a whole file, so its name alone would say nothing.
+    let opens_namespaces = matches!(language, Cpp | CSharp | Php | Ruby);
+    let mut open_depth = 0;
+    definitions.retain(|definition| {
+        let is_shown = definition.depth <= open_depth;
+        if is_shown {
+            let opens = opens_namespaces && definition.kind == Kind::Module;
+            open_depth = definition.depth + usize::from(opens);
+        }
+        is_shown
+    });
+}
+
 pub fn outline(
+    language: Language,
     text: &str,
     mut definitions: Vec<Definition<'_>>,
     top_level_only: bool,
 ) -> Vec<String> {
     let lines = Lines::new(text);
     let mut previous_line = 0;
-    definitions.retain(|definition| definition.depth == 0 || !top_level_only);
+    if top_level_only {
+        retain_top_level(language, &mut definitions);
+    }
     let describe = |definition: &Definition<'_>| {
         let line = lines.number(definition.name_start);
         let label = match std::mem::replace(&mut previous_line, line) == line {

@@ -1,5 +1,6 @@
 //! A parsed file, and the identifiers in it.
 
+use std::borrow::Cow;
 use std::ops::{ControlFlow, Range};
 use std::time::{Duration, Instant};
 
@@ -7,15 +8,23 @@ use memchr::memmem::Finder;
 use tree_sitter::{Node, ParseOptions, ParseState, Parser, Tree};
 
 use super::Language;
+use super::budget::{Permit, TREES};
+use super::literals::literals;
 use super::mentions::mentions;
+use super::preprocessor::{Hidden, preprocess};
+use super::workarounds::respell;
 
 /// Error recovery can take quadratic time on text that is not the language at all.
 const PARSE_TIME: Duration = Duration::from_secs(20);
 
+/// It holds a share of the process's budget for trees, so do not keep it while waiting.
 pub struct Source<'a> {
     pub language: Language,
     pub text: &'a str,
     tree: Tree,
+    hidden: Hidden,
+    /// Comes last, so that it is released after the tree is freed.
+    _permit: Permit<'static>,
 }
 
 impl<'a> Source<'a> {
@@ -24,30 +33,54 @@ impl<'a> Source<'a> {
         text: &'a str,
         cancelled: &dyn Fn() -> bool,
     ) -> Result<Self, String> {
-        let mut parser = Parser::new();
-        parser
-            .set_language(&language.grammar())
-            .map_err(|error| error.to_string())?;
+        let permit = TREES.acquire(text.len(), cancelled).ok_or("cancelled")?;
         let started = Instant::now();
-        let mut check = |_: &ParseState| match cancelled() || started.elapsed() > PARSE_TIME {
-            true => ControlFlow::Break(()),
-            false => ControlFlow::Continue(()),
-        };
-        let mut read = |offset, _| text.as_bytes().get(offset..).unwrap_or_default();
-        let options = ParseOptions::new().progress_callback(&mut check);
-        match parser.parse_with_options(&mut read, None, Some(options)) {
-            Some(tree) => Ok(Self {
-                language,
-                text,
-                tree,
-            }),
-            None if cancelled() => Err("cancelled".into()),
-            None => Err(format!("parsing took over {} s", PARSE_TIME.as_secs())),
+        let parse = |input: &[u8]| parse_bytes(language, input, started, cancelled);
+        let has_preprocessor = language.is_c() || language == Language::CSharp;
+        let (mut input, mut hidden) = (Cow::from(text.as_bytes()), Hidden::default());
+        if has_preprocessor {
+            (*input.to_mut(), hidden) = preprocess(language, text);
         }
+        // These grammars demand a line break at the end of the file, although compilers do not.
+        if (has_preprocessor || language == Language::Go) && !text.ends_with('\n') {
+            input.to_mut().push(b'\n');
+        }
+        let mut tree = parse(&input)?;
+        if tree.root_node().has_error()
+            && let Some(input) = respell(language, text, parse)?
+        {
+            tree = parse(&input)?;
+        }
+        Ok(Self {
+            language,
+            text,
+            tree,
+            hidden,
+            _permit: permit,
+        })
+    }
+
+    pub fn tree(&self) -> &Tree {
+        &self.tree
+    }
+
+    /// The node's bytes in the text. In the tree, a node may include a final line break that the
+    /// text lacks.
+    pub fn range_of(&self, node: Node<'_>) -> Range<usize> {
+        node.start_byte().min(self.text.len())..node.end_byte().min(self.text.len())
     }
 
     pub fn text_of(&self, node: Node<'_>) -> &'a str {
-        self.text.get(node.byte_range()).unwrap_or_default()
+        self.text.get(self.range_of(node)).unwrap_or_default()
+    }
+
+    /// The offset of a directive in `span` whose `#if … #endif` reaches outside it.
+    pub(super) fn cuts_conditional(&self, span: &Range<usize>) -> Option<usize> {
+        let directives = &self.hidden.directives;
+        let first = directives.partition_point(|(start, _)| *start < span.start);
+        let mut inside = (directives[first..].iter()).take_while(|(start, _)| *start < span.end);
+        let cut = inside.find(|(_, whole)| whole.start < span.start || whole.end > span.end);
+        cut.map(|(start, _)| *start)
     }
 
     /// The offsets at which `name` stands as a whole word, in code or not.
@@ -84,19 +117,30 @@ impl<'a> Source<'a> {
             if inside.is_empty() {
                 return false;
             } else if node.kind() == "preproc_arg" {
-                let literals = literals_in_macro(self.text_of(node));
-                found.extend(
-                    inside
-                        .iter()
-                        .filter(|&&hit| !covers(&literals, hit - node.start_byte())),
-                );
+                found.extend(self.outside_literals(hits, self.range_of(node)));
             } else if node.byte_range().len() == length && self.is_identifier(node, parent) {
                 found.push(node.start_byte());
                 return false;
             }
             true
         });
+        for range in &self.hidden.ranges {
+            found.extend(self.outside_literals(hits, range.clone()));
+        }
+        found.sort_unstable();
+        found.dedup();
         found
+    }
+
+    /// Those of `hits` that are code in a `range` that has no tree, such as a macro's body.
+    fn outside_literals(&self, hits: &[usize], range: Range<usize>) -> Vec<usize> {
+        let mut inside = within(hits, range.clone()).to_vec();
+        if !inside.is_empty() {
+            let code = &self.text.as_bytes()[range.clone()];
+            let literals: Vec<_> = literals(self.language, code).collect();
+            inside.retain(|hit| !covers(&literals, hit - range.start));
+        }
+        inside
     }
 
     /// Those of the sorted `hits` that lie in comments.
@@ -122,6 +166,10 @@ impl<'a> Source<'a> {
             }
             // Words that the grammars single out although programs define them.
             ("primitive_type", _) | ("default" | "union" | "gen", "token_tree") => true,
+            ("identifier" | "constant" | "name", _) => true,
+            ("variable_name", _) | ("word", "command_name" | "function_definition") => {
+                self.language == Language::Bash
+            }
             (kind, _) => node.child_count() == 0 && kind.contains("identifier"),
         }
     }
@@ -130,7 +178,8 @@ impl<'a> Source<'a> {
     pub fn strings(&self) -> Vec<Range<usize>> {
         let mut strings = Vec::new();
         self.visit(|node, ancestors| {
-            let is_string = node.kind().contains("string");
+            let is_string = node.kind().contains("string")
+                || matches!(node.kind(), "heredoc" | "heredoc_body" | "nowdoc");
             let is_statement = ancestors
                 .last()
                 .is_some_and(|p| p.kind() == "expression_statement");
@@ -155,31 +204,25 @@ pub fn covers(ranges: &[Range<usize>], offset: usize) -> bool {
     next.is_some_and(|range| range.contains(&offset))
 }
 
-/// The strings and comments in the body of a C macro, which the grammar leaves as one token.
-fn literals_in_macro(body: &str) -> Vec<Range<usize>> {
-    let bytes = body.as_bytes();
-    let mut literals = Vec::new();
-    let mut start = 0;
-    while let Some(rest) = bytes.get(start..).filter(|rest| !rest.is_empty()) {
-        let length = match rest {
-            [b'/', b'/', ..] => rest.len(),
-            [b'/', b'*', inner @ ..] => {
-                memchr::memmem::find(inner, b"*/").map_or(rest.len(), |end| end + 4)
-            }
-            [quote @ (b'"' | b'\''), ..] => {
-                let mut end = 1;
-                while let Some(byte) = rest.get(end).filter(|byte| *byte != quote) {
-                    end += if *byte == b'\\' { 2 } else { 1 };
-                }
-                end + 1
-            }
-            _ => {
-                start += 1;
-                continue;
-            }
-        };
-        literals.push(start..start + length);
-        start += length;
+fn parse_bytes(
+    language: Language,
+    input: &[u8],
+    started: Instant,
+    cancelled: &dyn Fn() -> bool,
+) -> Result<Tree, String> {
+    let mut parser = Parser::new();
+    parser
+        .set_language(&language.grammar())
+        .map_err(|error| error.to_string())?;
+    let mut check = |_: &ParseState| match cancelled() || started.elapsed() > PARSE_TIME {
+        true => ControlFlow::Break(()),
+        false => ControlFlow::Continue(()),
+    };
+    let mut read = |offset, _| input.get(offset..).unwrap_or_default();
+    let options = ParseOptions::new().progress_callback(&mut check);
+    match parser.parse_with_options(&mut read, None, Some(options)) {
+        Some(tree) => Ok(tree),
+        None if cancelled() => Err("cancelled".into()),
+        None => Err(format!("parsing took over {} s", PARSE_TIME.as_secs())),
     }
-    literals
 }

@@ -12,12 +12,14 @@ pub enum Placement {
     After,
 }
 
-/// The range of `source` to replace, and the text to put there. `body` has `\n` line endings.
+/// The range of `source` to replace, and the text to put there. `body` has `\n` line endings, and
+/// `strings` are the ranges of its string literals.
 pub fn splice(
     source: &Source<'_>,
     definition: &Definition<'_>,
     placement: Placement,
-    body: &Source<'_>,
+    body: &str,
+    strings: &[Range<usize>],
 ) -> Result<(Range<usize>, String), String> {
     let (text, lines) = (source.text, Lines::new(source.text));
     let (first, last) = (
@@ -29,7 +31,7 @@ pub fn splice(
         text.get(definition.code.end..last.end).unwrap_or_default(),
     );
     let indent = indent_of(before);
-    let code = reindent(body, indent);
+    let code = reindent(source.language, body, strings, indent);
     // One-line members sit close; anything longer is set apart.
     let gap = match source.language {
         _ if first == last && !code.contains('\n') => "\n",
@@ -37,7 +39,7 @@ pub fn splice(
         _ => "\n\n",
     };
     let is_comment = |code: &str| match source.language {
-        Language::Python => code.starts_with('#'),
+        Language::Python | Language::Ruby | Language::Bash => code.starts_with('#'),
         _ => code.starts_with("//") || code.starts_with("/*"),
     };
     let trailer = after.trim_start_matches([',', ';', ' ', '\t']);
@@ -73,16 +75,15 @@ pub fn splice(
     ))
 }
 
-fn indent_of(line: &str) -> &str {
+pub fn indent_of(line: &str) -> &str {
     &line[..line.len() - line.trim_start_matches([' ', '\t']).len()]
 }
 
 /// The body, trimmed, with its lines after the first moved to `indent`. Strings stay as they are.
-fn reindent(body: &Source<'_>, indent: &str) -> String {
-    let strings = body.strings();
+fn reindent(language: Language, body: &str, strings: &[Range<usize>], indent: &str) -> String {
     let mut offset = 0;
-    let all = body.text.trim_end().split('\n').map(|line| {
-        let in_string = offset > 0 && covers(&strings, offset - 1);
+    let all = body.trim_end().split('\n').map(|line| {
+        let in_string = offset > 0 && covers(strings, offset - 1);
         offset += line.len() + 1;
         (line, !in_string && !line.trim().is_empty())
     });
@@ -92,7 +93,7 @@ fn reindent(body: &Source<'_>, indent: &str) -> String {
 
     // Code copied from its first word on has lost only its first line's indentation.
     let mut movable = rest.iter().filter(|(_, movable)| *movable);
-    let opens_block = body.language == Language::Python && !first.starts_with(['@', '#']);
+    let opens_block = language == Language::Python && !first.starts_with(['@', '#']);
     let in_place = movable.all(|(line, _)| {
         line.strip_prefix(indent)
             .is_some_and(|line| !opens_block || !indent_of(line).is_empty())

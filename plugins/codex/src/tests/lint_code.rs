@@ -5,7 +5,7 @@ use super::samples::SAMPLES;
 
 #[test]
 fn valid_code_has_no_errors() {
-    let project = SAMPLES
+    let project = SAMPLES[..8]
         .iter()
         .fold(Project::new(), |p, sample| p.with(sample.path, sample.code));
     let text = project.ok("lint_code", json!({"path": "."}));

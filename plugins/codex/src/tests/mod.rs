@@ -2,10 +2,12 @@
 
 mod apply_patch;
 mod confinement;
+mod damaged_code;
 mod edit_file;
 mod edit_properties;
 mod find_symbol;
 mod grep_search;
+mod languages;
 mod limits;
 mod lint_code;
 mod listing;

@@ -32,6 +32,7 @@ fn rename_changes_identifiers_and_nothing_else() {
             "Geo.target",
             "const target",
             "::target",
+            "$(target",
         ];
         let expected = in_code.iter().fold(sample.code.to_owned(), |code, place| {
             code.replace(place, &place.replace("target", "goal"))

@@ -7,7 +7,7 @@ pub struct Sample {
     pub definitions: &'static str,
 }
 
-pub const SAMPLES: [Sample; 8] = [
+pub const SAMPLES: [Sample; 13] = [
     Sample {
         path: "a.rs",
         code: r#"//! target
@@ -171,5 +171,138 @@ target(struct point *targets)
         definitions: "macro MAX,macro CALL,macro NAME,type id,struct point,field point.x,\
             field point.y,field point.hook,enum shape,variant shape.DOT,variant shape.LINE,\
             declaration shared,variable counts,variable lock,declaration go,function target",
+    },
+    Sample {
+        path: "a.cc",
+        code: r#"// target
+namespace geo::flat {
+using Id = int;
+template <class T>
+class API Point : public Base {
+ public:
+  Point(int a) : x(a) {}
+  ~Point();
+  const T &get() const;
+  bool operator==(Point other) const { return true; }
+ private:
+  int x = 1;
+  enum class Shape { Dot };
+  friend void helper();
+};
+template <class T>
+void Point<T>::go() {
+  auto local = [] { return target("target"); }; // USE
+}
+}
+int &target(int targets) { return R"(target)"; }
+"#,
+        definitions: "module geo.flat,type geo.flat.Id,class geo.flat.Point,\
+            constructor geo.flat.Point.Point,declaration geo.flat.Point.~Point,\
+            declaration geo.flat.Point.get,method geo.flat.Point.operator==,field geo.flat.Point.x,\
+            enum geo.flat.Point.Shape,variant geo.flat.Point.Shape.Dot,method geo.flat.Point.go,\
+            function target",
+    },
+    Sample {
+        path: "A.cs",
+        code: r#"// target
+namespace Geo.Flat;
+[Serializable]
+public class Point<T> : Base {
+    const int Low = 1, High = 2;
+    public int? X { get; set; }
+    event Handler Moved;
+    Point() {}
+    /// <summary>Calls target.</summary>
+    public void Go() {
+        var local = target("target"); // USE
+        Log($"{target(local)} target"); // USE
+        void Helper() {}
+    }
+    static int? target(string targets) => null;
+    delegate void Handler();
+    enum Shape { Dot }
+}
+interface IDraw { void Draw(); }
+struct Pair {}
+record Line(int A);
+"#,
+        definitions: "module Geo.Flat,class Geo.Flat.Point,field Geo.Flat.Point.Low,\
+            field Geo.Flat.Point.High,field Geo.Flat.Point.X,field Geo.Flat.Point.Moved,\
+            constructor Geo.Flat.Point.Point,method Geo.Flat.Point.Go,\
+            function Geo.Flat.Point.Go.Helper,method Geo.Flat.Point.target,\
+            type Geo.Flat.Point.Handler,enum Geo.Flat.Point.Shape,variant Geo.Flat.Point.Shape.Dot,\
+            interface Geo.Flat.IDraw,method Geo.Flat.IDraw.Draw,struct Geo.Flat.Pair,\
+            class Geo.Flat.Line",
+    },
+    Sample {
+        path: "a.rb",
+        code: r##"# target
+module Geo::Flat
+  MAX = 1
+  class Point < Base
+    attr_reader :x
+    # Calls target.
+    def go
+      local = target("target") # USE
+      "#{target(local)} target" # USE
+    end
+    def self.build(a) = new
+    def empty?; end
+    def save!; end
+    def y=(value); end
+    alias run go
+  end
+end
+def target(targets); end
+"##,
+        definitions: "module Geo.Flat,constant Geo.Flat.MAX,class Geo.Flat.Point,\
+            field Geo.Flat.Point.x,method Geo.Flat.Point.go,method Geo.Flat.Point.build,\
+            method Geo.Flat.Point.empty?,method Geo.Flat.Point.save!,method Geo.Flat.Point.y=,\
+            method Geo.Flat.Point.run,function target",
+    },
+    Sample {
+        path: "a.php",
+        code: r#"<p>target</p>
+<?php
+namespace Geo\Flat;
+const MAX = 1;
+#[Entity]
+class Point extends Base {
+    private int $x = 1, $y;
+    /** Calls target. */
+    public function go() {
+        $local = target('target'); // USE
+        return <<<TEXT
+  target
+TEXT;
+    }
+}
+interface Draw { function draw(); }
+trait Named {}
+enum Shape { case Dot; }
+function &target($targets) {}
+"#,
+        definitions: "module Geo.Flat,constant Geo.Flat.MAX,class Geo.Flat.Point,\
+            field Geo.Flat.Point.x,field Geo.Flat.Point.y,method Geo.Flat.Point.go,\
+            interface Geo.Flat.Draw,method Geo.Flat.Draw.draw,trait Geo.Flat.Named,\
+            enum Geo.Flat.Shape,variant Geo.Flat.Shape.Dot,function Geo.Flat.target",
+    },
+    Sample {
+        path: "a.sh",
+        code: r#"#!/usr/bin/env bash
+# target
+MAX=1
+export MIN=0
+LANG=C sort
+go() {
+  local count=$(target "target") # USE
+  cat <<END
+target
+END
+}
+function log::warn-once { :; }
+target() { echo targets; }
+"#,
+        definitions: "variable MAX,variable MIN,function go,function log::warn-once,function target",
     },
 ];

@@ -235,10 +235,9 @@ impl Load {
         let program = self.program(snapshot.clone());
         let launched = program.launch(&self.settings.work_dir).await?;
         let manifest = compile(launched.manifest, &self.settings).await?;
-        let is_lazy = self.settings.lazy || manifest.json["lazy"] == true;
+        let is_lazy = manifest.lazy || self.settings.lazy && manifest.refresh_interval.is_none();
         if let Some(entry) = cache.clone()
             && is_lazy
-            && manifest.refresh_interval.is_none()
             && let Ok(stored) = snapshot
                 .size()
                 .map(|size| serde_json::json!([size, manifest.json]))

@@ -35,24 +35,33 @@ impl Snapshot {
         }
     }
 
-    /// A file with the snapshot's content, from which a worker can run code.
-    pub fn file(&self, plugin: &str, settings: &Settings) -> io::Result<File> {
+    /// A file with the snapshot's content from which a worker can run code, if there is one yet.
+    pub fn existing_file(&self, plugin: &str, settings: &Settings) -> Option<File> {
         let on_disk = match self {
-            Self::Sealed(file) => return file.try_clone(),
-            Self::Cached(file) => Some(file.try_clone()?),
-            // Unpacked once, it costs later starts no copy, and all servers share its pages.
-            Self::Embedded(bytes) => CacheEntry::new(settings, plugin, ()).and_then(|entry| {
-                let open = || entry.open(LIBRARY_EXTENSION, Some(bytes.len() as u64));
-                open().or_else(|| {
-                    entry.store(LIBRARY_EXTENSION, read_constant(bytes));
-                    open()
-                })
-            }),
+            Self::Sealed(file) => return file.try_clone().ok(),
+            Self::Cached(file) => file.try_clone().ok(),
+            Self::Embedded(_) => self.unpacked(&CacheEntry::new(settings, plugin, ())?),
         };
-        match on_disk.filter(may_execute) {
+        on_disk.filter(may_execute)
+    }
+
+    /// Makes such a file, which takes milliseconds for a large library. An embedded one goes to the
+    /// cache if it can, so that later starts need no copy and all servers share its pages.
+    pub fn create_file(&self, plugin: &str, settings: &Settings) -> io::Result<File> {
+        if let Self::Embedded(bytes) = self
+            && let Some(entry) = CacheEntry::new(settings, plugin, ())
+            && self.unpacked(&entry).is_none()
+        {
+            entry.store(LIBRARY_EXTENSION, read_constant(bytes));
+        }
+        match self.existing_file(plugin, settings) {
             Some(file) => Ok(file),
             None => sealed_copy(plugin, &mut self.reader()?),
         }
+    }
+
+    fn unpacked(&self, entry: &CacheEntry) -> Option<File> {
+        entry.open(LIBRARY_EXTENSION, Some(self.size().ok()?))
     }
 
     pub fn equals(&self, other: &Self) -> io::Result<bool> {

@@ -45,9 +45,14 @@ impl Program {
         }
         let cannot_start =
             |error| ErrorKind::System.because(format!("its worker cannot start: {error}"));
-        let program = self.clone();
-        let file = move || program.snapshot.file(&program.name, &program.settings);
-        let file = blocking(move || file().map_err(cannot_start)).await?;
+        let file = match self.snapshot.existing_file(&self.name, &self.settings) {
+            Some(file) => file,
+            None => {
+                let this = self.clone();
+                let create = move || this.snapshot.create_file(&this.name, &this.settings);
+                blocking(move || create().map_err(cannot_start)).await?
+            }
+        };
         let interpreter = (self.kind == FileKind::Python).then_some(&*self.settings.python);
         let (keeper, requests, replies) =
             Keeper::spawn(&self.name, file, interpreter, work_dir).map_err(cannot_start)?;

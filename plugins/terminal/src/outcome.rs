@@ -3,12 +3,14 @@
 use std::os::unix::process::ExitStatusExt;
 
 use bx_plugin::Structured;
+use regex::Regex;
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::output::Excerpt;
 use crate::process::signal;
 use crate::session::{Session, State};
+use crate::wait::{Goal, Stop};
 
 /// Leaves room within 32 KiB for the status and notes.
 const DEFAULT_LIMIT: usize = 31 << 10;
@@ -25,13 +27,17 @@ pub struct Outcome {
 
 /// Which output to return.
 #[derive(Clone, Copy, Default)]
-pub struct Selection {
+pub struct Selection<'a> {
     /// Pages forward from here. Without it, the head and tail of the unread output.
     pub offset: Option<usize>,
     pub limit: Option<usize>,
+    /// Returns only the lines that match, from all kept output unless there is an `offset`.
+    pub filter: Option<&'a Regex>,
+    /// Whether to return the screen. By default, it is returned while a full-screen program runs.
+    pub screen: Option<bool>,
 }
 
-/// An [`Outcome`] in the making.
+/// The parts of an [`Outcome`], to which a tool can still add notes.
 pub struct Reading {
     id: u64,
     excerpt: Excerpt,
@@ -40,27 +46,54 @@ pub struct Reading {
 }
 
 impl Reading {
-    /// Takes output from the session and marks it as read.
+    /// Takes output from the session and, unless it is filtered, marks it as read.
     pub fn take(session: &Session, selection: Selection) -> Self {
         let limit = selection.limit.unwrap_or(DEFAULT_LIMIT);
         let mut state = session.state();
         let status = Status::of(&state);
+        state.exit_was_returned = state.exit.is_some();
+        state.is_unannounced = false;
+        let default_offset = selection.filter.map_or(state.unread_from, |_| 0);
         let mut snapshot = state
             .transcript
-            .since(selection.offset.unwrap_or(state.unread_from));
+            .since(selection.offset.unwrap_or(default_offset));
         if !status.is_finished {
             snapshot.hold_back_unfinished_escape();
         }
-        let excerpt = match selection.offset {
-            Some(_) => snapshot.page(limit),
-            None => snapshot.head_and_tail(limit),
+        let screen = match selection.screen {
+            Some(true) => state.screen.as_ref(),
+            None if selection.offset.is_none() && selection.filter.is_none() => state.full_screen(),
+            _ => None,
         };
-        if snapshot.from <= state.unread_from {
-            state.unread_from = state.unread_from.max(excerpt.end);
-        }
-        state.exit_was_returned = state.exit.is_some();
 
         let mut notes = Vec::new();
+        let excerpt = if let Some(screen) = screen {
+            let (row, column) = screen.cursor();
+            notes.push(format!(
+                "This is the screen, with the cursor at row {row}, column {column}. \
+                 For the output as a stream, read with offset={}.",
+                snapshot.from
+            ));
+            Excerpt {
+                text: screen.text(),
+                end: snapshot.tail.end(),
+                is_cut: false,
+            }
+        } else if let Some(filter) = selection.filter {
+            let (excerpt, first_match) = snapshot.filter(filter, limit);
+            notes.push(match first_match {
+                Some(offset) => format!("The first of these lines is at offset={offset}."),
+                None => "No line matches `filter`.".to_owned(),
+            });
+            excerpt
+        } else if selection.offset.is_some() {
+            snapshot.page(limit)
+        } else {
+            snapshot.head_and_tail(limit)
+        };
+        if selection.filter.is_none() && snapshot.from <= state.unread_from {
+            state.unread_from = state.unread_from.max(excerpt.end);
+        }
         if state.undecodable_until > snapshot.from {
             notes.push(format!(
                 "Some bytes are not {} and show as \u{FFFD}. \
@@ -78,6 +111,19 @@ impl Reading {
 
     pub fn note(&mut self, note: impl Into<String>) {
         self.notes.push(note.into());
+    }
+
+    /// Says why the wait for `goal` ended, where the status does not.
+    pub fn note_stop(&mut self, goal: &Goal, stop: Stop) {
+        if goal.pattern.is_some() && stop != Stop::Matched {
+            self.note(match goal.from {
+                0 => "wait_for did not match.",
+                _ => "wait_for did not match new output. A read with offset=0 searches all of it.",
+            });
+        }
+        if stop == Stop::Prompt && !self.status.is_finished {
+            self.note("It is waiting for input.");
+        }
     }
 
     pub fn is_running_silently(&self) -> bool {

@@ -5,6 +5,7 @@ use std::env;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::Duration;
 
 use encoding_rs::{Encoding, UTF_8};
 use serde::Deserialize;
@@ -38,6 +39,14 @@ const UNATTENDED: [(&str, &str); 12] = [
 /// Set with a terminal. Python's newer prompt indents by itself, which garbles typed blocks.
 const INTERACTIVE: [(&str, &str); 2] = [("TERM", "xterm-256color"), ("PYTHON_BASIC_REPL", "1")];
 
+/// Clients give up on a call after 30 s at the earliest, so a cancellation before this is a person's.
+const KILL_ON_CANCEL: Duration = Duration::from_secs(25);
+
+/// The variable that carries a command to a POSIX shell, and the script that runs it from there.
+/// In the shell's arguments, the command would be found by its own `pgrep -f` or `ps | grep`.
+const SCRIPT_VARIABLE: &str = "BX_SCRIPT";
+const RUN_VARIABLE: &str = r#"_bx=$BX_SCRIPT; unset BX_SCRIPT; eval " $_bx""#;
+
 /// The `[plugins.terminal]` table.
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -47,12 +56,19 @@ pub struct Settings {
     inherit_env: Option<Vec<String>>,
     env: BTreeMap<String, String>,
     encoding: Option<String>,
+    kill_on_cancel_ms: Option<u64>,
 }
 
 impl Settings {
     pub fn check(&self) -> Result<(), String> {
         self.encoding(None)?;
         check_variables(&self.env)
+    }
+
+    /// For how long after its start a command is killed if its call is cancelled.
+    pub fn kill_on_cancel(&self) -> Duration {
+        self.kill_on_cancel_ms
+            .map_or(KILL_ON_CANCEL, Duration::from_millis)
     }
 
     /// The encoding that a call names, else the configured one, else UTF-8.
@@ -81,14 +97,14 @@ impl Settings {
         }
         check_variables(env)?;
 
-        let mut command = Command::new(self.shell()?);
+        let shell = self.shell()?;
+        let mut command = Command::new(&shell);
         match &self.shell_args {
             Some(arguments) => command.args(arguments),
             None => command.arg("-c"),
         };
         let for_mode: &[_] = if tty { &INTERACTIVE } else { &UNATTENDED };
         command
-            .arg(script)
             .current_dir(cwd)
             .env_clear()
             .envs(env::vars_os().filter(|(name, _)| self.inherits(name)))
@@ -96,7 +112,29 @@ impl Settings {
             .env("PWD", cwd)
             .envs(&self.env)
             .envs(env);
+        if self.needs_hiding(&shell, script) {
+            command.arg(RUN_VARIABLE).env(SCRIPT_VARIABLE, script);
+        } else {
+            command.arg(script);
+        }
         Ok(command)
+    }
+
+    /// Whether `shell` would keep `script` in its arguments, and can run it from a variable instead.
+    fn needs_hiding(&self, shell: &Path, script: &str) -> bool {
+        let last_argument = self
+            .shell_args
+            .as_ref()
+            .map_or(Some("-c"), |all| all.last().map(String::as_str));
+        let takes_script = last_argument.is_some_and(|it| it.starts_with('-') && it.ends_with('c'));
+        takes_script
+            && match shell.file_name().and_then(OsStr::to_str) {
+                // These replace themselves with a lone program. That drops their arguments, and lets
+                // the caller see the signal that ends the program. Under `eval` they would not.
+                Some("bash" | "zsh") => !is_lone_program(script),
+                Some("sh" | "dash" | "ash" | "ksh" | "mksh") => true,
+                _ => false,
+            }
     }
 
     fn inherits(&self, name: &OsStr) -> bool {
@@ -122,6 +160,30 @@ impl Settings {
             }),
         }
     }
+}
+
+/// Whether `script` is one program and its arguments, with no operator or substitution.
+fn is_lone_program(script: &str) -> bool {
+    let mut quote = None;
+    let mut characters = script.trim().chars();
+    while let Some(character) = characters.next() {
+        match (quote, character) {
+            (Some(open), _) if open == character => quote = None,
+            (Some('\''), _) => {}
+            (_, '\\') => _ = characters.next(),
+            (_, '`') => return false,
+            (_, '$') if characters.as_str().starts_with(['(', '\'']) => return false,
+            (None, '\'' | '"') => quote = Some(character),
+            (None, ';' | '&' | '|' | '<' | '>' | '(' | '#' | '\n') => return false,
+            _ => {}
+        }
+    }
+    // With these, the shell stays to run what follows.
+    let first_word = script.split_whitespace().next().unwrap_or_default();
+    !matches!(
+        first_word,
+        "!" | "." | "source" | "eval" | "time" | "command" | "builtin"
+    )
 }
 
 fn find_program(name: &Path) -> Option<PathBuf> {

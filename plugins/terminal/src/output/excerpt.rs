@@ -1,6 +1,6 @@
 //! Fits output into a byte budget, and says where the rest is.
 
-use super::screen::{render, without_unfinished_escape};
+use super::plain::{render, without_unfinished_escape};
 use super::transcript::{Snapshot, Span};
 
 /// Output as a caller gets it.
@@ -113,7 +113,7 @@ fn push_line(text: &mut String, line: &str) {
 }
 
 /// Up to `limit` bytes and at least one character, ending with a line if that costs under half.
-fn prefix(raw: &str, limit: usize) -> &str {
+pub(super) fn prefix(raw: &str, limit: usize) -> &str {
     if raw.len() <= limit {
         return raw;
     }

@@ -1,146 +1,108 @@
-//! Terminal output as plain text: colours go, and a redrawn line keeps its last state.
+//! The terminal emulator behind `tty`. It keeps the screen, and answers a program's queries.
 
-use std::collections::VecDeque;
+use std::num::NonZeroU16;
 
-use anstyle_parse::{DefaultCharAccumulator, Params, Parser, Perform};
+use vt100::{Callbacks, Parser};
 
-/// How far up the cursor can go.
-const EDITABLE_LINES: usize = 100;
-/// The length of the shortest cursor movement, so that text never outgrows its source.
-const MAX_PADDING: usize = 3;
+pub const ROWS: NonZeroU16 = NonZeroU16::new(50).unwrap();
+/// Wide, so that programs seldom wrap or clip their lines.
+pub const COLUMNS: NonZeroU16 = NonZeroU16::new(200).unwrap();
 
-/// The result is never longer than `raw`.
-pub fn render(raw: &str) -> String {
-    if !raw.contains(['\x1b', '\r', '\x08', '\x07']) {
-        return raw.to_owned();
-    }
-    let mut screen = Screen::default();
-    let mut parser = Parser::<DefaultCharAccumulator>::new();
-    for byte in raw.bytes() {
-        parser.advance(&mut screen, byte);
-    }
-    screen.into_text()
-}
-
-/// `raw` less an escape sequence at its end whose remainder has yet to arrive.
-pub fn without_unfinished_escape(raw: &str) -> &str {
-    let before_parameters = raw.trim_end_matches(|c| matches!(c, '0'..='?'));
-    raw.strip_suffix('\x1b')
-        .or_else(|| before_parameters.strip_suffix("\x1b["))
-        .unwrap_or(raw)
-}
-
-#[derive(Default)]
-struct Screen {
-    /// Lines beyond the cursor's reach.
-    settled: String,
-    above: VecDeque<Vec<char>>,
-    line: Vec<char>,
-    /// Nearest last.
-    below: Vec<Vec<char>>,
-    column: usize,
-    /// The row of the last jump to an absolute position.
-    jumped_to_row: usize,
-}
+pub struct Screen(Parser<Replies>);
 
 impl Screen {
-    fn up(&mut self, count: usize) {
-        let kept = self.above.len().saturating_sub(count);
-        for line in self.above.drain(kept..).rev() {
-            self.below.push(std::mem::replace(&mut self.line, line));
-        }
+    pub fn new() -> Self {
+        let replies = Replies::default();
+        Self(Parser::new_with_callbacks(ROWS, COLUMNS, 0, replies))
     }
 
-    fn down(&mut self, count: usize) {
-        let kept = self.below.len().saturating_sub(count);
-        for line in self.below.drain(kept..).rev() {
-            self.above
-                .push_back(std::mem::replace(&mut self.line, line));
-        }
+    /// Draws `text`, and returns the terminal's replies to any queries in it.
+    pub fn draw(&mut self, text: &str) -> String {
+        // The emulator knows only one of the two ways to save and restore the cursor.
+        let text = text.replace("\x1b[s", "\x1b7").replace("\x1b[u", "\x1b8");
+        self.0.process(text.as_bytes());
+        std::mem::take(&mut self.0.callbacks_mut().0)
     }
 
-    fn new_line(&mut self) {
-        let next = self.below.pop().unwrap_or_default();
-        self.above
-            .push_back(std::mem::replace(&mut self.line, next));
-        self.column = 0;
-        if self.above.len() > EDITABLE_LINES {
-            self.settled
-                .extend(self.above.pop_front().unwrap_or_default());
-            self.settled.push('\n');
+    /// The rows as a person would see them, without trailing blanks.
+    pub fn text(&self) -> String {
+        let mut text = String::new();
+        for row in self.0.screen().rows(0, COLUMNS.get()) {
+            text.extend([row.trim_end(), "\n"]);
         }
+        text.truncate(text.trim_end().len());
+        text
     }
 
-    fn into_text(mut self) -> String {
-        self.below.retain(|line| !line.is_empty());
-        self.down(self.below.len());
-        for line in self.above {
-            self.settled.extend(line);
-            self.settled.push('\n');
-        }
-        self.settled.extend(self.line);
-        self.settled
+    /// The cursor's row and column, counted from 1.
+    pub fn cursor(&self) -> (u16, u16) {
+        cursor(self.0.screen())
+    }
+
+    /// Whether a program such as `less` or `vim` has taken over the screen.
+    pub fn is_full_screen(&self) -> bool {
+        let screen = self.0.screen();
+        // `top` stays on the main screen, but takes the arrow keys and hides the cursor.
+        screen.alternate_screen() || (screen.application_cursor() && screen.hide_cursor())
+    }
+
+    /// Whether the screen looks as if it asks for input: the cursor follows text such as `Name:`,
+    /// or is hidden, as in a menu. Text such as `Loading...` does not count.
+    pub fn looks_like_prompt(&self) -> bool {
+        let screen = self.0.screen();
+        let (row, column) = screen.cursor_position();
+        let before = screen.contents_between(row, 0, row, column);
+        let before = before.trim_end();
+        screen.hide_cursor()
+            || screen.alternate_screen()
+            || !(before.is_empty() || before.ends_with("...") || before.ends_with('…'))
     }
 }
 
-impl Perform for Screen {
-    fn print(&mut self, character: char) {
-        // A terminal would show "doneloading" for "downloading\rdone". A reader wants "done".
-        if self.column == 0 {
-            self.line.clear();
-        }
-        if let Some(cell) = self.line.get_mut(self.column) {
-            *cell = character;
-            self.column += 1;
-        } else {
-            self.line
-                .resize(self.column.min(self.line.len() + MAX_PADDING), ' ');
-            self.line.push(character);
-            self.column = self.line.len();
-        }
+fn cursor(screen: &vt100::Screen) -> (u16, u16) {
+    let (row, column) = screen.cursor_position();
+    // After a character in the last column, the emulator's cursor is past the edge.
+    (row + 1, COLUMNS.get().min(column + 1))
+}
+
+/// What xterm would send back. No reply repeats the program's text, which could pass for typing.
+#[derive(Default)]
+struct Replies(String);
+
+impl Callbacks for Replies {
+    fn unhandled_csi(
+        &mut self,
+        screen: &mut vt100::Screen,
+        prefix: Option<u8>,
+        intermediate: Option<u8>,
+        parameters: &[&[u16]],
+        action: char,
+    ) {
+        let number = parameters.first().and_then(|it| it.first()).unwrap_or(&0);
+        let (row, column) = cursor(screen);
+        let reply = match (prefix, intermediate, number, action) {
+            // Device status, and the cursor's position.
+            (None, None, 5, 'n') => "0n".to_owned(),
+            (None, None, 6, 'n') => format!("{row};{column}R"),
+            (Some(b'?'), None, 6, 'n') => format!("?{row};{column}R"),
+            // Device attributes: a VT100 with no extensions for a program to go on and ask about.
+            (None, None, 0, 'c') => "?1;2c".to_owned(),
+            (Some(b'>'), None, 0, 'c') => ">0;0;0c".to_owned(),
+            // The size in characters.
+            (None, None, 18, 't') => format!("8;{ROWS};{COLUMNS}t"),
+            // Whether a private mode is supported. 0 means that it is not.
+            (Some(b'?'), Some(b'$'), mode, 'p') => format!("?{mode};0$y"),
+            _ => return,
+        };
+        self.0.extend(["\x1b[", &reply]);
     }
 
-    fn execute(&mut self, control: u8) {
-        match control {
-            b'\n' => self.new_line(),
-            b'\r' => self.column = 0,
-            b'\x08' => self.column = self.column.saturating_sub(1),
-            b'\t' | b'\0' => self.print(char::from(control)),
-            _ => {}
-        }
-    }
-
-    fn csi_dispatch(&mut self, params: &Params, intermediates: &[u8], ignore: bool, action: u8) {
-        if ignore || !intermediates.is_empty() {
-            return;
-        }
-        let mut numbers = params.iter().flatten().map(|&number| usize::from(number));
-        let mode = numbers.next().unwrap_or(0);
-        let count = mode.max(1);
-        match action {
-            b'A' | b'F' => self.up(count),
-            b'B' | b'E' => self.down(count),
-            b'C' => self.column += count,
-            b'D' => self.column = self.column.saturating_sub(count),
-            b'G' => self.column = count - 1,
-            // A full screen is not reproduced: each row that is drawn becomes a line.
-            b'H' | b'f' => {
-                if self.jumped_to_row != count && !self.line.is_empty() {
-                    self.new_line();
-                }
-                self.jumped_to_row = count;
-                self.column = numbers.next().unwrap_or(1).saturating_sub(1);
-            }
-            b'J' if mode == 0 => {
-                self.line.truncate(self.column);
-                self.below.clear();
-            }
-            b'K' if mode == 0 => self.line.truncate(self.column),
-            b'K' if mode == 2 || self.column >= self.line.len() => self.line.clear(),
-            _ => {}
-        }
-        if matches!(action, b'E' | b'F') {
-            self.column = 0;
-        }
+    fn unhandled_osc(&mut self, _: &mut vt100::Screen, parameters: &[&[u8]]) {
+        // The colours of text and background: white on black.
+        self.0.push_str(match parameters {
+            [b"10", b"?"] => "\x1b]10;rgb:ffff/ffff/ffff\x1b\\",
+            [b"11", b"?"] => "\x1b]11;rgb:0000/0000/0000\x1b\\",
+            _ => "",
+        });
     }
 }

@@ -1,20 +1,22 @@
 //! A command's standard streams: pipes, or a pseudo-terminal.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::path::PathBuf;
 use std::process::Command;
 use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::io::ioctl_fionbio;
+use rustix::io::{ioctl_fionbio, ioctl_fionread};
 use rustix::pty::{self, OpenptFlags};
 use rustix::termios::{self, LocalModes, QueueSelector, Winsize};
 
-/// Wide, so that programs seldom wrap or clip their lines.
+use crate::output::{COLUMNS, ROWS};
+
 const WINDOW: Winsize = Winsize {
-    ws_row: 50,
-    ws_col: 200,
+    ws_row: ROWS.get(),
+    ws_col: COLUMNS.get(),
     ws_xpixel: 0,
     ws_ypixel: 0,
 };
@@ -94,6 +96,30 @@ impl Input {
         }
     }
 
+    /// The name that `/proc` gives to the command's end, such as `/dev/pts/3` or `pipe:[1234]`.
+    pub fn name(&self) -> io::Result<PathBuf> {
+        let end = self
+            .terminal
+            .as_ref()
+            .map_or(self.writer.as_fd(), AsFd::as_fd);
+        fs::read_link(format!("/proc/self/fd/{}", end.as_raw_fd()))
+    }
+
+    /// Whether input is ready that the command has not read yet.
+    pub fn has_unread(&self) -> bool {
+        match &self.terminal {
+            Some(terminal) => is_readable(terminal),
+            None => ioctl_fionread(&self.writer).is_ok_and(|count| count > 0),
+        }
+    }
+
+    /// Whether typed text shows in the output. A program that reads key by key echoes by itself.
+    pub fn may_echo(&self) -> bool {
+        let is_hidden =
+            self.is_line_buffered() && self.terminal_in_mode(LocalModes::ECHO).is_none();
+        self.terminal.is_some() && !is_hidden
+    }
+
     /// Whether the terminal collects whole lines before the program sees them.
     pub fn is_line_buffered(&self) -> bool {
         self.terminal_in_mode(LocalModes::ICANON).is_some()
@@ -111,4 +137,11 @@ impl Input {
             termios::tcgetattr(terminal).is_ok_and(|modes| modes.local_modes.contains(mode))
         })
     }
+}
+
+/// On a terminal, `poll` also waits for bytes that are still on their way through the kernel.
+pub fn is_readable(source: impl AsFd) -> bool {
+    let mut sources = [PollFd::new(&source, PollFlags::IN)];
+    poll(&mut sources, Some(&Timespec::default())).is_ok()
+        && sources[0].revents().contains(PollFlags::IN)
 }

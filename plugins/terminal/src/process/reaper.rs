@@ -83,6 +83,14 @@ impl Reaper {
         }
     }
 
+    pub fn pids(&self) -> Vec<u32> {
+        let child = self.child.lock();
+        let below = child
+            .iter()
+            .flat_map(|it| tree::descendants(Pid::from_child(it)));
+        below.map(|process| process.pid.cast_unsigned()).collect()
+    }
+
     /// Waits for the reaper to exit.
     pub fn collect(&self) {
         let child = self.child.lock().take();

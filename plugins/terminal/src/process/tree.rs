@@ -7,7 +7,7 @@ use rustix::process::{Pid, PidfdFlags, RawPid, Signal, pidfd_open, pidfd_send_si
 
 /// One process. Its id and start time together identify it.
 pub struct Process {
-    pid: RawPid,
+    pub pid: RawPid,
     parent: RawPid,
     session: RawPid,
     started: u64,

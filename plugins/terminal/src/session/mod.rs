@@ -2,6 +2,7 @@
 
 mod monitor;
 
+use std::fs::File;
 use std::io;
 use std::process::{Command, ExitStatus};
 use std::sync::Arc;
@@ -13,8 +14,8 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 use rustix::process::Signal;
 
 use self::monitor::Monitor;
-use crate::output::{Transcript, one_line};
-use crate::process::{Channel, Input, Reaper};
+use crate::output::{Screen, Transcript, one_line};
+use crate::process::{Activity, Channel, Input, Reaper, activity, is_readable};
 
 /// How long processes get to clean up before SIGKILL.
 pub const GRACE: Duration = Duration::from_secs(2);
@@ -42,12 +43,16 @@ pub struct Session {
     pub reaper: Reaper,
     /// Held for a whole write, so that two are never interleaved.
     pub typing: Mutex<()>,
+    /// Held from reading output until it is recorded. `None` once every writer has closed it.
+    output: Mutex<Option<Arc<File>>>,
     state: Mutex<State>,
     changed: Condvar,
 }
 
 pub struct State {
     pub transcript: Transcript,
+    /// Present under `tty`.
+    pub screen: Option<Screen>,
     /// The offset of the first byte that no call has returned.
     pub unread_from: usize,
     pub last_output: Instant,
@@ -61,6 +66,8 @@ pub struct State {
     pub exit: Option<ExitStatus>,
     pub exit_was_returned: bool,
     pub timed_out: bool,
+    /// Whether the call that started it was cancelled, and the caller has yet to learn its id.
+    pub is_unannounced: bool,
     /// When the last process ended.
     pub finished: Option<Instant>,
 }
@@ -70,7 +77,13 @@ impl State {
         self.finished.is_some()
     }
 
-    /// Whether a caller who waits for the command's end has news.
+    /// The screen, while a full-screen program runs on it.
+    pub fn full_screen(&self) -> Option<&Screen> {
+        let screen = self.screen.as_ref();
+        screen.filter(|screen| screen.is_full_screen() && !self.is_finished())
+    }
+
+    /// Whether the command has ended, or its shell has and no call has reported that yet.
     pub fn has_ended(&self) -> bool {
         let shell_just_exited = self.exit.is_some() && !self.exit_was_returned;
         self.is_finished() || (shell_just_exited && !self.timed_out)
@@ -81,6 +94,7 @@ impl Session {
     pub fn start(id: u64, mut launch: Launch) -> io::Result<Arc<Self>> {
         let transcript = Transcript::new()?;
         let Channel { input, output } = Channel::attach(&mut launch.command, launch.tty)?;
+        let output = Arc::new(output);
         let (reaper, reports) = Reaper::spawn(launch.command, launch.tty)?;
         let started = Instant::now();
         let session = Arc::new(Self {
@@ -91,8 +105,10 @@ impl Session {
             started,
             reaper,
             typing: Mutex::new(()),
+            output: Mutex::new(Some(output)),
             state: Mutex::new(State {
                 transcript,
+                screen: launch.tty.then(Screen::new),
                 unread_from: 0,
                 last_output: started,
                 undecodable_until: 0,
@@ -101,6 +117,7 @@ impl Session {
                 exit: None,
                 exit_was_returned: false,
                 timed_out: false,
+                is_unannounced: false,
                 finished: None,
             }),
             changed: Condvar::new(),
@@ -108,7 +125,7 @@ impl Session {
         let deadline = launch
             .timeout
             .and_then(|timeout| started.checked_add(timeout));
-        let monitor = Monitor::new(Arc::clone(&session), output, reports, deadline);
+        let monitor = Monitor::new(Arc::clone(&session), reports, deadline);
         if let Err(error) = thread::Builder::new().spawn(|| monitor.run()) {
             // With no monitor, nothing marks the session finished, so this runs every round.
             session.kill_after(Duration::ZERO);
@@ -120,6 +137,28 @@ impl Session {
 
     pub fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock()
+    }
+
+    /// What the command is doing about its input. Unless it is busy, it has read all that it was
+    /// sent, and all that it wrote is in the transcript.
+    pub fn activity(&self) -> Activity {
+        let output = self.output.lock();
+        let Some(input) = self.state().input.clone().filter(|it| !it.has_unread()) else {
+            return Activity::Busy;
+        };
+        let inspect = || match input.name() {
+            Ok(name) => activity(self.reaper.pids(), &name),
+            Err(_) => Activity::Unknown,
+        };
+        let found = match inspect() {
+            // Threads are inspected in turn, so work may have passed to one that was seen idle.
+            Activity::Blocked => inspect(),
+            other => other,
+        };
+        if output.as_ref().is_some_and(is_readable) {
+            return Activity::Busy;
+        }
+        found
     }
 
     /// Waits until `done` holds or `deadline` passes, and returns whether it holds.

@@ -1,9 +1,8 @@
 //! The thread that records a session's output and end, and enforces its timeout.
 
-use std::fs::File;
 use std::io::{self, PipeReader, Read};
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use encoding_rs::{CoderResult, Decoder};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -17,24 +16,16 @@ const READS_TO_DRAIN: usize = 256;
 
 pub struct Monitor {
     session: Arc<Session>,
-    /// `None` once every writer has closed it.
-    output: Option<File>,
     reports: PipeReader,
     decoder: Decoder,
     deadline: Option<Instant>,
 }
 
 impl Monitor {
-    pub fn new(
-        session: Arc<Session>,
-        output: File,
-        reports: PipeReader,
-        deadline: Option<Instant>,
-    ) -> Self {
+    pub fn new(session: Arc<Session>, reports: PipeReader, deadline: Option<Instant>) -> Self {
         let decoder = session.encoding.new_decoder();
         Self {
             session,
-            output: Some(output),
             reports,
             decoder,
             deadline,
@@ -64,7 +55,7 @@ impl Monitor {
         self.record(&[], true);
 
         // Whoever sees the session finished finds its descriptors closed and no zombie.
-        drop((self.output, self.reports));
+        drop((self.session.output.lock().take(), self.reports));
         self.session.reaper.collect();
         self.session.update(|state| {
             state.input = None;
@@ -75,12 +66,9 @@ impl Monitor {
 
     /// Sleeps until there is output, a report or a timeout, and returns whether there is a report.
     fn wait(&self) -> bool {
+        let output = self.session.output.lock().clone();
         let mut sources = vec![PollFd::new(&self.reports, PollFlags::IN)];
-        sources.extend(
-            self.output
-                .iter()
-                .map(|output| PollFd::new(output, PollFlags::IN)),
-        );
+        sources.extend(output.iter().map(|it| PollFd::new(it, PollFlags::IN)));
         let left = self
             .deadline
             .map(|at| at.saturating_duration_since(Instant::now()));
@@ -89,15 +77,17 @@ impl Monitor {
     }
 
     fn read_output(&mut self, buffer: &mut [u8], reads: usize) {
+        let session = Arc::clone(&self.session);
+        let mut output = session.output.lock();
         for _ in 0..reads {
-            let Some(output) = &mut self.output else {
+            let Some(mut file) = output.as_deref() else {
                 return;
             };
-            match output.read(buffer) {
+            match file.read(buffer) {
                 Ok(count @ 1..) => self.record(&buffer[..count], false),
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => return,
-                Ok(0) | Err(_) => self.output = None,
+                Ok(0) | Err(_) => *output = None,
             }
         }
     }
@@ -109,6 +99,13 @@ impl Monitor {
             bytes = &bytes[read..];
             self.session.update(|state| {
                 state.transcript.push(&text);
+                if let Some(replies) = state.screen.as_mut().map(|screen| screen.draw(&text))
+                    && !replies.is_empty()
+                    && let Some(input) = &state.input
+                {
+                    // If the input queue is full, the program is not waiting for a reply.
+                    let _ = input.write(replies.as_bytes(), Duration::ZERO);
+                }
                 state.last_output = Instant::now();
                 if malformed {
                     state.undecodable_until = state.transcript.len();

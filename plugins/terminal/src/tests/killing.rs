@@ -185,6 +185,23 @@ fn cancelling_the_call_kills_the_command() {
 }
 
 #[test]
+fn a_command_outlives_a_call_that_the_client_gave_up_on() {
+    let user = User::with_settings(json!({"kill_on_cancel_ms": 0}));
+    let arguments = json!({"command": "echo $$ >pids; cat", "wait_ms": PATIENT_MS});
+    let has_started = || user.pids().len() == 1;
+    assert!(
+        user.plugin
+            .call_until("run_terminal_command", arguments, has_started)
+            .is_error()
+    );
+
+    let id = SESSIONS.lock().list(user.path().to_str())[0].id;
+    assert!(note(&user.run(":")).contains(&format!("session {id}: echo $$")));
+    assert_eq!(note(&user.run(":")), "");
+    assert_eq!(user.ask(id, "alive\n"), "alive\n");
+}
+
+#[test]
 fn cancelling_a_read_leaves_the_command_running() {
     let user = User::new();
     let id = user.start("echo ready; cat", false, "ready");

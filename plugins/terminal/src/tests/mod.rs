@@ -2,13 +2,16 @@ mod input;
 mod killing;
 mod output;
 mod running;
+mod screen;
 mod sessions;
 mod text;
+mod waiting;
 
 use std::fs;
 use std::path::Path;
 
 use bx_plugin::testing::{Reply, TestPlugin};
+use bx_test_support::has_program;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -75,6 +78,23 @@ impl User {
             .unwrap();
         self.expect(id, ready);
         id
+    }
+
+    /// Starts a command on a terminal, and returns its session and output once it waits for input.
+    #[track_caller]
+    fn prompt(&self, command: &str) -> (u64, String) {
+        let outcome = self.run_with(json!({"command": command, "tty": true}));
+        assert!(note(&outcome).contains("waiting for input"), "{outcome}");
+        (
+            outcome["session_id"].as_u64().unwrap(),
+            output(&outcome).into(),
+        )
+    }
+
+    /// Types `chars`, and returns the answer, however long it takes.
+    fn ask(&self, id: u64, chars: &str) -> String {
+        let arguments = json!({"session_id": id, "chars": chars, "wait_ms": PATIENT_MS});
+        output(self.ok("write_stdin", arguments).structured()).into()
     }
 
     /// Waits until the session has printed `pattern`, and returns all of its output.

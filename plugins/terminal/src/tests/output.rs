@@ -111,6 +111,51 @@ fn wait_for_ends_with_the_command() {
 }
 
 #[test]
+fn kept_output_can_be_filtered() {
+    let user = User::new();
+    let command = r"seq 50000; printf '\033[31merror\033[0m: 中\r\n'; seq 50000";
+    let id = &user.run(command)["session_id"];
+    let read = |mut arguments: Value| {
+        arguments["session_id"] = id.clone();
+        user.ok("read_process_output", arguments)
+            .structured()
+            .clone()
+    };
+    let found = read(json!({"filter": "^error: .$|^4999[89]"}));
+    assert_eq!(output(&found), "49998\n49999\nerror: 中\n49998\n49999\n");
+    assert_eq!(
+        note(&found),
+        "The first of these lines is at offset=288876."
+    );
+    assert!(note(&read(json!({"filter": "absent"}))).contains("No line matches"));
+
+    let page = read(json!({"filter": "^1.$", "limit": 7}));
+    assert_eq!(
+        output(&page),
+        "10\n11\n[More lines match: continue with offset=24]"
+    );
+    assert!(output(&read(json!({"filter": "^1.$", "offset": 24}))).starts_with("12\n"));
+    let error = user.error(
+        "read_process_output",
+        json!({"session_id": id, "filter": "("}),
+    );
+    assert!(error.contains("`filter` is not a valid regex"), "{error}");
+}
+
+#[test]
+fn a_filter_tells_what_it_could_not_search_and_clips_a_long_line() {
+    let user = User::new();
+    let id = &user.run("seq 500000; printf '%90000s%90000s' needle ''")["session_id"];
+    let reply = user.ok(
+        "read_process_output",
+        json!({"session_id": id, "filter": "needle"}),
+    );
+    let text = reply.text();
+    assert!(text.len() < 32 << 10 && text.contains("were not searched"));
+    assert!(text.contains("needle") && text.contains("part of a line of 180000 bytes"));
+}
+
+#[test]
 fn a_long_progress_bar_costs_one_line() {
     let outcome =
         User::new().run(r"printf '\033[32m%s%%\033[0m\r' $(seq 20000); printf 'done\r\n'");

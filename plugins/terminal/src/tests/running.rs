@@ -152,8 +152,6 @@ fn nothing_waits_for_a_pager_an_editor_or_a_password() {
             output(&log).contains("first") && log["exit_code"] == 0,
             "{log}"
         );
-        let manual = user.run_with(json!({"command": "man ls", "tty": tty}));
-        assert!(manual["exit_code"].is_number(), "{manual}");
     }
     assert_eq!(user.run("git commit --allow-empty")["exit_code"], 1);
     let password = user.run("echo url=https://example.invalid | git credential fill");
@@ -161,6 +159,64 @@ fn nothing_waits_for_a_pager_an_editor_or_a_password() {
         output(&password).contains("terminal prompts disabled"),
         "{password}"
     );
+}
+
+#[test]
+fn a_manual_is_not_paged() {
+    if !has_program("man") {
+        return;
+    }
+    for tty in [false, true] {
+        let manual = User::new().run_with(json!({"command": "man ls", "tty": tty}));
+        assert!(manual["exit_code"].is_number(), "{manual}");
+    }
+}
+
+#[test]
+fn no_process_has_the_commands_text_in_its_arguments() {
+    for shell in ["bash", "sh"] {
+        let user = User::with_settings(json!({"shell": shell}));
+        fs::write(user.path().join("show"), "cat /proc/$PPID/cmdline").unwrap();
+        for command in [
+            "cat /proc/$$/cmdline || echo made-up-name",
+            "cat /proc/$$/cmdline | cat # made-up-name",
+            "echo \"$(tr -d '\\0' </proc/$$/cmdline)\" \"${0:+}${X+made-up-name}\"",
+            "sh show made-up-name 2>&1",
+            "sh show 'made-up-name; more'",
+            "eval sh show made-up-name",
+        ] {
+            let outcome = user.run(command);
+            let arguments = output(&outcome);
+            assert!(
+                !arguments.is_empty() && !arguments.contains("made-up-name"),
+                "{command}: {outcome}"
+            );
+        }
+        assert_eq!(
+            output(&user.run("env | grep -ci 'bx_script\\|^_bx'")),
+            "0\n"
+        );
+    }
+}
+
+#[test]
+fn pgrep_does_not_find_the_command_that_runs_it() {
+    if has_program("pgrep") {
+        let command = format!("pgrep -f made-up-name-{} || echo none", std::process::id());
+        assert_eq!(output(&User::new().run(&command)), "none\n");
+    }
+}
+
+#[test]
+fn the_signal_that_ends_a_lone_program_is_reported() {
+    let outcome = User::new().run(r#"sh -c 'true; kill -USR1 $$' "a|b" \;"#);
+    assert_eq!(outcome, json!({"output": "", "signal": "SIGUSR1"}));
+}
+
+#[test]
+fn a_script_keeps_its_line_numbers_and_here_documents() {
+    let outcome = User::new().run("cat <<'END'\n$a \\n\nEND\necho $LINENO $#");
+    assert_eq!(output(&outcome), "$a \\n\n4 0\n");
 }
 
 #[test]

@@ -1,7 +1,7 @@
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use crate::output::{Transcript, render};
+use crate::output::{Echo, Screen, Transcript, render};
 
 #[test]
 fn terminal_output_becomes_plain_text() {
@@ -51,6 +51,22 @@ fn a_full_transcript_keeps_whole_characters_at_their_offsets() {
     );
 }
 
+#[test]
+fn an_echo_is_told_from_the_answer() {
+    for (typed, output, answer) in [
+        ("1\n", "1\n1\n>>> ", "\n1\n>>> "),
+        (
+            "if a:\n  b\n\n",
+            "if a:\n...   b\n... \nb\n",
+            "\n...   \n... \nb\n",
+        ),
+        ("print('完成')\n", ">>> print('完成", ">>> "),
+        ("secret\r", "\nWelcome\n", "\nWelcome\n"),
+    ] {
+        assert_eq!(Echo::of(typed).remove_from(output), answer, "{typed:?}");
+    }
+}
+
 fn terminal_noise() -> impl Strategy<Value = String> {
     "([a中😀\n\r\x08\t]|\x1b|\x1b\\[[0-9;]{0,5}[ABCDEFGHJKm]){0,80}"
 }
@@ -66,6 +82,15 @@ proptest! {
     fn rendering_removes_every_escape_and_never_grows(raw in terminal_noise()) {
         let text = render(&raw);
         prop_assert!(text.len() <= raw.len() && !text.contains(['\x1b', '\r', '\x08']));
+    }
+
+    #[test]
+    fn the_screen_takes_any_output(raw in "([a中😀\u{301}\n\r\x08\t]|\x1b[78Mc]|\x1b\\[\\??([0-9]{0,3}|1049|199|200)(;[0-9]{0,3})?[@A-HJ-MPSTXbdhlnrsu]){0,80}") {
+        let mut screen = Screen::new();
+        screen.draw(&raw);
+        screen.looks_like_prompt();
+        let (row, column) = screen.cursor();
+        prop_assert!(screen.text().lines().count() <= 50 && row <= 50 && column <= 200);
     }
 
     #[test]

@@ -6,7 +6,7 @@ use crate::outcome::Status;
 use crate::registry::SESSIONS;
 use crate::session::Session;
 
-/// Lists your running and recently finished terminal sessions.
+/// Lists your running and recent sessions.
 #[tool(read_only)]
 pub fn list_sessions(context: &Context) -> String {
     let sessions = SESSIONS.lock().list(context.caller());

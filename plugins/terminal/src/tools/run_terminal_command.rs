@@ -8,11 +8,9 @@ use serde::Deserialize;
 
 use crate::outcome::{Outcome, Reading, Selection};
 use crate::registry::SESSIONS;
-use crate::session::{GRACE, Launch, State, TERMINATE_LIMIT};
+use crate::session::{GRACE, Launch, TERMINATE_LIMIT};
 use crate::shell::Settings;
-use crate::wait::Wait;
-
-const DEFAULT_WAIT: Duration = Duration::from_secs(30);
+use crate::wait::{DEFAULT_WAIT, Goal, Stop, Wait, pattern};
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Args {
@@ -23,16 +21,19 @@ pub struct Args {
     tty: Option<bool>,
     /// Default 30000
     wait_ms: Option<u64>,
+    /// Regex
+    wait_for: Option<String>,
     /// Kill it after this long
     timeout_ms: Option<u64>,
     encoding: Option<String>,
 }
 
-/// Runs a command in a new shell. If it outlasts wait_ms, it keeps running and you get a session_id. Stdin is an open pipe, so give rg a path.
+/// Runs a command in a new shell. Past wait_ms or wait_for, it runs on as a session. Stdin stays open, so give rg a path.
 #[tool(destructive, open_world)]
 pub fn run_terminal_command(#[args] args: Args, context: &Context) -> Result<Structured<Outcome>> {
     let settings: Settings = context.settings()?;
     let tty = args.tty.unwrap_or(false);
+    let wait_for = pattern("wait_for", args.wait_for.as_deref())?;
     let cwd = resolve_cwd(
         context.work_dir(),
         crate::given(args.cwd.as_deref()).unwrap_or(""),
@@ -41,7 +42,7 @@ pub fn run_terminal_command(#[args] args: Args, context: &Context) -> Result<Str
         .timeout_ms
         .filter(|&ms| ms > 0)
         .map(Duration::from_millis);
-    // They are not mended, since quoted text, such as an HTTP request, may need them.
+    // CRLF is left as it is, since quoted text, such as an HTTP request, may need it.
     let has_crlf = args.command.contains("\r\n");
     let launch = Launch {
         command: settings.command(&args.command, &cwd, &args.env.unwrap_or_default(), tty)?,
@@ -59,18 +60,40 @@ pub fn run_terminal_command(#[args] args: Args, context: &Context) -> Result<Str
         args.wait_ms.map_or(DEFAULT_WAIT, Duration::from_millis),
     );
     if timeout.is_some_and(|timeout| timeout <= wait.deadline - session.started) {
-        // The caller is waiting for the end, so see the killing through.
+        // The timeout falls within the wait, so also wait for the processes to be killed.
         wait.deadline += TERMINATE_LIMIT;
     }
-    wait.until(State::has_ended)
-        .inspect_err(|_| session.terminate(GRACE))?;
+    let goal = Goal {
+        from: 0,
+        pattern: wait_for.as_ref(),
+        echo: None,
+    };
+    let stop = wait.reach(&goal).inspect_err(|_| {
+        // An early cancellation is a person's wish to stop. A late one is a client's own timeout.
+        if session.started.elapsed() < settings.kill_on_cancel() {
+            session.terminate(GRACE);
+        } else {
+            session.state().is_unannounced = true;
+        }
+    })?;
 
     let mut reading = Reading::take(&session, Selection::default());
-    if reading.is_running_silently() {
+    reading.note_stop(&goal, stop);
+    if stop == Stop::Deadline && reading.is_running_silently() {
         reading.note("Wait for it with read_process_output. If it wants input, use write_stdin.");
     }
     if has_crlf {
         reading.note("`command` has CRLF line ends, and the shell takes the CR as part of a word. Unless that is meant, use LF.");
+    }
+    // Otherwise the caller, who never got the id, might start a second copy unawares.
+    let others = SESSIONS.lock().list(context.caller());
+    for other in others {
+        if std::mem::take(&mut other.state().is_unannounced) {
+            reading.note(format!(
+                "A command outlived its cancelled call, as session {}: {}",
+                other.id, other.label
+            ));
+        }
     }
     if !reading.has_more() {
         SESSIONS.lock().remove(session.id);

@@ -6,13 +6,16 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::outcome::{Outcome, Reading, Selection};
-use crate::process::Input;
+use crate::output::Echo;
+use crate::process::{Activity, Input};
 use crate::registry::SESSIONS;
 use crate::session::Session;
-use crate::wait::{CANCEL_POLL, Wait};
+use crate::wait::{CANCEL_POLL, DEFAULT_WAIT, Goal, Stop, Wait, pattern};
 
-const DEFAULT_WAIT: Duration = Duration::from_secs(5);
-const QUIET: Duration = Duration::from_millis(200);
+/// Without `wait_ms` or `wait_for`, a write returns after this long if it has any answer to show.
+const SHORT_WAIT: Duration = Duration::from_secs(5);
+/// Past its deadline, a write gives up once the command has taken nothing for this long.
+const STALLED: Duration = Duration::from_millis(200);
 const CTRL_C: u8 = 3;
 const CTRL_D: u8 = 4;
 const CTRL_U: u8 = 21;
@@ -28,12 +31,14 @@ pub struct Args {
     /// Then send end of input
     close: Option<bool>,
     wait_ms: Option<u64>,
+    wait_for: Option<String>,
 }
 
-/// Types into a running session and returns the output that follows.
+/// Types into a session and waits for the answer.
 #[tool(destructive, open_world)]
 pub fn write_stdin(#[args] args: Args, context: &Context) -> Result<Structured<Outcome>> {
     let session = SESSIONS.lock().get(context.caller(), args.session_id)?;
+    let wait_for = pattern("wait_for", args.wait_for.as_deref())?;
     // To a terminal, CR and LF are each a press of Enter, and the second would answer the next prompt.
     let chars = if session.tty {
         args.chars.replace("\r\n", "\n")
@@ -48,11 +53,23 @@ pub fn write_stdin(#[args] args: Args, context: &Context) -> Result<Structured<O
         );
     }
     let close = args.close.unwrap_or(false);
-    let mut wait = Wait::new(
-        context,
-        &session,
-        args.wait_ms.map_or(DEFAULT_WAIT, Duration::from_millis),
-    );
+    let default_wait = wait_for.as_ref().map_or(SHORT_WAIT, |_| DEFAULT_WAIT);
+    let patience = args.wait_ms.map_or(default_wait, Duration::from_millis);
+    let mut wait = Wait::new(context, &session, patience);
+    let goal = {
+        let state = session.state();
+        let echoes = state.input.as_ref().is_some_and(|input| input.may_echo());
+        Goal {
+            // With nothing to type, the call is a read, for which all unread output counts.
+            from: if chars.is_empty() {
+                state.unread_from
+            } else {
+                state.transcript.len()
+            },
+            pattern: wait_for.as_ref(),
+            echo: Some(Echo::of(if echoes { &chars } else { "" })),
+        }
+    };
 
     let typist = Typist {
         session: &session,
@@ -64,17 +81,37 @@ pub fn write_stdin(#[args] args: Args, context: &Context) -> Result<Structured<O
     } else {
         typist.on_pipe(&keys, close)?
     };
-    let typed = Instant::now();
-    wait.until(|state| state.has_ended() || state.last_output.max(typed).elapsed() >= QUIET)?;
+    let mut stop = wait.reach(&goal)?;
+    let is_unanswered = |stop| stop == Stop::Deadline && !goal.has_answer(&session);
+    let was_read = || {
+        session
+            .state()
+            .input
+            .as_ref()
+            .is_none_or(|it| !it.has_unread())
+    };
+    let is_slow_statement = (close || !chars.is_empty())
+        && is_unanswered(stop)
+        && was_read()
+        && session.activity() == Activity::Busy;
+    if is_slow_statement && args.wait_ms.is_none() && wait_for.is_none() {
+        wait.deadline += DEFAULT_WAIT - SHORT_WAIT;
+        stop = wait.reach(&goal)?;
+    }
 
+    let is_unanswered = is_unanswered(stop);
     let mut reading = Reading::take(&session, Selection::default());
+    reading.note_stop(&goal, stop);
+    if is_unanswered && wait_for.is_none() {
+        reading.note("No answer yet. Wait for it with read_process_output and wait_ms.");
+    }
     if let Some(problem) = problem {
         reading.note(problem);
     }
     Ok(reading.finish())
 }
 
-/// Its methods return a note if only part of the input was taken, and fail if none could be.
+/// Sends input. Its methods return a note if only part of the input was taken, and fail if none could be.
 struct Typist<'a> {
     session: &'a Session,
     context: &'a Context<'a>,
@@ -163,7 +200,7 @@ impl Typist<'_> {
                 Ok(0) if self.session.state().is_finished() => {
                     return short(sent, "the command ended");
                 }
-                Ok(0) if self.wait.is_over() && last_accepted.elapsed() >= QUIET => {
+                Ok(0) if self.wait.is_over() && last_accepted.elapsed() >= STALLED => {
                     return short(sent, "the command is not reading, and its input stays open");
                 }
                 Ok(0) => {}

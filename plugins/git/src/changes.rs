@@ -86,7 +86,7 @@ impl<'r> Comparison<'r> {
     ) -> Result<Option<String>> {
         let mut page = page.leaving_room(SUMMARY_BYTES);
         // Git does sums with this number in a C int.
-        let mut lines = self.lines(&format!("--unified={}", context_lines.min(1 << 24)))?;
+        let mut lines = self.lines(&[&format!("--unified={}", context_lines.min(1 << 24))])?;
         // Hunks are in the files' encoding, while the names between them are not.
         let mut in_hunk = false;
         while let Some(line) = lines.next()? {
@@ -120,6 +120,13 @@ impl<'r> Comparison<'r> {
         Ok(Some(format!("{totals}\n{}", page.finish()?)))
     }
 
+    /// Adds each file's counts to a page that holds a commit's message, and then the totals.
+    pub fn stat_below(&self, mut page: Page) -> Result<String> {
+        let totals = self.count(|line| _ = page.push(line))?;
+        page.push(&totals);
+        page.finish()
+    }
+
     /// The totals, and the counts of the first files.
     pub fn summary(&self) -> Result<String> {
         let (mut listed, mut left_out) = (String::new(), 0);
@@ -141,7 +148,7 @@ impl<'r> Comparison<'r> {
         let (mut files, mut added, mut removed) = (0_u64, 0_u64, 0_u64);
         let mut previous_path = String::new();
         let mut patched = None;
-        let mut lines = self.lines("--numstat")?;
+        let mut lines = self.lines(&["--numstat"])?;
         while let Some(line) = lines.next()? {
             let line = line.text();
             let [plus, minus, path] = line.splitn(3, '\t').collect::<Vec<_>>()[..] else {
@@ -173,7 +180,7 @@ impl<'r> Comparison<'r> {
         }
         if patched.is_none() {
             let headers = patched.insert(HashSet::new());
-            let mut lines = self.lines("--unified=0")?;
+            let mut lines = self.lines(&["--unified=0"])?;
             while let Some(line) = lines.next()? {
                 headers.extend(line.bytes.starts_with(b"diff --git ").then(|| line.text()));
             }
@@ -187,7 +194,8 @@ impl<'r> Comparison<'r> {
             .is_some_and(|headers| headers.contains(&header)))
     }
 
-    fn lines(&self, format: &str) -> Result<Records<Stream<'r>>> {
+    /// The lines that git prints for this comparison with `options`.
+    pub fn lines(&self, options: &[&str]) -> Result<Records<Stream<'r>>> {
         let guarded = [
             "--no-ext-diff",
             "--no-textconv",
@@ -207,7 +215,9 @@ impl<'r> Comparison<'r> {
             .read(&self.command)
             .args(guarded)
             .args(relative);
-        let call = call.args([format, "--find-renames", "--ita-invisible-in-index", "--"]);
+        let call = call
+            .args(options)
+            .args(["--find-renames", "--ita-invisible-in-index", "--"]);
         call.args(&self.pathspecs).records(b'\n')
     }
 }

@@ -1,11 +1,13 @@
 //! What is staged.
 
 use std::ffi::OsString;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 
 use bx_plugin::Result;
 use bx_plugin_kit::clip;
 
-use crate::repo::Repo;
+use crate::repo::{Repo, literal};
 
 /// One path's difference from HEAD or from the index.
 pub struct Change {
@@ -72,7 +74,55 @@ pub fn staged(repo: &Repo<'_>, pathspecs: &[OsString]) -> Result<Vec<Change>> {
     Ok(changes)
 }
 
-/// A short receipt for a write.
+/// One version of a file in the index.
+pub struct Entry {
+    pub is_submodule: bool,
+    pub id: String,
+    /// 0 for a file that is not in conflict. Otherwise 1 for the base, 2 for ours and 3 for theirs.
+    pub stage: u8,
+    /// From the repository's root.
+    pub path: Vec<u8>,
+}
+
+/// The versions of the file at `path`.
+pub fn versions(repo: &Repo<'_>, path: &Path) -> Result<Vec<Entry>> {
+    let mut found = entries(repo, "--stage", &[literal(path.as_os_str())])?;
+    found.retain(|entry| entry.path == path.as_os_str().as_bytes());
+    Ok(found)
+}
+
+/// The paths in the work dir that are in conflict, in order.
+pub fn conflicts(repo: &Repo<'_>) -> Result<Vec<Vec<u8>>> {
+    let found = entries(repo, "--unmerged", &repo.pathspecs(&[])?)?;
+    let mut paths: Vec<_> = found.into_iter().map(|entry| entry.path).collect();
+    paths.dedup();
+    Ok(paths)
+}
+
+fn entries(repo: &Repo<'_>, selection: &str, pathspecs: &[OsString]) -> Result<Vec<Entry>> {
+    let call = repo
+        .git
+        .read(["ls-files", "-z", "--full-name", selection, "--"]);
+    let mut records = call.args(pathspecs).records(0)?;
+    let mut entries = Vec::new();
+    while let Some(record) = records.next()? {
+        let fields: Vec<_> = record
+            .bytes
+            .splitn(4, |byte| b" \t".contains(byte))
+            .collect();
+        if let [mode, id, &[stage @ b'0'..=b'3'], path] = fields[..] {
+            entries.push(Entry {
+                is_submodule: mode == b"160000",
+                id: String::from_utf8_lossy(id).into_owned(),
+                stage: stage - b'0',
+                path: path.into(),
+            });
+        }
+    }
+    Ok(entries)
+}
+
+/// Lists the first of the `changes` that a write made, under `heading`.
 pub fn receipt(repo: &Repo<'_>, heading: &str, changes: &[Change]) -> String {
     const LISTED: usize = 50;
     let mut text = heading.to_owned();

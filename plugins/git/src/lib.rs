@@ -11,11 +11,14 @@ mod changes;
 mod date;
 mod guard;
 mod index;
+mod markers;
+mod operation;
 mod page;
 mod records;
 mod repo;
 mod revision;
 mod run;
+mod stash;
 #[cfg(test)]
 mod tests;
 mod tools {
@@ -28,6 +31,7 @@ mod tools {
     pub mod show;
     pub mod status;
 }
+mod version;
 
 /// `[plugins.git]` in `bx-mcp.toml`.
 #[derive(Default, Deserialize)]

@@ -92,6 +92,18 @@ pub fn refuse_option(name: &str) -> Result<()> {
     Ok(())
 }
 
+/// Splits a name for a file in the index, `:2:PATH` or `:PATH`, into its stage and path.
+pub fn split_stage(revision: &str) -> Option<(u8, &str)> {
+    let rest = revision
+        .strip_prefix(':')
+        .filter(|rest| !rest.starts_with('/'))?;
+    Some(match rest.as_bytes() {
+        [stage @ b'0'..=b'3', b':', ..] => (stage - b'0', &rest[2..]),
+        [stage @ b'0'..=b'3'] => (stage - b'0', ""),
+        _ => (0, rest),
+    })
+}
+
 /// Splits `REV:PATH` where git would: at the first colon outside braces, as in `main@{12:00}:a`.
 pub fn split_path(revision: &str) -> Option<(&str, &str)> {
     let mut depth = 0_usize;

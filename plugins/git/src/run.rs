@@ -1,8 +1,8 @@
-//! Starts git, and turns its failures into words.
+//! Starts git, and explains its failures.
 
 use std::ffi::OsStr;
 use std::io::{self, ErrorKind, Read};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, Instant};
 
@@ -65,12 +65,18 @@ pub struct Git<'a> {
 
 impl<'a> Git<'a> {
     pub fn new(context: &'a Context<'a>, dir: PathBuf) -> Result<Self> {
-        Ok(Self {
+        let git = Self {
             context,
             dir,
             guard: Guard::default(),
             settings: context.settings()?,
-        })
+        };
+        crate::version::check(&git)?;
+        Ok(git)
+    }
+
+    pub fn program(&self) -> &Path {
+        self.settings.program.as_deref().unwrap_or("git".as_ref())
     }
 
     /// Prepares a command that writes nothing and runs none of the repository's programs.
@@ -97,7 +103,19 @@ impl<'a> Git<'a> {
     }
 
     fn call(&self) -> Call<'a> {
-        let mut command = Command::new(self.settings.program.as_deref().unwrap_or("git".as_ref()));
+        let plain_output = [
+            "--no-pager",
+            "-c",
+            "core.quotePath=false",
+            "-c",
+            "color.ui=never",
+        ];
+        self.bare_call().args(plain_output)
+    }
+
+    /// Prepares git with its environment, and no arguments.
+    pub fn bare_call(&self) -> Call<'a> {
+        let mut command = Command::new(self.program());
         command
             .current_dir(&self.dir)
             .envs(&self.settings.env)
@@ -105,13 +123,6 @@ impl<'a> Git<'a> {
         for name in DROPPED_VARIABLES {
             command.env_remove(name);
         }
-        command.args([
-            "--no-pager",
-            "-c",
-            "core.quotePath=false",
-            "-c",
-            "color.ui=never",
-        ]);
         Call {
             command,
             context: self.context,

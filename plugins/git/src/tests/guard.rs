@@ -26,6 +26,7 @@ fn baited() -> Fixture {
 fn assert_only_plain_git_runs_it(repo: &Fixture, plain_git: &str) {
     let file_reads = [
         json!({"path": "a.txt"}),
+        json!({"revision": ":0:a.txt"}),
         json!({"path": "a.txt", "blame": true}),
     ];
     for (tool, arguments) in every_read()
@@ -213,7 +214,7 @@ fn reads_work_where_the_kernel_denies_all_writes() {
             .add_rules(path_beneath_rules(["/dev/null"], AccessFs::WriteFile))
             .unwrap();
         if rules.restrict_self().unwrap().ruleset == RulesetStatus::NotEnforced {
-            eprintln!("skipped: this kernel has no Landlock");
+            bx_test_support::skip("this kernel has no Landlock");
             return;
         }
         assert_eq!(repo.read_all(), answers);
@@ -222,5 +223,14 @@ fn reads_work_where_the_kernel_denies_all_writes() {
             &["Permission denied"],
         );
     };
-    std::thread::scope(|scope| scope.spawn(confined).join().unwrap());
+    // A skip is reported under the name of its thread.
+    let name = std::thread::current().name().unwrap_or_default().to_owned();
+    let thread = std::thread::Builder::new().name(name);
+    std::thread::scope(|scope| {
+        thread
+            .spawn_scoped(scope, confined)
+            .unwrap()
+            .join()
+            .unwrap()
+    });
 }

@@ -269,3 +269,47 @@ fn a_file_of_an_inner_repository_points_there() {
         );
     }
 }
+
+#[test]
+fn a_search_finds_the_commits_that_add_or_remove_text() {
+    let repo = Fixture::new();
+    repo.global_config("[log]\nshowRoot = false\n");
+    repo.sh(
+        "echo '-f(a.*)' >>a.txt; git commit -qam added; echo x >>a.txt; git commit -qam other
+         git mv a.txt c.txt; git commit -qm moved; printf 'one\\nx\\n' >c.txt; git commit -qam removed
+         echo '-F(A.*)' >>c.txt; git commit -qam capitals",
+    );
+    let subjects = |arguments| {
+        let log = repo.ok("git_log", arguments);
+        let subjects = log.lines().filter_map(|line| line.split_once("Ann: "));
+        subjects
+            .map(|(_, subject)| subject.to_owned())
+            .collect::<Vec<_>>()
+    };
+    assert_eq!(subjects(json!({"search": "-f(a.*)"})), ["removed", "added"]);
+    assert_eq!(
+        subjects(json!({"search": "-f(a.*)", "offset": 1})),
+        ["added"]
+    );
+    assert_eq!(subjects(json!({"search": "two"})), ["first"]);
+    let first_page = repo.ok("git_log", json!({"search": "-f(a.*)", "max_count": 1}));
+    assert_eq!(next_offset(&first_page), Some(1));
+    assert_eq!(
+        repo.ok("git_log", json!({"search": "absent"})),
+        "No commits match."
+    );
+}
+
+#[test]
+fn stat_shows_a_commit_without_its_patch() {
+    let repo = with_history();
+    let stat = |revision, path| {
+        repo.ok(
+            "git_show",
+            json!({"revision": revision, "path": path, "stat": true}),
+        )
+    };
+    assert!(stat("HEAD", "").ends_with("    third\n\n+1 -0 a.txt\n1 file changed, +1 -0"));
+    assert!(stat("HEAD~2", "sub").ends_with("\n\n+1 -0 sub/b.txt\n1 file changed, +1 -0"));
+    assert_eq!(stat("HEAD~2..", ""), "1 file changed, +2 -0\n+2 -0 a.txt");
+}

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 mod branches;
+mod conflicts;
 mod diffs;
 mod guard;
 mod history;
@@ -199,7 +200,9 @@ fn every_read() -> Vec<(&'static str, Value)> {
         ("git_diff", json!({"target": "HEAD~1...HEAD"})),
         ("git_log", json!({})),
         ("git_log", json!({"files": ["."], "since": "2001-01-01"})),
+        ("git_log", json!({"search": "two"})),
         ("git_show", json!({})),
+        ("git_show", json!({"stat": true})),
         ("git_show", json!({"path": "."})),
         ("git_branch", json!({"remote": true})),
     ]

@@ -194,6 +194,11 @@ fn the_status_of_an_ordinary_repository_takes_one_process() {
     let repo = Fixture::new();
     repo.script("../home/git", r#"echo run >>"$HOME/runs"; exec git "$@""#);
     let settings = json!({"env": repo.env, "program": repo.root.join("../home/git")});
+    // The first call also asks for git's version.
+    repo.plugin()
+        .settings(settings.clone())
+        .call("git_status", json!({}));
+    repo.sh("rm ../home/runs");
     assert_has(
         repo.plugin()
             .settings(settings)
@@ -202,4 +207,49 @@ fn the_status_of_an_ordinary_repository_takes_one_process() {
         &["clean"],
     );
     assert_eq!(repo.sh("cat ../home/runs"), "run");
+}
+
+#[test]
+fn a_git_that_is_too_old_is_named_until_it_is_upgraded() {
+    let repo = Fixture::new();
+    repo.script(
+        "../home/git",
+        r#"[ "$1" = --version ] && exec cat "$HOME/version"; exec git "$@""#,
+    );
+    let settings = json!({"env": repo.env, "program": repo.root.join("../home/git")});
+    let plugin = repo.plugin().settings(settings);
+    for version in ["1.8.3.1", "2.9.5", "2.30.1 (Apple Git-130)"] {
+        repo.write("../home/version", format!("git version {version}\n"));
+        for (tool, arguments) in [
+            ("git_status", json!({})),
+            ("git_add", json!({"files": ["."]})),
+        ] {
+            let reply = plugin.call(tool, arguments);
+            assert!(reply.is_error());
+            assert_has(reply.text(), &["need git 2.31 or later", version]);
+        }
+    }
+    repo.write("../home/version", "git version 2.31.0\n");
+    assert_has(plugin.call("git_status", json!({})).text(), &["clean"]);
+}
+
+#[test]
+fn stashes_are_listed_in_every_worktree() {
+    let repo = Fixture::new();
+    repo.sh("git worktree add -q ../home/linked; for n in 1 2 3 4 5 6 7; do echo $n >a.txt; git stash -qm 改$n; done");
+    assert_has(
+        &repo.ok("git_status", json!({})),
+        &[
+            "Stashes (7):\n  stash@{0}: On main: 改7\n",
+            "stash@{4}: On main: 改3\n  and 2 older",
+        ],
+    );
+    assert_has(
+        &repo.ok("git_show", json!({"revision": "stash@{1}"})),
+        &["-one\n+6"],
+    );
+    let linked = repo.working_in("../home/linked");
+    assert_has(&linked.ok("git_status", json!({})), &["Stashes (7)"]);
+    linked.sh("git stash clear");
+    assert_lacks(&linked.ok("git_status", json!({})), "Stashes");
 }

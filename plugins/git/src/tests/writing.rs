@@ -266,3 +266,20 @@ fn more_names_than_fit_a_command_line_are_staged_but_not_committed() {
     );
     assert_eq!(repo.sh("git status --porcelain"), format!("A  {name}"));
 }
+
+#[test]
+fn an_add_whose_listing_fails_gives_the_cause() {
+    let repo = Fixture::new();
+    repo.write("a.txt", "changed\n");
+    repo.script(
+        "../home/git",
+        r#"case "$*" in *diff-index*) echo 'fatal: bad tree' >&2; exit 128;; esac; exec git "$@""#,
+    );
+    let settings = json!({"env": repo.env, "program": repo.root.join("../home/git")});
+    let reply = repo
+        .plugin()
+        .settings(settings)
+        .call("git_add", json!({"files": ["a.txt"]}));
+    assert!(reply.is_error());
+    assert_has(reply.text(), &["`git add` succeeded", "bad tree"]);
+}

@@ -6,16 +6,16 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::changes::Comparison;
-use crate::index;
+use crate::operation::Operation;
 use crate::repo::{Repo, literal};
 use crate::run::check;
+use crate::{index, markers};
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Args {
     message: String,
     /// Only these, staged or not
     files: Option<Vec<String>>,
-    /// Replace the last commit
     amend: Option<bool>,
     repo_path: Option<String>,
 }
@@ -51,6 +51,7 @@ pub fn git_commit(#[args] args: Args, context: &Context) -> Result<String> {
         command.extend(["--only".into(), "--".into()]);
         command.extend(pathspecs);
     }
+    let is_resolving = Operation::find(&repo)?.is_some();
     let output = repo.git.write(&command, message.as_bytes())?;
     // Hooks write to stderr. Stdout holds only the status that git prints when it finds no change,
     // which also lists files outside the work dir.
@@ -65,7 +66,12 @@ pub fn git_commit(#[args] args: Args, context: &Context) -> Result<String> {
     check(&output.exit)?;
 
     // The commit exists now. Reporting a failure to describe it would invite a second one.
-    let report = describe_head(&repo).unwrap_or_else(|_| "Committed.".into());
+    let report = describe_head(&repo, is_resolving).unwrap_or_else(|error| {
+        format!(
+            "Committed, but the commit could not be described: {}",
+            error.message()
+        )
+    });
     Ok(format!("{report}\n{}", output.exit.stderr)
         .trim_end()
         .to_owned())
@@ -108,7 +114,7 @@ fn introduce_new_files(repo: &Repo<'_>, pathspecs: &[OsString]) -> Result<()> {
     }
 }
 
-fn describe_head(repo: &Repo<'_>) -> Result<String> {
+fn describe_head(repo: &Repo<'_>, is_resolving: bool) -> Result<String> {
     let id = repo.git.commit("HEAD")?;
     let title = repo
         .log("%h %s")
@@ -119,10 +125,24 @@ fn describe_head(repo: &Repo<'_>) -> Result<String> {
         .git
         .read(["symbolic-ref", "--quiet", "--short", "HEAD"])
         .text()?;
-    Ok(format!(
+    let change = Comparison::of_commit(repo, &id, &[])?;
+    let mut report = format!(
         "Committed on {}: {}\n{}",
         branch.as_deref().unwrap_or("a detached HEAD"),
         title.map(|title| title.text()).unwrap_or_default(),
-        Comparison::of_commit(repo, &id, &[])?.summary()?
-    ))
+        change.summary()?
+    );
+    if let Some(list) = markers::find(&change, is_resolving)? {
+        report +=
+            "\nWarning: the commit holds conflict markers. Remove them, and commit with `amend`:";
+        report += &list;
+    }
+    if let Some(operation) = Operation::find(repo)? {
+        report += &format!(
+            "\nA {} is still in progress. {}",
+            operation.name(),
+            operation.next_step()
+        );
+    }
+    Ok(report)
 }

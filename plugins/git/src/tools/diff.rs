@@ -13,7 +13,7 @@ pub struct Args {
     target: Option<String>,
     staged: Option<bool>,
     files: Option<Vec<String>>,
-    /// Only line counts per file
+    /// Line counts only
     stat: Option<bool>,
     context_lines: Option<u32>,
     offset: Option<usize>,
@@ -24,7 +24,7 @@ pub struct Args {
 /// Diff of unstaged changes (default), staged changes, or against `target`. Omits untracked files.
 #[tool(read_only)]
 pub fn git_diff(#[args] args: Args, context: &Context) -> Result<String> {
-    let encoding = Encoding::from_label(given(args.encoding.as_deref()))?;
+    let encoding = Encoding::from_label(args.encoding.as_deref())?;
     let repo = Repo::open(context, args.repo_path.as_deref())?;
     let files = args.files.unwrap_or_default();
     let staged = args.staged == Some(true);

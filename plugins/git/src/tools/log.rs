@@ -17,8 +17,10 @@ pub struct Args {
     /// Default 20
     max_count: Option<usize>,
     offset: Option<usize>,
-    /// Literal text in the message
+    /// Text in the message
     grep: Option<String>,
+    /// Text added or removed, as -S
+    search: Option<String>,
     author: Option<String>,
     /// 2025-01-31 or "2 weeks ago"
     since: Option<String>,
@@ -26,7 +28,7 @@ pub struct Args {
     repo_path: Option<String>,
 }
 
-/// List commits, newest first: id, date, author, subject.
+/// List commits, newest first.
 #[tool(read_only)]
 pub fn git_log(#[args] args: Args, context: &Context) -> Result<String> {
     let repo = Repo::open(context, args.repo_path.as_deref())?;
@@ -48,12 +50,22 @@ pub fn git_log(#[args] args: Args, context: &Context) -> Result<String> {
         .unwrap_or(DEFAULT_COUNT)
         .min(1 << 30);
     let offset = args.offset.unwrap_or(0).min(1 << 30);
-    let mut options = vec![
-        format!("--skip={offset}"),
-        format!("--max-count={}", count + 1),
-    ];
-    options.extend(given(args.grep.as_deref()).map(|text| format!("--grep={text}")));
-    options.extend(given(args.author.as_deref()).map(|text| format!("--author={text}")));
+    let search = given(args.search.as_deref());
+    // `--skip` counts commits before `-S` has filtered them, so a search skips lines instead.
+    let skip = if search.is_some() { 0 } else { offset };
+    let most = (offset - skip + count + 1).min(i32::MAX as usize);
+    let mut options = vec![format!("--skip={skip}"), format!("--max-count={most}")];
+    for (option, text) in [("grep", &args.grep), ("author", &args.author)] {
+        if let Some(text) = given(text.as_deref()) {
+            options.extend([format!("--{option}={text}"), "--regexp-ignore-case".into()]);
+        }
+    }
+    if let Some(text) = search {
+        // A search reads files, which would otherwise run the repository's textconv programs.
+        let guarded = ["--no-textconv", "--no-ext-diff", "--root", "--find-renames"];
+        options.extend(guarded.map(String::from));
+        options.push(format!("-S{text}"));
+    }
     for (option, date, time) in [
         ("since", args.since, "00:00:00"),
         ("until", args.until, "23:59:59"),
@@ -67,17 +79,16 @@ pub fn git_log(#[args] args: Args, context: &Context) -> Result<String> {
     let mut pathspecs = repo.pathspecs(&files)?;
     pathspecs.retain(|_| !is_whole);
 
-    let call = repo
-        .log("%h %as %aN: %s%d")
-        .args(["--fixed-strings", "--regexp-ignore-case"]);
+    let call = repo.log("%h %as %aN: %s%d").args(["--fixed-strings"]);
     let mut lines = call
         .args(options)
         .args([&commits, "--"])
         .args(pathspecs)
         .records(b'\n')?;
-    let mut page = Page::new(Some(offset), args.max_count)
-        .at_most(count)
-        .already_skipped();
+    let mut page = Page::new(Some(offset), args.max_count).at_most(count);
+    if search.is_none() {
+        page = page.already_skipped();
+    }
     while let Some(line) = lines.next()? {
         if !page.push(&line.text()) {
             break;
@@ -89,6 +100,9 @@ pub fn git_log(#[args] args: Args, context: &Context) -> Result<String> {
     // The word is a likely thing to look for, so an unfiltered list must not pass for its matches.
     let note = match args.grep.as_deref() {
         Some("null") => "[`grep` \"null\" counts as unset; to find that word, pass NULL]\n",
+        _ if args.search.as_deref() == Some("null") => {
+            "[`search` \"null\" counts as unset; to find that word, add what stands beside it]\n"
+        }
         _ => "",
     };
     Ok(format!("{note}{}", page.finish()?))

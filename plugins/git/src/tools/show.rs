@@ -7,18 +7,19 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::changes::{CONTEXT_LINES, Comparison};
+use crate::index;
 use crate::page::Page;
 use crate::records::Records;
 use crate::repo::{Repo, literal};
-use crate::revision::split_path;
+use crate::revision::{split_path, split_stage};
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Args {
-    /// Default HEAD
+    /// Default HEAD. In a conflict, :2:PATH is ours, :3:PATH theirs
     revision: Option<String>,
     path: Option<String>,
-    /// Who last changed each line of `path`
     blame: Option<bool>,
+    stat: Option<bool>,
     /// First line, from 1
     offset: Option<usize>,
     limit: Option<usize>,
@@ -26,36 +27,67 @@ pub struct Args {
     repo_path: Option<String>,
 }
 
-/// Show a commit's message and diff or, with `path`, a file or folder as it was at that commit.
+/// Show a commit's message and diff or, with `path`, a file or folder as it was then.
 #[tool(read_only)]
 pub fn git_show(#[args] args: Args, context: &Context) -> Result<String> {
-    let encoding = Encoding::from_label(given(args.encoding.as_deref()))?;
+    let encoding = Encoding::from_label(args.encoding.as_deref())?;
     let repo = Repo::open(context, args.repo_path.as_deref())?;
-    let revision = given(args.revision.as_deref()).unwrap_or("HEAD");
-    let (revision, path) = match (split_path(revision), given(args.path.as_deref())) {
-        (Some(("", _)), _) => {
-            bail!("`{revision}` names no commit. For what is staged, use git_diff.")
+    let (revision, path) = match (given(args.revision.as_deref()), given(args.path.as_deref())) {
+        // `:2:PATH` is taken in either argument.
+        (None, Some(path)) if matches!(path.as_bytes(), [b':', b'0'..=b'3', b':', ..]) => {
+            (path, None)
         }
+        (revision, path) => (revision.unwrap_or("HEAD"), path),
+    };
+    let (wants_blame, wants_stat) = (args.blame == Some(true), args.stat == Some(true));
+    if wants_blame && wants_stat {
+        bail!("`blame` and `stat` do not go together. Leave one out.");
+    }
+    let page = Page::from_line(args.offset, args.limit);
+    if let Some((stage, named)) = split_stage(revision) {
+        if wants_blame || wants_stat {
+            bail!("`{revision}` is in the index, and `blame` and `stat` need a commit.");
+        }
+        let typed = match (named, path) {
+            ("", None) => bail!("`{revision}` needs a path. For all that is staged, use git_diff."),
+            ("", Some(typed)) | (typed, None) => typed,
+            (_, Some(_)) => bail!("`{revision}` already names a path. Leave out `path`."),
+        };
+        return file(
+            &repo,
+            staged_blob(&repo, stage, typed)?.into(),
+            page,
+            encoding,
+        );
+    }
+    let (revision, path) = match (split_path(revision), path) {
         (Some(_), Some(_)) => bail!("`{revision}` already names a path. Leave out `path`."),
         (Some((revision, path)), None) => {
             (revision, Some(if path.is_empty() { "." } else { path }))
         }
         (None, path) => (revision, path),
     };
-    let wants_blame = args.blame == Some(true);
-    let page = Page::from_line(args.offset, args.limit);
+    let files = Vec::from_iter(path.map(String::from));
     if !wants_blame && let Some(range) = repo.git.range(revision)? {
-        let files = Vec::from_iter(path.map(String::from));
-        let patch =
-            Comparison::of_range(&repo, &range, &files)?.patch(page, CONTEXT_LINES, encoding)?;
-        return Ok(patch.unwrap_or_else(|| "No differences.".into()));
+        let change = Comparison::of_range(&repo, &range, &files)?;
+        let text = if wants_stat {
+            change.stat(page)?
+        } else {
+            change.patch(page, CONTEXT_LINES, encoding)?
+        };
+        return Ok(text.unwrap_or_else(|| "No differences.".into()));
     }
     let id = repo.git.commit(revision)?;
+    if wants_stat {
+        return Comparison::of_commit(&repo, &id, &files)?.stat_below(message(&repo, &id, page)?);
+    }
     let Some(typed) = path else {
         if wants_blame {
             bail!("`blame` needs the `path` of a file.");
         }
-        return commit(&repo, &id, page, encoding);
+        let page = message(&repo, &id, page)?;
+        let patch = Comparison::of_commit(&repo, &id, &[])?.patch(page, CONTEXT_LINES, encoding)?;
+        return Ok(patch.unwrap_or_default());
     };
     let path = repo.path(typed)?;
     let object = OsString::from_iter([id.as_ref(), ":".as_ref(), path.as_os_str()]);
@@ -84,14 +116,39 @@ fn kind(repo: &Repo<'_>, id: &str, path: &Path) -> Result<Option<String>> {
     Ok(entry.and_then(|entry| entry.split(' ').nth(1).map(String::from)))
 }
 
-fn commit(repo: &Repo<'_>, id: &str, mut page: Page, encoding: Encoding) -> Result<String> {
+/// The id of one version of a file in the index.
+fn staged_blob(repo: &Repo<'_>, stage: u8, typed: &str) -> Result<String> {
+    const STAGES: [&str; 4] = ["staged", "base", "ours", "theirs"];
+    let versions = index::versions(repo, &repo.path(typed)?)?;
+    match versions.iter().find(|entry| entry.stage == stage) {
+        Some(entry) if entry.is_submodule => {
+            bail!("`{typed}` is a submodule, at commit {}.", entry.id)
+        }
+        Some(entry) => Ok(entry.id.clone()),
+        None if versions.is_empty() => bail!("`{typed}` is not a file in the index."),
+        None if versions[0].stage == 0 => bail!(
+            "`{typed}` is not in conflict, or has been marked as resolved. `:0:{typed}` is what is staged."
+        ),
+        None => {
+            let name = |stage| format!(":{stage}: ({})", STAGES[usize::from(stage)]);
+            let present: Vec<_> = versions.iter().map(|entry| name(entry.stage)).collect();
+            bail!(
+                "`{typed}` is in conflict, and has no version {}. It has {}.",
+                name(stage),
+                present.join(", ")
+            )
+        }
+    }
+}
+
+/// Adds a commit's header and message to `page`.
+fn message(repo: &Repo<'_>, id: &str, mut page: Page) -> Result<Page> {
     let format = "commit %H%d%nParents: %p%nAuthor: %aN <%aE>%nDate: %aI%n%n%w(0,4,4)%B";
     let mut lines = repo.log(format).args(["-1", id, "--"]).records(b'\n')?;
     while let Some(line) = lines.next()? {
         page.push(line.text().trim_end());
     }
-    let patch = Comparison::of_commit(repo, id, &[])?.patch(page, CONTEXT_LINES, encoding)?;
-    Ok(patch.unwrap_or_default())
+    Ok(page)
 }
 
 fn folder(repo: &Repo<'_>, object: OsString, mut page: Page) -> Result<String> {

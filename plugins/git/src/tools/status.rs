@@ -6,8 +6,10 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::index::Change;
+use crate::operation::Operation;
 use crate::page::Page;
 use crate::repo::Repo;
+use crate::stash;
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Args {
@@ -16,16 +18,33 @@ pub struct Args {
     offset: Option<usize>,
 }
 
-/// Branch, ahead/behind, any merge under way, and all changed or untracked files.
+/// Branch, any merge or rebase under way, changed and untracked files, stashes.
 #[tool(read_only)]
 pub fn git_status(#[args] args: Args, context: &Context) -> Result<String> {
     let repo = Repo::open(context, args.repo_path.as_deref())?;
     let status = Status::read(&repo)?;
     let mut lines = vec![status.branch.describe()];
-    lines.extend(operation(&repo)?.map(|name| format!("A {name} is in progress.")));
+    let operation = Operation::find(&repo)?;
+    if let Some(operation) = operation {
+        lines.extend(operation.describe(&repo)?);
+    }
+    if !status.conflicts.is_empty() {
+        // A rebase swaps the sides from what most people expect.
+        let (ours, theirs) = match operation {
+            Some(Operation::Rebase(_)) => ("the new base", "the commit being replayed"),
+            _ => ("HEAD", "the incoming change"),
+        };
+        lines.push(format!(
+            "git_show reads a conflict's sides: :2:PATH is ours ({ours}), :3:PATH theirs ({theirs}), :1:PATH their ancestor."
+        ));
+    }
     lines.extend(repo.notes());
     if status.is_clean() {
-        lines.push("Nothing to commit; the working tree is clean.".into());
+        lines.push(match operation {
+            // A merge that keeps only our side still has to be committed.
+            Some(Operation::Merge) => "The working tree is clean.".into(),
+            _ => "Nothing to commit; the working tree is clean.".into(),
+        });
     }
     for (heading, entries) in status.into_sections() {
         if !entries.is_empty() {
@@ -33,6 +52,7 @@ pub fn git_status(#[args] args: Args, context: &Context) -> Result<String> {
             lines.extend(entries.iter().map(|entry| format!("  {entry}")));
         }
     }
+    lines.extend(stash::describe(&repo)?);
     let mut page = Page::new(args.offset, None);
     for line in lines {
         page.push(&line);
@@ -184,29 +204,6 @@ fn conflict(ours: u8, theirs: u8) -> &'static str {
         b"AA" => "both added",
         _ => "both modified",
     }
-}
-
-fn operation(repo: &Repo<'_>) -> Result<Option<&'static str>> {
-    const MARKERS: [(&str, &str); 8] = [
-        ("rebase-apply/applying", "`git am`"),
-        ("rebase-apply", "rebase"),
-        ("rebase-merge", "rebase"),
-        ("MERGE_HEAD", "merge"),
-        ("CHERRY_PICK_HEAD", "cherry-pick"),
-        ("REVERT_HEAD", "revert"),
-        ("sequencer", "cherry-pick or revert"),
-        ("BISECT_LOG", "bisect"),
-    ];
-    let exists = |name| repo.git_dir.join(name).exists();
-    for (marker, name) in MARKERS {
-        // A reftable holds these refs in place of files.
-        let may_be_in_table =
-            marker.ends_with("_HEAD") && exists("reftable") && exists("MERGE_MSG");
-        if exists(marker) || may_be_in_table && repo.git.find_commit(marker)?.is_some() {
-            return Ok(Some(name));
-        }
-    }
-    Ok(None)
 }
 
 /// Git would look into each submodule under that submodule's own config, so it is done here,

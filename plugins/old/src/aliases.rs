@@ -12,6 +12,7 @@ pub fn declare(plugin: &mut Plugin) {
         Alias::of("path", ["paths", "files"]).single_item(),
         Alias::of("query", ["pattern"]),
         Alias::of("name", ["skill"]).only_in(["read_skill"]),
+        Alias::of("task", ["args", "arguments"]).only_in(["read_skill"]),
         Alias::of("file", ["path", "file_path"]),
         // Claude Code's `offset` also counts characters. Its `prompt` asks for a summary of the page,
         // and the caller gets the page itself instead.

@@ -44,6 +44,25 @@ impl TryFrom<String> for AllowedHost {
     }
 }
 
+/// Whether `host` is by its form a name on a local network, which a proxy could resolve there.
+pub fn is_local_name(host: &str) -> bool {
+    // RFC 6761, RFC 6762 with its appendix G, and RFC 8375.
+    const DOMAINS: [&str; 10] = [
+        "localhost",
+        "localdomain",
+        "local",
+        "internal",
+        "intranet",
+        "private",
+        "corp",
+        "home",
+        "lan",
+        "arpa",
+    ];
+    let last_label = host.trim_end_matches('.').rsplit_once('.');
+    last_label.is_none_or(|(_, label)| DOMAINS.contains(&label))
+}
+
 /// The kind of `address`, if it is not one of the public internet's.
 pub fn restriction(address: IpAddr) -> Option<&'static str> {
     match address {
@@ -138,6 +157,22 @@ mod tests {
             for address in addresses.split(' ') {
                 assert_eq!(restriction(address.parse().unwrap()), kind, "{address}");
             }
+        }
+    }
+
+    #[test]
+    fn local_names_are_known_by_their_form() {
+        for name in [
+            "wiki",
+            "wiki.",
+            "app.localhost",
+            "db.corp.internal.",
+            "nas.home.arpa",
+        ] {
+            assert!(is_local_name(name), "{name}");
+        }
+        for name in ["example.com", "internal.example.com.", "local.dev"] {
+            assert!(!is_local_name(name), "{name}");
         }
     }
 

@@ -1,20 +1,22 @@
 //! One GET, through its redirects, within the caps on address, time and size.
 
-use std::io::{self, Read};
-use std::time::Instant;
+use std::io::Read;
+use std::time::{Duration, Instant};
 
 use bx_plugin::{Result, bail};
 use flate2::read::{MultiGzDecoder, ZlibDecoder};
 use mime::Mime;
 use ureq::config::Config;
-use ureq::http::{Response, StatusCode, Uri};
+use ureq::http::{Response, StatusCode};
 use ureq::tls::{RootCerts, TlsConfig};
-use ureq::unversioned::resolver::{DefaultResolver, ResolvedSocketAddrs, Resolver};
-use ureq::unversioned::transport::{DefaultConnector, NextTimeout};
-use ureq::{Agent, Body};
+use ureq::unversioned::resolver::DefaultResolver;
+use ureq::unversioned::transport::DefaultConnector;
+use ureq::{Agent, Body, Proxy};
 use url::Url;
 
-use super::address::{AllowedHost, restriction};
+use super::guard::Guard;
+use super::proxy::ProxySetting;
+use crate::settings::Settings;
 
 const MAX_REDIRECTS: usize = 10;
 const MAX_BODY_MIB: usize = 5;
@@ -34,11 +36,32 @@ pub struct Content {
     pub cut: Option<String>,
 }
 
-impl Download {
+/// Makes the requests of one call, which share a time limit and a count of redirects.
+pub struct Client {
+    guard: Guard,
+    proxy: ProxySetting,
+    /// The last agent and its proxy. Making an agent reads the system's certificates.
+    agent: Option<(Option<Proxy>, Agent)>,
+    deadline: Instant,
+    requests: usize,
+}
+
+impl Client {
+    pub fn new(settings: Settings) -> Self {
+        let time_limit = Duration::from_secs(settings.fetch_timeout_seconds.get().into());
+        Self {
+            guard: Guard::new(settings.allow_hosts),
+            proxy: settings.proxy,
+            agent: None,
+            deadline: Instant::now() + time_limit,
+            requests: 0,
+        }
+    }
+
     /// Follows redirects here and not in ureq, which refuses a `Location` with Chinese text in it.
-    pub fn start(mut url: Url, allow_hosts: Vec<AllowedHost>, deadline: Instant) -> Result<Self> {
-        let agent = agent(allow_hosts);
-        for _ in 0..=MAX_REDIRECTS {
+    pub fn get(&mut self, mut url: Url) -> Result<Download> {
+        while self.requests <= MAX_REDIRECTS {
+            self.requests += 1;
             if !matches!(url.scheme(), "http" | "https") {
                 bail!(
                     "Only http and https URLs can be fetched, not {}:.",
@@ -46,19 +69,7 @@ impl Download {
                 );
             }
             url.set_fragment(None);
-            let response = agent
-                .get(url.as_str())
-                .config()
-                .timeout_global(Some(deadline.saturating_duration_since(Instant::now())))
-                .build()
-                .call()
-                .map_err(|error| {
-                    format!(
-                        "Cannot fetch from {}: {}.",
-                        url.origin().ascii_serialization(),
-                        explain(error)
-                    )
-                })?;
+            let response = self.request(&url)?;
             let status = response.status();
             match header(&response, "location") {
                 Some(location) if matches!(status.as_u16(), 301..=303 | 307 | 308) => {
@@ -68,7 +79,7 @@ impl Download {
                 }
                 _ => {
                     let media_type = header(&response, "content-type").and_then(parse_media_type);
-                    return Ok(Self {
+                    return Ok(Download {
                         url,
                         status,
                         media_type,
@@ -80,6 +91,38 @@ impl Download {
         bail!("Stopped after {MAX_REDIRECTS} redirects. The page may need a login or cookies.")
     }
 
+    fn request(&mut self, url: &Url) -> Result<Response<Body>> {
+        let origin = url.origin().ascii_serialization();
+        let proxy = self.proxy.for_url(url)?;
+        if proxy.is_some() {
+            let checked = self.guard.check_for_proxy(url);
+            checked.map_err(|reason| format!("Cannot fetch from {origin}: {reason}."))?;
+        }
+        self.agent.take_if(|(last, _)| *last != proxy);
+        let (_, agent) = self
+            .agent
+            .get_or_insert_with(|| (proxy.clone(), agent(&self.guard, proxy.clone())));
+        let time_left = self.deadline.saturating_duration_since(Instant::now());
+        let request = agent
+            .get(url.as_str())
+            .config()
+            .timeout_global(Some(time_left));
+        request.build().call().or_else(|error| {
+            let route = proxy.map(|it| format!(" through the proxy {}:{}", it.host(), it.port()));
+            let advice = match &error {
+                ureq::Error::Other(_) => String::new(),
+                _ => self.proxy.advice(url),
+            };
+            bail!(
+                "Cannot fetch from {origin}{}: {}.{advice}",
+                route.unwrap_or_default(),
+                explain(error)
+            )
+        })
+    }
+}
+
+impl Download {
     pub fn declared_bytes(&self) -> Option<u64> {
         self.response.body().content_length()
     }
@@ -132,19 +175,19 @@ fn explain(error: ureq::Error) -> String {
     match error {
         ureq::Error::Timeout(_) => TIMED_OUT.to_owned(),
         ureq::Error::Io(error) => error.to_string(),
+        ureq::Error::Other(error) => error.to_string(),
         other => other.to_string(),
     }
 }
 
-fn agent(allow_hosts: Vec<AllowedHost>) -> Agent {
+fn agent(guard: &Guard, proxy: Option<Proxy>) -> Agent {
     #[allow(
         deprecated,
         reason = "ring lacks post-quantum key exchange, but builds far faster than aws-lc"
     )]
     let cryptography = rustls::crypto::ring::default_provider();
     let config = Config::builder()
-        // A proxy would resolve names itself, out of the guard's sight.
-        .proxy(None)
+        .proxy(proxy.clone())
         .max_redirects(0)
         .max_idle_connections(0)
         .http_status_as_error(false)
@@ -157,39 +200,10 @@ fn agent(allow_hosts: Vec<AllowedHost>) -> Agent {
                 .build(),
         )
         .build();
-    Agent::with_parts(config, DefaultConnector::default(), Guard { allow_hosts })
-}
-
-/// Judges the very addresses that are then connected to, so a name cannot change its answer
-/// between the check and the connection.
-#[derive(Debug)]
-struct Guard {
-    allow_hosts: Vec<AllowedHost>,
-}
-
-impl Resolver for Guard {
-    fn resolve(
-        &self,
-        uri: &Uri,
-        config: &Config,
-        timeout: NextTimeout,
-    ) -> Result<ResolvedSocketAddrs, ureq::Error> {
-        let addresses = DefaultResolver::default().resolve(uri, config, timeout)?;
-        let host = uri.host().unwrap_or_default();
-        for address in addresses.iter() {
-            let (ip, port) = (address.ip(), address.port());
-            if let Some(kind) = restriction(ip)
-                && !self
-                    .allow_hosts
-                    .iter()
-                    .any(|allowed| allowed.matches(host, port))
-            {
-                return Err(ureq::Error::Io(io::Error::other(format!(
-                    "{ip} is not a public address ({kind}). To allow it, the user can add \
-                     \"{host}:{port}\" to allow_hosts under [plugins.old] in bx-mcp.toml"
-                ))));
-            }
-        }
-        Ok(addresses)
+    let connector = DefaultConnector::default();
+    match proxy {
+        // This agent looks up only the proxy, which is the user's choice and is often private.
+        Some(_) => Agent::with_parts(config, connector, DefaultResolver::default()),
+        None => Agent::with_parts(config, connector, guard.clone()),
     }
 }

@@ -1,21 +1,31 @@
 //! HTML as compact Markdown.
 
 use std::iter::successors;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Instant;
 
-use bx_plugin::Result;
-use htmd::element_handler::{Context, HandlerResult, Handlers};
+use bx_plugin::{Result, bail};
+use htmd::element_handler::{HandlerResult, Handlers};
 use htmd::node::Node;
 use htmd::options::{BulletListMarker, Options};
 use htmd::{Element, HtmlToMarkdown};
+use url::Url;
 
-use super::survey;
+use super::refresh::Refresh;
+use super::table::MAX_FILLED_CELLS;
+use super::{code, inline, survey, table};
 
 /// Each level indents every line inside it, so deeper lists and quotes are flattened.
 const MAX_INDENTS: usize = 10;
 
-pub fn convert(html: &str, deadline: Instant) -> Result<String> {
+pub const SKIPPED: [&str; 5] = ["script", "style", "template", "svg", "iframe"];
+
+/// The Markdown of the page at `url`, and where it sends the reader on to.
+pub fn convert(html: &str, url: &Url, deadline: Instant) -> Result<(String, Option<Refresh>)> {
     survey::check_cost(html, deadline)?;
+    let filled_cells = Arc::new(AtomicUsize::new(0));
+    let filled = Arc::clone(&filled_cells);
     let converter = HtmlToMarkdown::builder()
         .options(Options {
             bullet_list_marker: BulletListMarker::Dash,
@@ -24,22 +34,38 @@ pub fn convert(html: &str, deadline: Instant) -> Result<String> {
             ..Options::default()
         })
         .scripting_enabled(false)
-        .skip_tags(vec!["script", "style", "template", "svg", "iframe"])
+        .skip_tags(SKIPPED.into())
         .add_handler(vec!["img"], image)
-        .add_handler(vec!["table"], table)
+        .add_handler(inline::TAGS.into(), inline::convert)
+        .add_handler(
+            vec!["pre", "xmp", "listing"],
+            |_: &dyn Handlers, element: &Element| Some(block(&code::fenced(element.node))),
+        )
+        .add_handler(
+            vec!["table"],
+            move |handlers: &dyn Handlers, element: &Element| {
+                Some(block(&table::convert(handlers, element.node, &filled)?))
+            },
+        )
         .add_handler(vec!["blockquote", "ul", "ol", "li"], indented)
         .build();
     let tree = converter.html_to_tree(html)?;
     // The converter recurses, and repairs of misnested tags can deepen what the survey saw.
     survey::check_depth(depth(tree.root()))?;
-    Ok(converter.convert(&tree)?)
+    let markdown = converter.convert(&tree)?;
+    if filled_cells.load(Ordering::Relaxed) > MAX_FILLED_CELLS {
+        bail!(
+            "The page's tables span more than {MAX_FILLED_CELLS} cells. Pass raw=true to read its HTML."
+        );
+    }
+    Ok((markdown, Refresh::find(&tree.root(), url)))
 }
 
-fn children<'a>(node: &Node<'a>) -> impl Iterator<Item = Node<'a>> + use<'a> {
+pub fn children<'a>(node: &Node<'a>) -> impl Iterator<Item = Node<'a>> + use<'a> {
     successors(node.first_child(), Node::next_sibling)
 }
 
-fn is(node: &Node, tags: &[&str]) -> bool {
+pub fn is(node: &Node, tags: &[&str]) -> bool {
     node.tag_name().is_some_and(|tag| tags.contains(&tag))
 }
 
@@ -72,47 +98,6 @@ fn indented(handlers: &dyn Handlers, element: &Element) -> Option<HandlerResult>
     Some(block(
         &handlers.walk_children_content(element.node, element.context),
     ))
-}
-
-/// The converter's own tables pad every cell to the widest and need a header row; these do neither.
-fn table(handlers: &dyn Handlers, element: &Element) -> Option<HandlerResult> {
-    let is_layout = children(element.node).any(|part| {
-        part.find(|node| is(node, &["table", "pre", "h1", "h2"]))
-            .is_some()
-    });
-    let content = |node: &Node| handlers.walk_children_content(node, Context::BLOCK);
-    let mut text = String::new();
-    let mut has_header = false;
-    for part in children(element.node) {
-        if is(&part, &["caption"]) {
-            text += &format!("{}\n\n", content(&part).trim());
-        }
-        for row in children(&part).filter(|node| is(node, &["tr"])) {
-            let cells = children(&row)
-                .filter(|node| is(node, &["td", "th"]))
-                .map(|cell| content(&cell));
-            if is_layout {
-                text.extend(
-                    cells
-                        .filter(|cell| !cell.trim().is_empty())
-                        .map(|cell| format!("{}\n\n", cell.trim())),
-                );
-                continue;
-            }
-            let cells: Vec<String> = cells.map(|cell| one_line(&cell)).collect();
-            text += &format!("| {} |\n", cells.join(" | "));
-            if !has_header {
-                text += &format!("|{}\n", "---|".repeat(cells.len()));
-                has_header = true;
-            }
-        }
-    }
-    Some(block(&text))
-}
-
-fn one_line(cell: &str) -> String {
-    let words: Vec<&str> = cell.split_whitespace().collect();
-    words.join(" ").replace("\\|", "|").replace('|', "\\|")
 }
 
 fn block(text: &str) -> HandlerResult {

@@ -1,7 +1,13 @@
 mod address;
+mod code;
 mod download;
+mod guard;
+mod inline;
 mod markdown;
+mod proxy;
+mod refresh;
 mod survey;
+mod table;
 
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
@@ -16,7 +22,9 @@ use serde::Deserialize;
 use url::Url;
 
 pub use self::address::AllowedHost;
-use self::download::{Content, Download};
+use self::download::{Client, Content, Download};
+pub use self::proxy::ProxySetting;
+use self::refresh::Refresh;
 use crate::page;
 use crate::settings::Settings;
 
@@ -72,23 +80,31 @@ fn fetch(args: &Args, settings: Settings) -> Result<String> {
     let encoding = given(args.encoding.as_deref())
         .map(encoding_named)
         .transpose()?;
-    let deadline =
-        Instant::now() + Duration::from_secs(settings.fetch_timeout_seconds.get().into());
-    let mut download = Download::start(url.clone(), settings.allow_hosts, deadline)?;
-
-    let mut notes = Vec::new();
-    if download.url != url {
-        notes.push(format!(
-            "Redirected to {}",
-            page::excerpt(download.url.as_str(), 500)
-        ));
-    }
-    let text = read_text(
-        &mut download,
-        encoding,
-        args.raw.unwrap_or(false),
-        &mut notes,
-    );
+    let mut client = Client::new(settings);
+    let mut next = url.clone();
+    let (download, text, notes) = loop {
+        let mut download = client.get(next)?;
+        let mut notes = Vec::new();
+        if download.url != url {
+            notes.push(format!(
+                "Redirected to {}",
+                page::excerpt(download.url.as_str(), 500)
+            ));
+        }
+        let raw = args.raw.unwrap_or(false);
+        let read = read_text(&mut download, encoding, raw, &mut notes);
+        if let Ok((text, Some(refresh))) = &read {
+            if download.status.is_success() && refresh.is_redirect(text) {
+                next = refresh.url.clone();
+                continue;
+            }
+            notes.push(format!(
+                "A browser would go on to {}",
+                page::excerpt(refresh.url.as_str(), 500)
+            ));
+        }
+        break (download, read.map(|(text, _)| text), notes);
+    };
     let notes: String = notes.iter().map(|note| format!("[{note}]\n")).collect();
     if !download.status.is_success() {
         let body = page::excerpt(&text.unwrap_or_default(), ERROR_EXCERPT_CHARS);
@@ -110,12 +126,13 @@ fn encoding_named(label: &str) -> Result<&'static Encoding, ErrorKind> {
         .ok_or_else(|| ErrorKind::UnknownEncoding(page::excerpt(label, 40)))
 }
 
+/// The body as text, and a converted page's refresh.
 fn read_text(
     download: &mut Download,
     encoding: Option<&'static Encoding>,
     raw: bool,
     notes: &mut Vec<String>,
-) -> Result<String> {
+) -> Result<(String, Option<Refresh>)> {
     let media_type = download.media_type.clone();
     let size = download
         .declared_bytes()
@@ -171,9 +188,9 @@ fn read_text(
     }
     notes.extend(cut.map(|reason| format!("Incomplete: {reason}.")));
     if is_html && !raw {
-        return markdown::convert(&text, Instant::now() + CONVERSION_TIME);
+        return markdown::convert(&text, &download.url, Instant::now() + CONVERSION_TIME);
     }
-    Ok(text.into_owned())
+    Ok((text.into_owned(), None))
 }
 
 /// Types that are never text, and so not worth downloading. Others are judged by their bytes.

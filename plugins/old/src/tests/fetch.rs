@@ -64,6 +64,90 @@ fn html_becomes_markdown() {
 }
 
 #[test]
+fn inline_markup_keeps_its_meaning() {
+    for (html, markdown) in [
+        ("2<sup>31</sup> - 1", "2^31 - 1"),
+        (
+            "x<sup>n+1</sup>, H<sub>2</sub>O, a<sub>i</sub><sup>2</sup>",
+            "x^(n+1), H_(2)O, a_i^2",
+        ),
+        ("<code>2<sup>8</sup></code><sup></sup>", "`2^8`"),
+        ("Pay<del> 20</del> 10", "Pay ~~20~~ 10"),
+        ("<ruby>漢<rp>(</rp><rt>hàn</rt><rp>)</rp></ruby>", "漢(hàn)"),
+        (
+            "<input type=checkbox checked>done <input value=x>",
+            "[x] done",
+        ),
+        (
+            "<math alttext='2^{31}'><msup><mn>2</mn><mn>31</mn></msup></math>",
+            "$2^{31}$",
+        ),
+        (
+            "<math><mfrac><mn>1</mn><msup><mn>2</mn><mn>31</mn></msup></mfrac></math>",
+            "1/(2^31)",
+        ),
+    ] {
+        assert_eq!(text_of(HTML, html), markdown);
+    }
+}
+
+#[test]
+fn cells_stay_under_their_headings() {
+    for (rows, markdown) in [
+        ("<tr><td colspan=2>x<td>y", "| x |  | y |"),
+        (
+            "<tr><td>x<td COLSPAN=' 2px'>y<tr><td colspan=0>z<td>w",
+            "| x | y |  |\n| z | w |",
+        ),
+        ("<tr><td colspan=100>all", "| all |  |  |"),
+        (
+            "<tr><td rowspan=2>x<td>y<td rowspan=0>z<tr><td>v<tr><td>w",
+            "| x | y | z |\n| x | v | z |\n| w |  | z |",
+        ),
+        (
+            "<tr><td rowspan=2 colspan=2>x<td>y<tr><td>z",
+            "| x |  | y |\n| x |  | z |",
+        ),
+        ("<tr><td rowspan=9>x<tbody><tr><td>y", "| x |\n| y |"),
+    ] {
+        assert_eq!(
+            text_of(HTML, format!("<table><tr><th>A<th>B<th>C{rows}</table>")),
+            format!("| A | B | C |\n|---|---|---|\n{markdown}")
+        );
+    }
+    assert_eq!(
+        text_of(
+            HTML,
+            "<table><tr><th colspan=2>A<tr><td>x<td>y<td>z</table>"
+        ),
+        "| A |  |  |\n|---|---|---|\n| x | y | z |"
+    );
+}
+
+#[test]
+fn preformatted_text_is_fenced() {
+    for (html, markdown) in [
+        ("<pre>a<br>  b</pre>", "```\na\n  b\n```"),
+        (
+            "<pre>\r\n  *a*\r\n\r\n\r\n&nbsp;b\r\n</pre>",
+            "```\n  *a*\n\n\n b\n```",
+        ),
+        (
+            "<pre class=lang-c><b>int</b> <a href=x>f</a>();<button>Copy</button></pre>",
+            "```c\nint f();\n```",
+        ),
+        (
+            "<pre><code><div>a</div><div>  b<br></div></code></pre>",
+            "```\na\n  b\n```",
+        ),
+        ("<pre>```\nx</pre>", "````\n```\nx\n````"),
+        ("<ul><li><pre>a<br> b</pre></ul>", "- ```\n  a\n   b\n  ```"),
+    ] {
+        assert_eq!(text_of(HTML, html), markdown);
+    }
+}
+
+#[test]
 fn other_text_comes_as_it_is() {
     let body = "{\"a\":  \"<b>*中*</b>\"}\r\n";
     for media_type in [

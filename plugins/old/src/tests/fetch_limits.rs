@@ -28,6 +28,73 @@ fn redirects_are_followed_up_to_a_cap() {
     );
 }
 
+fn refresh(content: &str) -> String {
+    format!("<META HTTP-EQUIV=Refresh content=\"{content}\">")
+}
+
+#[test]
+fn a_page_that_only_refreshes_is_followed() {
+    for page in [
+        refresh("0;url=a/中"),
+        refresh(" 0.5 , URL = 'a/中#part' junk"),
+        refresh("60 a/中"),
+        refresh("3; url=中") + "<base href=/a/><title>Moved</title><a href=中>Click here</a>",
+    ] {
+        let server = Server::new(move |path, stream| match path {
+            "/" => respond(stream, HTML, page.as_bytes()),
+            _ => respond(stream, TEXT, b"arrived"),
+        });
+        assert_eq!(
+            fetch(&server, json!({})).text(),
+            format!("[Redirected to {}a/%E4%B8%AD]\narrived", server.url())
+        );
+        assert_has(fetch(&server, json!({"raw": true})).text(), "<META");
+    }
+}
+
+#[test]
+fn a_page_with_content_of_its_own_is_not_left() {
+    assert_eq!(text_of(HTML, refresh("5") + "Status"), "Status");
+    assert_eq!(text_of(HTML, refresh("0; url=/#top") + "Status"), "Status");
+    for page in [
+        refresh("900; url=/logout") + "Text",
+        refresh("0; url=/logout") + &"Text ".repeat(200),
+    ] {
+        assert_has(&text_of(HTML, page), "/logout]\nText");
+    }
+}
+
+#[test]
+fn a_refresh_obeys_the_rules_for_redirects() {
+    let inner = Server::fixed(TEXT, "private");
+    assert_has(
+        &error_of(HTML, refresh(&format!("0; url={}", inner.url()))),
+        "allow_hosts",
+    );
+    assert_eq!(inner.connections(), 0);
+    assert_has(
+        &error_of(HTML, refresh("0; url=file:///nowhere")),
+        "Only http and https",
+    );
+
+    let circle = Server::new(|path, stream| match path {
+        "/" => respond(stream, HTML, refresh("0; url=/back").as_bytes()),
+        _ => respond(stream, "302 Found\nLocation: /", b""),
+    });
+    assert_has(fetch(&circle, json!({})).text(), "10 redirects");
+    assert_eq!(circle.connections(), 11);
+}
+
+#[test]
+fn spans_that_multiply_cells_are_refused() {
+    let page = format!(
+        "<table><tr>{}{}",
+        "<td rowspan=0>x".repeat(1000),
+        "<tr>".repeat(1000)
+    );
+    assert_has(&error_of(HTML, page), "more than 500000 cells");
+}
+
 #[test]
 fn loopback_is_refused_in_every_spelling_and_at_every_hop() {
     let inner = Server::fixed(TEXT, "private");

@@ -2,6 +2,7 @@ mod archive;
 mod board;
 mod fetch;
 mod fetch_limits;
+mod fetch_proxy;
 mod files;
 mod memory;
 mod refused_archives;
@@ -30,10 +31,12 @@ impl Project {
         let plugin = bx_plugin::test_plugin!()
             .work_dir(outer.path().join("work"))
             .data_dir(outer.path().join("data"));
-        Self { outer, plugin }
+        Self { outer, plugin }.with_settings(serde_json::json!({}))
     }
 
-    fn with_settings(mut self, settings: Value) -> Self {
+    fn with_settings(mut self, mut settings: Value) -> Self {
+        // Not the skills in the real home folder.
+        settings["skill_dirs"] = serde_json::json!([self.outer.path().join("home/skills")]);
         self.plugin = self.plugin.settings(settings);
         self
     }

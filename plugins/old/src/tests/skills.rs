@@ -150,3 +150,135 @@ fn front_matter_is_read_within_its_limits() {
         format!("{name}: {description}…\nb: (no description)\nc: 'quoted'")
     );
 }
+
+fn prompt_names(project: &Project) -> Vec<String> {
+    let manifest = project.plugin.manifest().unwrap();
+    let prompts = manifest["prompts"].as_array().unwrap().iter();
+    prompts
+        .map(|it| it["name"].as_str().unwrap().into())
+        .collect()
+}
+
+#[test]
+fn a_skill_can_be_for_the_user_or_the_model_alone() {
+    for (yes, no) in [("true", "false"), ("\"True\"", "No # background")] {
+        let project = Project::new();
+        project.write(
+            ".claude/skills/deploy/SKILL.md",
+            format!("---\r\ndescription: Use when: shipping\r\ndisable-model-invocation: {yes}\r\n---\r\nShip"),
+        );
+        project.write(".claude/skills/deploy/steps.md", "Steps");
+        project.write(
+            ".claude/skills/style/SKILL.md",
+            format!("---\ndescription: Style\nuser-invocable: {no}\ndisable-model-invocation: false\n---\n"),
+        );
+        assert_eq!(project.ok("read_skill", json!({})), "style: Style");
+        assert_eq!(prompt_names(&project), ["deploy"]);
+        assert_has(project.plugin.prompt("deploy", json!({})).text(), "Ship");
+        for file in ["", "./SKILL.md"] {
+            project.refuses(
+                "read_skill",
+                json!({"name": "deploy", "file": file}),
+                "Only the user",
+            );
+        }
+        assert_eq!(
+            project.ok("read_skill", json!({"name": "deploy", "file": "steps.md"})),
+            "Steps"
+        );
+    }
+}
+
+#[test]
+fn placeholders_take_the_task() {
+    let project = Project::new();
+    let front_matter = "---\ndescription: >\n  Fixes\nargument-hint: [issue] [branch]\narguments:\n  - issue\n  - branch\n---\n";
+    for (body, task, expected) in [
+        (
+            "Fix $ARGUMENTS。",
+            "#12 'a b'",
+            "Fix #12 'a b'。\n[Skill folder: data/fix]",
+        ),
+        (
+            "$1|$ARGUMENTS[0]|$2",
+            "#12 'a b'",
+            "a b|#12|$2\n[Skill folder: data/fix]",
+        ),
+        (
+            "$issue|$branch|$issues",
+            "$1",
+            "$1||$issues\n[Skill folder: data/fix]",
+        ),
+        (
+            r"\$0 \\$0 \$HOME",
+            "don't",
+            "$0 \\\\don't \\$HOME\n[Skill folder: data/fix]",
+        ),
+        ("Fix $ARGUMENTS.", "", "Fix .\n[Skill folder: data/fix]"),
+        (
+            "Costs $5",
+            "a",
+            "Costs $5\n[Skill folder: data/fix]\n\nTask: a",
+        ),
+    ] {
+        project.write("data/fix/SKILL.md", format!("{front_matter}{body}"));
+        let reply = project.plugin.prompt("fix", json!({"task": task}));
+        assert_eq!(reply.text(), format!("{front_matter}{expected}"));
+    }
+    let manifest = project.plugin.manifest().unwrap();
+    assert_eq!(
+        manifest["prompts"][0]["description"],
+        "Fixes (task: [issue] [branch])"
+    );
+
+    project.write("data/fix/SKILL.md", "${CLAUDE_SKILL_DIR}/run $ARGUMENTS");
+    assert_has(
+        &project.ok("read_skill", json!({"name": "fix", "task": "7"})),
+        "/work/data/fix/run 7\n",
+    );
+    assert_has(
+        &project.ok("read_skill", json!({"name": "fix"})),
+        "Pass them as `task`",
+    );
+}
+
+#[test]
+fn the_users_skills_follow_the_projects_and_each_is_listed_once() {
+    let project = Project::new();
+    for (folder, description) in [
+        ("../home/skills/own", "Own"),
+        ("../home/skills/review", "The user's"),
+        ("../dotfiles/linked", "Linked"),
+        (".agents/skills/review", "The project's"),
+        (".claude/skills/review", "The project's"),
+    ] {
+        project.write(
+            &format!("{folder}/SKILL.md"),
+            format!("---\ndescription: {description}\n---\n"),
+        );
+    }
+    project.write("../dotfiles/linked/more.md", "More");
+    project.write("../dotfiles/secret", "secret");
+    project.shell(
+        "ln -s ../../dotfiles/linked ../home/skills/linked; ln -s ../../../home/skills/own .claude/skills/own
+         mkdir ../home/skills/same; ln -s ../own/SKILL.md ../home/skills/same/",
+    );
+    assert_eq!(
+        project.ok("read_skill", json!({})),
+        "review: The project's\nlinked: Linked\nown: Own"
+    );
+    assert_eq!(prompt_names(&project), ["review", "linked", "own"]);
+    assert_has(
+        &project.ok("read_skill", json!({"name": "linked"})),
+        "/dotfiles/linked. Other files, for read_skill's `file`: more.md]",
+    );
+    assert_eq!(
+        project.ok("read_skill", json!({"name": "linked", "file": "more.md"})),
+        "More"
+    );
+    project.refuses(
+        "read_skill",
+        json!({"name": "linked", "file": "../secret"}),
+        "outside",
+    );
+}

@@ -1,11 +1,9 @@
-//! Starting, feeding and signalling commands. Knows nothing of tools or callers.
+//! A command's streams, signals and state. `bx_process` owns its processes.
+//! Knows nothing of tools or callers.
 
 mod activity;
 mod channel;
-mod reaper;
 pub mod signal;
-mod tree;
 
 pub use activity::{Activity, activity};
 pub use channel::{Channel, Input, is_readable};
-pub use reaper::{Reaper, Report};

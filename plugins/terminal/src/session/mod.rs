@@ -9,13 +9,14 @@ use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use bx_process::{ProcessTree, SpawnOptions};
 use encoding_rs::Encoding;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use rustix::process::Signal;
 
 use self::monitor::Monitor;
 use crate::output::{Screen, Transcript, one_line};
-use crate::process::{Activity, Channel, Input, Reaper, activity, is_readable};
+use crate::process::{Activity, Channel, Input, activity, is_readable};
 
 /// How long processes get to clean up before SIGKILL.
 pub const GRACE: Duration = Duration::from_secs(2);
@@ -40,7 +41,7 @@ pub struct Session {
     pub tty: bool,
     pub encoding: &'static Encoding,
     pub started: Instant,
-    pub reaper: Reaper,
+    pub processes: ProcessTree,
     /// Held for a whole write, so that two are never interleaved.
     pub typing: Mutex<()>,
     /// Held from reading output until it is recorded. `None` once every writer has closed it.
@@ -95,7 +96,12 @@ impl Session {
         let transcript = Transcript::new()?;
         let Channel { input, output } = Channel::attach(&mut launch.command, launch.tty)?;
         let output = Arc::new(output);
-        let (reaper, reports) = Reaper::spawn(launch.command, launch.tty)?;
+        let options = SpawnOptions {
+            controlling_terminal: launch.tty,
+            close_other_descriptors: true,
+        };
+        let processes = ProcessTree::spawn_with(launch.command, options)?;
+        let exits = processes.exit_watcher().ok_or(io::ErrorKind::BrokenPipe)?;
         let started = Instant::now();
         let session = Arc::new(Self {
             id,
@@ -103,7 +109,7 @@ impl Session {
             tty: launch.tty,
             encoding: launch.encoding,
             started,
-            reaper,
+            processes,
             typing: Mutex::new(()),
             output: Mutex::new(Some(output)),
             state: Mutex::new(State {
@@ -125,13 +131,9 @@ impl Session {
         let deadline = launch
             .timeout
             .and_then(|timeout| started.checked_add(timeout));
-        let monitor = Monitor::new(Arc::clone(&session), reports, deadline);
-        if let Err(error) = thread::Builder::new().spawn(|| monitor.run()) {
-            // With no monitor, nothing marks the session finished, so this runs every round.
-            session.kill_after(Duration::ZERO);
-            session.reaper.collect();
-            return Err(error);
-        }
+        let monitor = Monitor::new(Arc::clone(&session), exits, deadline);
+        // If this fails, the session is dropped, which ends its processes.
+        thread::Builder::new().spawn(|| monitor.run())?;
         Ok(session)
     }
 
@@ -147,7 +149,7 @@ impl Session {
             return Activity::Busy;
         };
         let inspect = || match input.name() {
-            Ok(name) => activity(self.reaper.pids(), &name),
+            Ok(name) => activity(self.processes.process_ids(), &name),
             Err(_) => Activity::Unknown,
         };
         let found = match inspect() {
@@ -174,14 +176,14 @@ impl Session {
     pub fn terminate(self: &Arc<Self>, grace: Duration) {
         if !grace.is_zero() {
             // A stopped process would not act on SIGTERM.
-            self.reaper.signal_all(&[Signal::TERM, Signal::CONT]);
+            self.processes.signal_all(&[Signal::TERM, Signal::CONT]);
         }
         let session = Arc::clone(self);
         if thread::Builder::new()
             .spawn(move || session.kill_after(grace))
             .is_err()
         {
-            self.reaper.signal_all(&[Signal::KILL]);
+            self.processes.signal_all(&[Signal::KILL]);
         }
     }
 
@@ -190,7 +192,7 @@ impl Session {
         let give_up = Instant::now() + TERMINATE_LIMIT;
         let mut next_round = Instant::now() + grace;
         while next_round < give_up && !self.wait_until(next_round, State::is_finished) {
-            self.reaper.signal_all(&[Signal::KILL]);
+            self.processes.signal_all(&[Signal::KILL]);
             next_round = Instant::now() + KILL_INTERVAL;
         }
     }

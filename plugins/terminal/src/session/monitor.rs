@@ -1,14 +1,14 @@
 //! The thread that records a session's output and end, and enforces its timeout.
 
-use std::io::{self, PipeReader, Read};
+use std::io::{self, Read};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use bx_process::ExitWatcher;
 use encoding_rs::{CoderResult, Decoder};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::{GRACE, Session};
-use crate::process::Report;
 
 const READ_BYTES: usize = 64 << 10;
 /// Empties the largest pipe, yet ends if a background job keeps filling it.
@@ -16,17 +16,17 @@ const READS_TO_DRAIN: usize = 256;
 
 pub struct Monitor {
     session: Arc<Session>,
-    reports: PipeReader,
+    exits: ExitWatcher,
     decoder: Decoder,
     deadline: Option<Instant>,
 }
 
 impl Monitor {
-    pub fn new(session: Arc<Session>, reports: PipeReader, deadline: Option<Instant>) -> Self {
+    pub fn new(session: Arc<Session>, exits: ExitWatcher, deadline: Option<Instant>) -> Self {
         let decoder = session.encoding.new_decoder();
         Self {
             session,
-            reports,
+            exits,
             decoder,
             deadline,
         }
@@ -43,11 +43,11 @@ impl Monitor {
             let has_report = self.wait();
             self.read_output(&mut buffer, if has_report { READS_TO_DRAIN } else { 1 });
             if has_report {
-                let Some(report) = Report::read(&mut self.reports) else {
+                let Some(report) = self.exits.read() else {
                     break;
                 };
                 exit = Some(report.status);
-                if report.jobs_remain {
+                if report.others_remain {
                     self.session.update(|state| state.exit = exit);
                 }
             }
@@ -55,8 +55,8 @@ impl Monitor {
         self.record(&[], true);
 
         // Whoever sees the session finished finds its descriptors closed and no zombie.
-        drop((self.session.output.lock().take(), self.reports));
-        self.session.reaper.collect();
+        drop((self.session.output.lock().take(), self.exits));
+        self.session.processes.kill();
         self.session.update(|state| {
             state.input = None;
             state.exit = exit;
@@ -67,7 +67,7 @@ impl Monitor {
     /// Sleeps until there is output, a report or a timeout, and returns whether there is a report.
     fn wait(&self) -> bool {
         let output = self.session.output.lock().clone();
-        let mut sources = vec![PollFd::new(&self.reports, PollFlags::IN)];
+        let mut sources = vec![PollFd::new(&self.exits, PollFlags::IN)];
         sources.extend(output.iter().map(|it| PollFd::new(it, PollFlags::IN)));
         let left = self
             .deadline

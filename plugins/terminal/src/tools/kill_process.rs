@@ -35,7 +35,7 @@ pub fn kill_process(#[args] args: Args, context: &Context) -> Result<String> {
     match signal {
         None => session.terminate(GRACE),
         Some(Signal::KILL) => session.terminate(Duration::ZERO),
-        Some(signal) => session.reaper.signal_all(&[signal]),
+        Some(signal) => session.processes.signal_all(&[signal]),
     }
     let patience = if must_end { TERMINATE_LIMIT } else { GRACE / 2 };
     Wait::new(context, &session, patience).until(State::is_finished)?;

@@ -163,7 +163,7 @@ impl Typist<'_> {
         // As on a terminal, Ctrl-C discards what was typed before it.
         let text = keys.rsplit(|&key| key == CTRL_C).next().unwrap_or(keys);
         if text.len() < keys.len() {
-            self.session.reaper.interrupt();
+            self.session.processes.interrupt();
         }
         let mut problem = None;
         if !text.is_empty() {

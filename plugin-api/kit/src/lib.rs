@@ -27,6 +27,7 @@
 #![warn(missing_docs)]
 
 mod argument;
+mod binary;
 mod error;
 mod lock;
 mod output;
@@ -41,6 +42,7 @@ mod walk;
 mod write;
 
 pub use argument::given;
+pub use binary::{BINARY_PROBE_BYTES, is_binary};
 pub use error::{Error, ErrorKind, Result};
 pub use output::{DEFAULT_BUDGET, MAX_BUDGET, Page, clip};
 pub use root::{MAX_FILE_BYTES, Root, RootPath};

@@ -1,5 +1,6 @@
 //! A folder that paths cannot leave, and reading inside it.
 
+use std::borrow::Cow;
 use std::fs::{File, Metadata};
 use std::io::{self, Read};
 use std::os::fd::AsFd;
@@ -29,6 +30,11 @@ pub struct Root {
     protected: Vec<PathBuf>,
     /// Where the protected paths lead, and the links on the way there. Only writes need it.
     guarded: OnceLock<Vec<PathBuf>>,
+    read_only_paths: Vec<PathBuf>,
+    /// Those of the read-only folders that exist. They are opened when a path first leads outside.
+    read_only_roots: OnceLock<Vec<Root>>,
+    /// Whether this is one of another root's read-only folders.
+    is_read_only: bool,
 }
 
 impl Root {
@@ -48,6 +54,9 @@ impl Root {
             path,
             protected: Vec::new(),
             guarded: OnceLock::new(),
+            read_only_paths: Vec::new(),
+            read_only_roots: OnceLock::new(),
+            is_read_only: false,
         })
     }
 
@@ -57,6 +66,20 @@ impl Root {
         self.protected
             .extend(paths.into_iter().map(|path| path.as_ref().to_owned()));
         self.guarded.take();
+        self
+    }
+
+    /// Lets paths lead into further `folders` outside this one, where nothing can be changed. A
+    /// place there displays as an absolute path. A folder may be relative to this one, or begin
+    /// with `~/`, and need not exist.
+    #[must_use]
+    pub fn also_read(mut self, folders: impl IntoIterator<Item = impl AsRef<Path>>) -> Self {
+        for folder in folders {
+            let folder = folder.as_ref();
+            let folder = from_home(folder).unwrap_or_else(|| self.path.join(folder));
+            self.read_only_paths.push(folder);
+        }
+        self.read_only_roots.take();
         self
     }
 
@@ -80,7 +103,10 @@ impl Root {
     fn resolve_typed(&self, path: &Path, follow_last: bool) -> Result<RootPath<'_>> {
         let on_disk = |path: &Path| self.path.join(path).symlink_metadata().is_ok();
         if path.starts_with("~") && !on_disk("~".as_ref()) {
-            return Err(self.outside().at(path.display()));
+            return match from_home(path) {
+                Some(path) if !self.read_only_paths.is_empty() => self.locate(&path, follow_last),
+                _ => Err(self.outside().at(path.display())),
+            };
         }
         if path.to_str().is_some_and(is_foreign)
             && !path
@@ -106,18 +132,42 @@ impl Root {
         let rest = path.strip_prefix(&self.path).unwrap_or(path);
         let outcome = resolution.advance(rest, follow_last);
         // Checked first, so that an error tells nothing of what lies outside.
-        let Ok(relative) = resolution.place.strip_prefix(&self.path) else {
+        let Some(place) = self.place_of(&resolution.place) else {
             return Err(self.outside().at(path.display()));
         };
         outcome.at(path.display())?;
-        Ok(RootPath {
+        Ok(place)
+    }
+
+    /// The place with this absolute path, if it is in this root or in a read-only folder.
+    fn place_of(&self, absolute: &Path) -> Option<RootPath<'_>> {
+        let Ok(relative) = absolute.strip_prefix(&self.path) else {
+            return self
+                .read_only_roots()
+                .iter()
+                .find_map(|root| root.place_of(absolute));
+        };
+        Some(RootPath {
             root: self,
             relative: relative.to_owned(),
         })
     }
 
-    fn outside(&self) -> Error {
-        ErrorKind::Outside(self.path.display().to_string()).into()
+    fn read_only_roots(&self) -> &[Self] {
+        self.read_only_roots.get_or_init(|| {
+            let roots = (self.read_only_paths.iter()).filter_map(|path| Self::open(path).ok());
+            let read_only = |root| Self {
+                is_read_only: true,
+                ..root
+            };
+            roots.map(read_only).collect()
+        })
+    }
+
+    pub(crate) fn outside(&self) -> Error {
+        let roots = std::iter::once(self).chain(self.read_only_roots());
+        let paths: Vec<_> = roots.map(|root| root.path.to_string_lossy()).collect();
+        ErrorKind::Outside(paths.join(" or ")).into()
     }
 
     fn guarded(&self) -> &[PathBuf] {
@@ -165,6 +215,16 @@ impl<'r> RootPath<'r> {
     /// The path from the root, which is empty for the root itself.
     pub fn relative(&self) -> &Path {
         &self.relative
+    }
+
+    /// The path as results give it and a walk yields it: from the root, or absolute in a
+    /// [read-only folder](Root::also_read). [`Root::resolve`] accepts either.
+    pub fn shown(&self) -> Cow<'_, Path> {
+        if self.root.is_read_only {
+            self.absolute().into()
+        } else {
+            self.relative().into()
+        }
     }
 
     /// The absolute path, for messages and child processes. Opening it is not confined.
@@ -216,7 +276,9 @@ impl<'r> RootPath<'r> {
     /// Fails if this place is protected. Every write checks this; a dry run can ask ahead.
     pub fn check_writable(&self) -> Result<()> {
         let absolute = self.absolute();
-        if self.relative.as_os_str().is_empty() {
+        if self.root.is_read_only {
+            self.refuse("a read-only folder")
+        } else if self.relative.as_os_str().is_empty() {
             self.refuse("the work dir itself")
         } else if self.relative.iter().any(is_git) {
             self.refuse(".git")
@@ -245,6 +307,14 @@ impl<'r> RootPath<'r> {
         self.root
     }
 
+    /// An entry of this folder, by a `name` that listing it gave.
+    pub(crate) fn child(&self, name: &OsStr) -> Self {
+        Self {
+            root: self.root,
+            relative: self.relative.join(name),
+        }
+    }
+
     pub(crate) fn folder(&self) -> &Path {
         self.relative.parent().unwrap_or(&self.relative)
     }
@@ -268,7 +338,7 @@ const GUARDED: &str = "git's data or the server's own plugins, settings and data
 
 impl fmt::Display for RootPath<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.or_dot().display().fmt(f)
+        or_dot(&self.shown()).display().fmt(f)
     }
 }
 
@@ -278,6 +348,12 @@ pub(crate) fn or_dot(path: &Path) -> &Path {
     } else {
         path
     }
+}
+
+/// Where `~` or `~/path` leads.
+fn from_home(path: &Path) -> Option<PathBuf> {
+    let rest = path.strip_prefix("~").ok()?;
+    Some(std::env::home_dir()?.join(rest))
 }
 
 /// One system call, where `canonicalize` makes one for each part of the path.
@@ -308,6 +384,13 @@ pub(crate) fn is_git(name: &OsStr) -> bool {
 /// Opens a regular file by its bare name in `folder`, which cannot lead anywhere else.
 pub(crate) fn open_in(folder: impl AsFd, name: &OsStr) -> Result<File> {
     regular(open_unchecked_in(folder, name)?)
+}
+
+/// Opens a regular file wherever it is, and refuses anything else without waiting.
+pub(crate) fn open_anywhere(path: &Path) -> Result<File> {
+    let flags = HARMLESS | OFlags::RDONLY | OFlags::CLOEXEC;
+    let file = rustix::fs::open(path, flags, Mode::empty());
+    regular(file.map_err(io::Error::from)?.into())
 }
 
 /// For a name that a listing has just given as a regular file's. Should it have become a FIFO or a

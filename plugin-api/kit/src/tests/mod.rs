@@ -1,7 +1,9 @@
 //! Tests of the kit's file handling, through its public API.
 
 mod confinement;
+mod like_git;
 mod output;
+mod read_only;
 mod text;
 mod walks;
 mod writes;

@@ -151,3 +151,99 @@ fn a_panic_reaches_the_caller_and_hangs_nothing() {
         .walk()
         .run::<_, ()>(|| (), |(), _| panic!("in the visitor"));
 }
+
+#[test]
+fn a_named_folder_is_walked_even_if_the_rules_hide_all_of_it() {
+    let tree = files(
+        Tree::new(),
+        &[
+            ".git/HEAD",
+            "scripts/a.log",
+            "scripts/keep",
+            "venv/lib/b",
+            "data/x/c",
+            "src/d",
+            "src/e.log",
+        ],
+    )
+    .file(
+        ".gitignore",
+        "*.log\nlib/\nscripts/*\n!scripts/keep\ndata/**\n!data/**/\n",
+    )
+    .file("venv/.gitignore", "*");
+    let root = tree.root();
+    let walk = |start| root.resolve(start).unwrap().walk();
+    assert_eq!(paths(walk("")), [".gitignore", "scripts/keep", "src/d"]);
+    assert_eq!(paths(walk("scripts")), ["scripts/a.log", "scripts/keep"]);
+    assert_eq!(paths(walk("venv")), ["venv/.gitignore", "venv/lib/b"]);
+    assert_eq!(paths(walk("venv/lib")), ["venv/lib/b"]);
+    assert_eq!(paths(walk("data")), ["data/x/c"]);
+    assert_eq!(paths(walk("src")), ["src/d"]);
+    assert_eq!(
+        paths(walk("").named(|entry| entry.name() == "data")),
+        [".gitignore", "data/x/c", "scripts/keep", "src/d"]
+    );
+
+    let tree = tree.file(".gitignore", "*\n!*/\n!d\n");
+    let allow_list = tree.root();
+    assert_eq!(paths(allow_list.resolve("src").unwrap().walk()), ["src/d"]);
+}
+
+#[test]
+fn a_named_link_is_followed_once_and_never_outside() {
+    let tree = files(Tree::new(), &["real/f", "../out/g"])
+        .link("link", "real")
+        .link("real/link", ".")
+        .link("other", "real")
+        .link("out", "../out");
+    let root = tree.root();
+    let walk = |name: &'static str| {
+        root.resolve("")
+            .unwrap()
+            .walk()
+            .named(move |entry| entry.name() == name)
+    };
+    assert_eq!(paths(walk("link")), ["link/f", "real/f", "real/link/f"]);
+    let walked = walk("out").run(|| (), |(), _| Ok(Some(()))).unwrap();
+    assert_eq!(walked.found.len(), 1);
+    assert!(walked.note().unwrap().contains("is out: leads outside"));
+}
+
+#[test]
+fn what_git_would_list_is_not_left_out_without_a_note() {
+    let tree = files(Tree::new(), &["vendor/a", "b.log", "c"])
+        .file(".gitignore", "*.log")
+        .file(".ignore", "vendor\n*.log")
+        .file(".git/index", "DIRC\0\0\0\x09");
+    let root = tree.root();
+    let walked = root
+        .resolve("")
+        .unwrap()
+        .walk()
+        .run(|| (), |(), _| Ok(Some(())));
+    let note = walked.unwrap().note().unwrap();
+    assert!(
+        note.contains(".git/index: is not an index of version 2, 3 or 4"),
+        "{note}"
+    );
+    assert!(
+        note.ends_with("\n[1 left out by a .ignore file; the first is vendor]"),
+        "{note}"
+    );
+}
+
+#[test]
+fn a_stray_nul_does_not_make_source_binary() {
+    for text in [&b"s = 'a\0b'\n"[..], b"\xFF\xFEa\0\n\0", b"plain", b""] {
+        assert!(!crate::is_binary(text), "{text:?}");
+    }
+    let compressed: Vec<u8> = (1..5000_u32).map(|it| (it * 167) as u8).collect();
+    for binary in [
+        &b"a\0b\0c\0\n"[..],
+        b"\x7fELF\x02\x01\0 text",
+        b"name\0",
+        &compressed,
+    ] {
+        assert!(crate::is_binary(binary), "{binary:?}");
+    }
+}

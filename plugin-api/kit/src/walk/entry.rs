@@ -3,13 +3,14 @@
 use std::ffi::OsStr;
 use std::fs::{File, Metadata};
 use std::io::{self, Read, Seek};
+use std::os::fd::{AsFd, BorrowedFd};
 use std::path::Path;
 
 use cap_std::fs::Dir;
 use rustix::fs::{FileType, Mode, OFlags};
 
 use crate::root::{open_in, open_unchecked_in, read_whole};
-use crate::{Encoding, ErrorKind, Result, Text};
+use crate::{BINARY_PROBE_BYTES, Encoding, Result, Text};
 
 /// What an [`Entry`] is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,7 +47,7 @@ pub struct Entry<'w> {
 }
 
 impl Entry<'_> {
-    /// The path from the root.
+    /// The path from the root, or the absolute one in a [read-only folder](crate::Root::also_read).
     pub fn path(&self) -> &Path {
         self.path
     }
@@ -59,6 +60,11 @@ impl Entry<'_> {
     /// What it is.
     pub fn kind(&self) -> EntryKind {
         self.kind
+    }
+
+    /// The open folder that holds it, for system calls such as `fstatat`.
+    pub fn folder(&self) -> BorrowedFd<'_> {
+        self.folder.as_fd()
     }
 
     /// Describes it, without following a link.
@@ -81,21 +87,21 @@ impl Entry<'_> {
         read_whole(self.open()?)
     }
 
-    /// Reads and decodes a whole file, or gives `None` for a binary one, seldom having read much.
+    /// Reads and decodes a whole file, or gives `None` for a [binary](crate::is_binary) one, seldom having
+    /// read much. Text with a stray NUL is an error, so that the walk's note names the file.
     pub fn read_text(&self, encoding: Encoding) -> Result<Option<Text>> {
-        const PROBE_BYTES: usize = 32 << 10;
         let mut file = self.open()?;
-        let mut bytes = Vec::with_capacity(PROBE_BYTES);
-        if (&file).take(PROBE_BYTES as u64).read_to_end(&mut bytes)? == PROBE_BYTES {
-            if bytes.contains(&0) && encoding.decode_lossy(&bytes).0.contains('\0') {
-                return Ok(None);
-            }
+        let mut bytes = Vec::with_capacity(BINARY_PROBE_BYTES);
+        (&file)
+            .take(BINARY_PROBE_BYTES as u64)
+            .read_to_end(&mut bytes)?;
+        if encoding.is_binary(&bytes) {
+            return Ok(None);
+        }
+        if bytes.len() == BINARY_PROBE_BYTES {
             file.rewind()?;
             bytes = read_whole(file)?;
         }
-        match Text::decode(bytes, encoding) {
-            Err(error) if matches!(error.kind(), ErrorKind::Binary) => Ok(None),
-            text => text.map(Some),
-        }
+        Text::decode(bytes, encoding).map(Some)
     }
 }

@@ -1,9 +1,13 @@
 //! The parallel, confined walk.
 //!
-//! The `ignore` crate supplies the rules but not the traversal: its walker opens folders and
-//! ignore files by path, so a swapped link could lead it outside, and a FIFO could stall it.
+//! The `ignore` crate's walker would not do: it opens folders and ignore files by path, so a
+//! swapped link could lead it outside and a FIFO could stall it, and it leaves out files that git
+//! tracks.
 
 mod entry;
+mod folder;
+mod git;
+mod patterns;
 mod queue;
 mod rules;
 mod worker;
@@ -16,34 +20,52 @@ use crate::{Result, RootPath};
 
 /// A walk of a tree on several threads, made by [`RootPath::walk`].
 ///
-/// It visits regular files, hidden ones included. It follows no link, never enters `.git`, and
-/// honours `.gitignore`, `.ignore` and git's exclude files. A start that those rules ignore is
-/// walked all the same. Binary files are for the visitor to pass over, as [`Entry::read_text`] does.
+/// It visits the regular files that git lists: those that are tracked, and those that no
+/// `.gitignore` or exclude file ignores. It honours `.ignore` files too, follows no link, and never
+/// enters `.git`. A start that the rules ignore, or hide everything in, is walked all the same.
+/// Binary files are for the visitor to pass over, as [`Entry::read_text`] does.
 #[must_use]
 pub struct Walk<'a> {
     start: RootPath<'a>,
     max_depth: usize,
     all_kinds: bool,
     include_ignored: bool,
-    skips: Vec<Box<Skip<'a>>>,
+    skips: Vec<Box<Rule<'a>>>,
+    is_named: Box<Rule<'a>>,
     is_cancelled: Box<dyn Fn() -> bool + Sync + 'a>,
 }
 
-type Skip<'a> = dyn Fn(&Entry) -> bool + Sync + 'a;
+type Rule<'a> = dyn Fn(&Entry) -> bool + Sync + 'a;
 
 /// What a walk found.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Walked<T> {
-    /// Each value that the visitor gave, with its path from the root, in the byte order of paths.
+    /// Each value that the visitor gave, with its [path](Entry::path), in the byte order of paths.
     pub found: Vec<(PathBuf, T)>,
     /// How many folders could not be listed, and how many visits failed.
     pub unreadable: usize,
     /// The error of the first of those, in the same order.
     pub first_error: Option<crate::Error>,
+    /// How many files git's rules left out, not counting those in the folders that they left out.
+    pub ignored_files: usize,
+    /// How many folders git's rules left out.
+    pub ignored_folders: usize,
+    /// The files and folders that git lists but a `.ignore` file left out, in the same order.
+    pub hidden: Vec<PathBuf>,
 }
 
 impl<T> Walked<T> {
+    /// Lines for the end of a tool's output, if the walk left out anything that git lists.
+    pub fn note(&self) -> Option<String> {
+        let hidden = self.hidden.first().map(|first| {
+            let (count, first) = (self.hidden.len(), first.display());
+            format!("[{count} left out by a .ignore file; the first is {first}]")
+        });
+        let notes = self.unreadable_note().into_iter().chain(hidden);
+        notes.reduce(|first, second| format!("{first}\n{second}"))
+    }
+
     /// A line for the end of a tool's output, if anything could not be read.
     pub fn unreadable_note(&self) -> Option<String> {
         let error = self.first_error.as_ref()?;
@@ -62,6 +84,7 @@ impl<'a> Walk<'a> {
             all_kinds: false,
             include_ignored: false,
             skips: Vec::new(),
+            is_named: Box::new(|_| false),
             is_cancelled: Box::new(|| false),
         }
     }
@@ -87,6 +110,14 @@ impl<'a> Walk<'a> {
     /// Adds a rule that leaves out an entry below the start, with all that is in it.
     pub fn skip(mut self, rule: impl Fn(&Entry) -> bool + Sync + 'a) -> Self {
         self.skips.push(Box::new(rule));
+        self
+    }
+
+    /// Sets which folders and links the user has named, as a glob can. Such a folder is walked as
+    /// a start is, even if it is ignored. Such a link is followed if it leads to a folder in the
+    /// root, and then counts as that folder.
+    pub fn named(mut self, rule: impl Fn(&Entry) -> bool + Sync + 'a) -> Self {
+        self.is_named = Box::new(rule);
         self
     }
 

@@ -1,113 +1,175 @@
 //! The ignore rules in force in one folder.
 
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::Arc;
 
 use cap_std::fs::Dir;
-use ignore::gitignore::{Gitignore, GitignoreBuilder};
+use gix_ignore::glob::Pattern;
+use gix_ignore::glob::pattern::{Case, Mode};
 
-use crate::RootPath;
+use super::git::Repository;
+use super::patterns::PatternStack;
 use crate::root::{open_in, read_whole};
+use crate::{Error, RootPath};
 
 /// The names whose presence changes the rules in a folder.
 pub(super) const SOURCES: [&str; 3] = [".git", ".gitignore", ".ignore"];
 
 #[derive(Clone, Default)]
 pub(super) struct Rules {
-    innermost: Option<Arc<Layer>>,
-    in_repository: bool,
+    repository: Option<Arc<Repository>>,
+    gitignore: PatternStack,
+    /// `.ignore` files, as ripgrep reads them. They override git's rules, and hide tracked files too.
+    dot_ignore: PatternStack,
+    /// In an ignored folder git lists only what it tracks, whatever a `!` pattern says.
+    in_ignored_folder: bool,
 }
 
-struct Layer {
-    patterns: Gitignore,
-    /// How much of an absolute path names the folder that the patterns are relative to.
-    prefix_length: usize,
-    outer: Option<Arc<Layer>>,
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Verdict {
+    Listed,
+    /// A pattern ignores it, but git tracks it, or something in it.
+    Tracked,
+    Ignored,
+    /// Git lists it, but a `.ignore` file hides it.
+    Hidden,
 }
 
 impl Rules {
-    /// The rules that `start` inherits, from as far up as its repository, or else the root.
-    pub(super) fn above(start: &RootPath) -> Self {
-        let start_path = start.absolute();
-        let mut line: Vec<&Path> = start_path.ancestors().collect();
-        let repository = line.iter().position(|folder| folder.join(".git").exists());
-        line.truncate(repository.unwrap_or(start.relative().iter().count()) + 1);
-        let mut rules = Self::default();
-        for pair in line.windows(2).rev() {
-            let (child, folder) = (pair[0], pair[1]);
+    /// The rules in a folder that the user named, from as far up as its repository, or else the
+    /// root. Whoever names a folder wants to see into it, so rules that would hide it are dropped.
+    pub(super) fn in_named(named: &RootPath) -> Self {
+        let (path, root) = (named.absolute(), named.root().path());
+        let repository = Repository::discover(&path);
+        let top = repository.as_ref().map_or(root, |it| &it.top).to_owned();
+        let mut rules = repository.map(Self::of_repository).unwrap_or_default();
+        let below_top = path
+            .ancestors()
+            .take_while(|folder| folder.starts_with(&top));
+        for folder in below_top.collect::<Vec<_>>().into_iter().rev() {
+            if folder != top && rules.has_pattern_against(folder) {
+                rules.drop_patterns();
+            }
             if let Ok(dir) = Dir::open_ambient_dir(folder, cap_std::ambient_authority()) {
-                rules = rules.entering(&dir, folder, folder == start.root().path());
+                rules.add_files(&dir, folder, folder == root);
             }
-            // Whoever names an ignored folder wants to see into it.
-            if rules.ignores(child, true) {
-                rules.innermost = None;
-            }
+        }
+        if path != top && path != root && rules.hide_everything_in(&path, &top) {
+            rules.drop_patterns();
         }
         rules
     }
 
-    /// These rules and those of the folder `dir`, whose absolute path is `path`.
-    pub(super) fn entering(&self, dir: &Dir, path: &Path, is_root: bool) -> Self {
-        let mut rules = self.clone();
-        let mut builder = GitignoreBuilder::new(".");
-        let mut sources = Vec::new();
-        if dir.symlink_metadata(".git").is_ok() {
-            rules = Self {
-                innermost: None,
-                in_repository: true,
-            };
-            rules.add(GitignoreBuilder::new(".").build_global().0, path);
-            sources.push(
-                dir.open_dir(".git/info")
-                    .ok()
-                    .and_then(|info| read(&info, "exclude")),
-            );
+    /// The rules for a subfolder that got this verdict, before its own files are read.
+    pub(super) fn below(&self, verdict: Verdict) -> Self {
+        Self {
+            in_ignored_folder: verdict == Verdict::Tracked,
+            ..self.clone()
         }
-        sources.extend([read(dir, ".gitignore"), read(dir, ".ignore")]);
+    }
+
+    /// Adds the rules of the folder `dir`, whose absolute path is `path`. A submodule or any other
+    /// repository within a repository has only its own.
+    pub(super) fn enter(&mut self, dir: &Dir, path: &Path) {
+        if let Some(repository) = Repository::open(path) {
+            *self = Self::of_repository(repository);
+        }
+        self.add_files(dir, path, false);
+    }
+
+    pub(super) fn verdict(&self, absolute: &Path, is_folder: bool) -> Verdict {
+        let of_git = || {
+            if !self.in_ignored_folder && self.gitignore.ignores(absolute, is_folder) != Some(true)
+            {
+                Verdict::Listed
+            } else if self
+                .repository
+                .as_ref()
+                .is_some_and(|it| it.tracks(absolute, is_folder))
+            {
+                Verdict::Tracked
+            } else {
+                Verdict::Ignored
+            }
+        };
+        match self.dot_ignore.ignores(absolute, is_folder) {
+            None => of_git(),
+            Some(false) => Verdict::Listed,
+            Some(true) if of_git() == Verdict::Ignored => Verdict::Ignored,
+            Some(true) => Verdict::Hidden,
+        }
+    }
+
+    /// What kept a verdict from being right, if anything did.
+    pub(super) fn take_error(&self) -> Option<Error> {
+        self.repository.as_ref()?.take_error()
+    }
+
+    fn of_repository(repository: Repository) -> Self {
+        let repository = Arc::new(repository);
+        let mut rules = Self {
+            repository: Some(Arc::clone(&repository)),
+            ..Self::default()
+        };
+        let case = rules.case();
+        for content in repository.excludes() {
+            rules.gitignore.push(parse(&content), &repository.top, case);
+        }
+        rules
+    }
+
+    fn add_files(&mut self, dir: &Dir, path: &Path, is_root: bool) {
         // Source archives, such as Debian's Linux, ship a file that ignores the whole tree.
-        let keeps_catch_all = rules.in_repository || !is_root;
-        for line in sources.iter().flatten().flat_map(|source| source.lines()) {
-            if keeps_catch_all || !matches!(line, "*" | "/*") {
-                // Like git, pass over a malformed pattern.
-                _ = builder.add_line(None, line);
+        let drops_catch_all = is_root && self.repository.is_none();
+        let is_catch_all = |it: &Pattern| {
+            it.text == "*" && !it.mode.intersects(Mode::NEGATIVE | Mode::MUST_BE_DIR)
+        };
+        let case = self.case();
+        for (name, stack) in [
+            (".gitignore", &mut self.gitignore),
+            (".ignore", &mut self.dot_ignore),
+        ] {
+            if let Ok(content) = open_in(dir, name.as_ref()).and_then(read_whole) {
+                let patterns = parse(&content).filter(|it| !(drops_catch_all && is_catch_all(it)));
+                stack.push(patterns, path, case);
             }
         }
-        if let Ok(patterns) = builder.build() {
-            rules.add(patterns, path);
-        }
-        rules
     }
 
-    fn add(&mut self, patterns: Gitignore, folder: &Path) {
-        if !patterns.is_empty() {
-            self.innermost = Some(Arc::new(Layer {
-                patterns,
-                prefix_length: folder.join("").as_os_str().len(),
-                outer: self.innermost.take(),
-            }));
+    fn case(&self) -> Case {
+        match &self.repository {
+            Some(repository) if repository.ignores_case() => Case::Fold,
+            _ => Case::Sensitive,
         }
     }
 
-    pub(super) fn ignores(&self, absolute: &Path, is_folder: bool) -> bool {
-        let bytes = absolute.as_os_str().as_bytes();
-        std::iter::successors(self.innermost.as_deref(), |layer| layer.outer.as_deref())
-            .map(|layer| {
-                let relative = OsStr::from_bytes(&bytes[layer.prefix_length..]);
-                layer.patterns.matched(relative, is_folder)
-            })
-            .find(|verdict| !verdict.is_none())
-            .is_some_and(|verdict| verdict.is_ignore())
+    fn has_pattern_against(&self, folder: &Path) -> bool {
+        let said = |stack: &PatternStack| stack.ignores(folder, true);
+        said(&self.dot_ignore).or_else(|| said(&self.gitignore)) == Some(true)
+    }
+
+    /// Whether a pattern such as `folder/*`, or a `*` in the folder's own file, hides any name
+    /// there. A bare `*` at the `top` is about no folder in particular: it begins an allow list.
+    fn hide_everything_in(&self, folder: &Path, top: &Path) -> bool {
+        let any_name = folder.join("\u{1}".repeat(16));
+        let mut matches = [&self.dot_ignore, &self.gitignore]
+            .into_iter()
+            .filter_map(|it| it.find(&any_name, false));
+        matches.next().is_some_and(|found| {
+            let is_at_top = found.prefix_length == top.join("").as_os_str().len();
+            !(found.pattern.is_negative()
+                || is_at_top && found.pattern.mode.contains(Mode::NO_SUB_DIR))
+        })
+    }
+
+    fn drop_patterns(&mut self) {
+        self.gitignore = PatternStack::default();
+        self.dot_ignore = PatternStack::default();
     }
 }
 
-fn read(dir: &Dir, name: &str) -> Option<String> {
-    let bytes = open_in(dir, name.as_ref()).and_then(read_whole).ok()?;
-    Some(
-        crate::Encoding::default()
-            .decode_lossy(&bytes)
-            .0
-            .into_owned(),
-    )
+fn parse(content: &[u8]) -> impl Iterator<Item = Pattern> {
+    // Git ends the last line itself, so a CR there is part of a CRLF too.
+    let content = content.strip_suffix(b"\r").unwrap_or(content);
+    gix_ignore::parse(content, false).map(|(pattern, ..)| pattern)
 }

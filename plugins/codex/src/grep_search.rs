@@ -5,10 +5,9 @@ use bx_plugin_kit::{Encoding, ErrorKind, Page, given};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::glob::Glob;
-use crate::grep::{Printer, Query};
-use crate::hints;
+use crate::grep::{Layout, Printer, Query};
 use crate::lines::{one_line, with_notes};
+use crate::{glob, hints};
 
 const MAX_CONTEXT_LINES: usize = 50;
 
@@ -22,6 +21,8 @@ pub struct Arguments {
     literal: Option<bool>,
     ignore_case: Option<bool>,
     context_lines: Option<usize>,
+    before_lines: Option<usize>,
+    after_lines: Option<usize>,
     output_mode: Option<Mode>,
     include_ignored: Option<bool>,
     offset: Option<usize>,
@@ -33,47 +34,32 @@ pub struct Arguments {
 #[serde(rename_all = "lowercase")]
 enum Mode {
     Content,
+    Grouped,
     Files,
     Count,
 }
 
-/// Searches file contents with a ripgrep regex, giving `path:line:text`. Honours .gitignore.
+/// Searches file contents with a ripgrep regex, giving `path:line:text`; `grouped` names each file once. Honours .gitignore.
 #[tool(read_only)]
 pub fn grep_search(#[args] arguments: Arguments, context: &Context) -> Result<String> {
     let mode = arguments.output_mode.unwrap_or(Mode::Content);
-    let context_lines = arguments.context_lines.unwrap_or(0);
-    if context_lines > MAX_CONTEXT_LINES {
-        bail!("`context_lines` may be at most {MAX_CONTEXT_LINES}; use read_file to see more");
-    }
+    let layout = arguments.layout()?;
     let encoding = crate::encoding(arguments.encoding.as_deref(), context)?;
     let [literal, ignore_case] =
         [arguments.literal, arguments.ignore_case].map(|flag| flag == Some(true));
     let query = Query::new(&arguments.query, literal, ignore_case, encoding)?;
-    let root = crate::root(context)?;
+    let root = crate::read::root(context)?;
     let start = crate::start(arguments.path.as_deref(), &root)?;
     let is_one_file = !start
         .metadata()
         .map_err(|error| hints::explain(error, &start))?
         .is_dir();
 
-    let mut walk = (start.walk())
+    let walk = (start.walk())
         .include_ignored(arguments.include_ignored == Some(true))
         .cancel_when(|| context.is_cancelled());
     let glob = given(arguments.glob.as_deref());
-    if let Some(glob) = glob {
-        let excluded = glob.strip_prefix('!');
-        let (excludes, glob) = (
-            excluded.is_some(),
-            Glob::new(excluded.unwrap_or(glob), &root, &start)?,
-        );
-        walk = walk.skip(move |entry| {
-            if excludes {
-                glob.matches(entry)
-            } else {
-                glob.rules_out(entry)
-            }
-        });
-    }
+    let walk = glob::narrow(walk, glob, &root, &start)?;
     // The walk only counts, so memory does not grow with the matches. The few files whose lines
     // are on the page are then searched again.
     let any_searched = AtomicBool::new(false);
@@ -101,6 +87,7 @@ pub fn grep_search(#[args] arguments: Arguments, context: &Context) -> Result<St
             let hint = "[no file matches `glob`, which is one pattern, such as *.{c,h} or src/**]";
             (page.finish(0, "matches"), Some(hint.into()))
         }
+        _ if !any_searched.load(Ordering::Relaxed) => (page.finish(0, "matches"), None),
         _ if total == 0 => {
             let may_be_encoding = !arguments.query.is_ascii() && encoding == Encoding::default();
             let hint = "[files that are not UTF-8 need `encoding` to match this query]";
@@ -118,12 +105,36 @@ pub fn grep_search(#[args] arguments: Arguments, context: &Context) -> Result<St
             let note = (walked.found.len() > 1).then(|| format!("[{total} matching lines in all]"));
             (page.finish(walked.found.len(), "files"), note)
         }
-        Mode::Content => {
-            let mut printer = Printer::new(&query, context_lines, &mut page);
+        Mode::Content | Mode::Grouped => {
+            let mut printer = Printer::new(&query, layout, &mut page);
             printer.print(&root, &walked.found, context)?;
             let note = printer.note();
             (page.finish(total, "matches"), note)
         }
     };
-    Ok(with_notes(text, [note, walked.unreadable_note()]))
+    let ignored = hints::ignored(walked.ignored_files + walked.ignored_folders);
+    let ignored = ignored.filter(|_| !any_searched.into_inner());
+    Ok(with_notes(text, [note, ignored, walked.note()]))
+}
+
+impl Arguments {
+    fn layout(&self) -> Result<Layout> {
+        // Some clients fill every optional number with 0.
+        let lines = |own: Option<usize>| {
+            own.filter(|&lines| lines > 0)
+                .or(self.context_lines)
+                .unwrap_or(0)
+        };
+        let (before, after) = (lines(self.before_lines), lines(self.after_lines));
+        if before.max(after) > MAX_CONTEXT_LINES {
+            bail!(
+                "`context_lines` may be at most {MAX_CONTEXT_LINES}, as may the lines before and after; use read_file to see more"
+            );
+        }
+        Ok(Layout {
+            before,
+            after,
+            is_grouped: self.output_mode == Some(Mode::Grouped),
+        })
+    }
 }

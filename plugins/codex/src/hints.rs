@@ -1,4 +1,4 @@
-//! Adds the likely next step to an error about a path.
+//! Adds the likely next step to an error about a path, or to an empty result.
 
 use bx_plugin_kit::{Error, ErrorKind, RootPath};
 
@@ -15,6 +15,11 @@ pub fn explain(error: Error, path: &RootPath) -> bx_plugin::Error {
         _ => error.to_string(),
     }
     .into()
+}
+
+/// For a result that is empty because of ignore rules, if it may be.
+pub fn ignored(count: usize) -> Option<String> {
+    (count > 0).then(|| "[ignored files are left out; `include_ignored` shows them]".into())
 }
 
 fn nearest_sibling(path: &RootPath) -> Option<String> {

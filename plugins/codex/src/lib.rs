@@ -56,10 +56,11 @@ fn setup(plugin: &mut Plugin) -> Result<()> {
     aliases::declare(plugin);
     let settings: Settings = plugin.settings()?;
     Encoding::from_label(settings.encoding.as_deref())?;
-    plugin.instructions(
+    plugin.instructions(format!(
         "File paths are relative to the work dir, and lines count from 1. \
-         Search, then read only the lines that you need.",
-    );
+         Search, then read only the lines that you need.{}",
+        read::instructions(&settings)
+    ));
     plugin.add_tool(lint_code::tool(&settings.linters));
     // A linter keeps caches in the home folder and may fetch dependencies.
     if settings.linters.is_empty() {

@@ -22,7 +22,7 @@ pub struct Arguments {
 /// Lists a folder as an indented tree. Honours .gitignore.
 #[tool(read_only)]
 pub fn list_directory(#[args] arguments: Arguments, context: &Context) -> Result<String> {
-    let root = crate::root(context)?;
+    let root = crate::read::root(context)?;
     let start = crate::start(arguments.path.as_deref(), &root)?;
     if !start
         .metadata()
@@ -42,7 +42,7 @@ pub fn list_directory(#[args] arguments: Arguments, context: &Context) -> Result
     let mut page = Page::new(arguments.offset, arguments.limit.filter(|&limit| limit > 0));
     let rest = walked.found.get(page.next_offset()..).unwrap_or_default();
     for (path, kind) in rest {
-        let indent = "  ".repeat(path.iter().count() - start.relative().iter().count() - 1);
+        let indent = "  ".repeat(path.iter().count() - start.shown().iter().count() - 1);
         let name = one_line(path.file_name().unwrap_or_default().as_ref());
         let detail = detail(&root, path, *kind, arguments.sizes == Some(true));
         if !page.push(&format!("{indent}{name}{}", detail.unwrap_or_default())) {
@@ -50,10 +50,12 @@ pub fn list_directory(#[args] arguments: Arguments, context: &Context) -> Result
         }
     }
     let folder = rest.first().and_then(|(path, _)| path.parent());
-    let heading = folder.filter(|&folder| folder != start.relative());
+    let heading = folder.filter(|&folder| folder != start.shown());
     let heading = heading.map(|folder| format!("[in {}/]\n", one_line(folder)));
     let text = heading.unwrap_or_default() + &page.finish(walked.found.len(), "entries");
-    Ok(with_notes(text, [walked.unreadable_note()]))
+    let ignored = hints::ignored(walked.ignored_files + walked.ignored_folders);
+    let ignored = ignored.filter(|_| walked.found.is_empty());
+    Ok(with_notes(text, [ignored, walked.note()]))
 }
 
 /// What follows a name. Only the entries on the page cost a look at the disk.

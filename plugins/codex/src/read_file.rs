@@ -44,7 +44,7 @@ pub fn read_file(#[args] arguments: Arguments, context: &Context) -> Result<Outp
         budget: read::budget(limit.or(tail)),
         encoding: crate::encoding(arguments.encoding.as_deref(), context)?,
     };
-    let root = crate::root(context)?;
+    let root = read::root(context)?;
     let path = root.resolve(&arguments.path)?;
     let file = Opened::new(&path)?;
     Ok(match file.image_type() {

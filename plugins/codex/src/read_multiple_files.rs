@@ -25,7 +25,7 @@ pub fn read_multiple_files(
     }
     let limit = limit.filter(|&lines| lines > 0);
     let encoding = crate::encoding(encoding.as_deref(), context)?;
-    let root = crate::root(context)?;
+    let root = read::root(context)?;
     let mut files: Vec<_> = paths
         .iter()
         .map(|path| root.resolve(path))

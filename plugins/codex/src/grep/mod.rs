@@ -3,18 +3,17 @@
 mod printer;
 
 use std::fs::File;
-use std::io::{self, BufReader};
+use std::io::{self, BufRead, BufReader};
 
 use bx_plugin::{Context, Result, bail};
-use bx_plugin_kit::{Encoding, clip};
+use bx_plugin_kit::{BINARY_PROBE_BYTES, Encoding, clip};
 use grep_matcher::{LineTerminator, Matcher};
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
-use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkMatch};
+use grep_searcher::{Searcher, SearcherBuilder, Sink, SinkMatch};
 
-pub use self::printer::Printer;
+pub use self::printer::{Layout, Printer};
 use crate::cancellable::Cancellable;
 
-const FIRST_READ_BYTES: usize = 64 << 10;
 const MAX_QUERY_BYTES: usize = 64 << 10;
 const MAX_REGEX_BYTES: usize = 32 << 20;
 
@@ -61,7 +60,6 @@ impl Query {
         let mut searcher = SearcherBuilder::new();
         searcher
             .line_terminator(matcher.line_terminator().unwrap_or(LineTerminator::crlf()))
-            .binary_detection(BinaryDetection::quit(0))
             .heap_limit(Some(MAX_LINE_BYTES));
         Ok(Self {
             matcher,
@@ -92,7 +90,7 @@ impl Counter {
     /// The number of lines that match, or `None` for a binary file.
     pub fn count(&mut self, file: File, context: &Context) -> io::Result<Option<usize>> {
         let mut tally = Tally {
-            lines: Some(0),
+            lines: 0,
             stop_at_first: self.stop_at_first,
         };
         let searched = search(
@@ -110,30 +108,35 @@ impl Counter {
                     MAX_LINE_BYTES >> 20
                 )))
             }
-            searched => searched.map(|()| tally.lines),
+            searched => searched.map(|is_text| is_text.then_some(tally.lines)),
         }
     }
 }
 
-/// The searcher follows a BOM by itself, but given an encoding it overlooks a UTF-8 one.
+/// Searches a text file, or gives false for a binary one.
 fn search(
     searcher: &mut Searcher,
     matcher: &RegexMatcher,
     encoding: Encoding,
     Cancellable(file, context): Cancellable<File>,
     sink: impl Sink<Error = io::Error>,
-) -> io::Result<()> {
-    // Or looking for the BOM would take a system call of its own.
-    let file = Cancellable(BufReader::with_capacity(FIRST_READ_BYTES, file), context);
-    if encoding == Encoding::default() {
-        searcher.search_reader(matcher, file, sink)
-    } else {
-        searcher.search_reader(matcher, encoding.reader(file), sink)
+) -> io::Result<bool> {
+    let mut file = BufReader::with_capacity(BINARY_PROBE_BYTES, file);
+    if encoding.is_binary(file.fill_buf()?) {
+        return Ok(false);
     }
+    let file = Cancellable(file, context);
+    // The searcher follows a BOM by itself, but given an encoding it overlooks a UTF-8 one.
+    if encoding == Encoding::default() {
+        searcher.search_reader(matcher, file, sink)?;
+    } else {
+        searcher.search_reader(matcher, encoding.reader(file), sink)?;
+    }
+    Ok(true)
 }
 
 struct Tally {
-    lines: Option<usize>,
+    lines: usize,
     stop_at_first: bool,
 }
 
@@ -141,12 +144,7 @@ impl Sink for Tally {
     type Error = io::Error;
 
     fn matched(&mut self, _: &Searcher, _: &SinkMatch) -> io::Result<bool> {
-        self.lines = self.lines.map(|lines| lines + 1);
+        self.lines += 1;
         Ok(!self.stop_at_first)
-    }
-
-    fn binary_data(&mut self, _: &Searcher, _: u64) -> io::Result<bool> {
-        self.lines = None;
-        Ok(false)
     }
 }

@@ -15,10 +15,19 @@ use crate::lines::{excerpt, one_line};
 
 const MAX_SHOWN_BYTES: usize = 300;
 
+#[derive(Clone, Copy)]
+pub struct Layout {
+    /// Lines of context.
+    pub before: usize,
+    pub after: usize,
+    /// Whether a file is named once, above its lines, as by `rg --heading`.
+    pub is_grouped: bool,
+}
+
 /// A match and its context make one item of the page.
 pub struct Printer<'a> {
     query: &'a Query,
-    context_lines: usize,
+    layout: Layout,
     page: &'a mut Page,
     /// Matches that belong to earlier pages.
     to_skip: usize,
@@ -26,20 +35,25 @@ pub struct Printer<'a> {
     item: String,
     item_has_match: bool,
     is_first_item: bool,
+    is_first_in_file: bool,
+    /// Whether lines were skipped between the previous item and this one.
+    follows_gap: bool,
     problem: Option<Error>,
 }
 
 impl<'a> Printer<'a> {
-    pub fn new(query: &'a Query, context_lines: usize, page: &'a mut Page) -> Self {
+    pub fn new(query: &'a Query, layout: Layout, page: &'a mut Page) -> Self {
         Self {
             query,
-            context_lines,
+            layout,
             to_skip: page.next_offset(),
             page,
             path: String::new(),
             item: String::new(),
             item_has_match: false,
             is_first_item: true,
+            is_first_in_file: true,
+            follows_gap: false,
             problem: None,
         }
     }
@@ -53,8 +67,8 @@ impl<'a> Printer<'a> {
     ) -> Result<()> {
         let mut builder = self.query.searcher.clone();
         let mut searcher = builder
-            .before_context(self.context_lines)
-            .after_context(self.context_lines)
+            .before_context(self.layout.before)
+            .after_context(self.layout.after)
             .build();
         for (path, count) in files {
             if self.page.is_full() {
@@ -65,6 +79,7 @@ impl<'a> Printer<'a> {
                 continue;
             }
             self.path = one_line(path).into();
+            self.is_first_in_file = true;
             self.begin_group();
             let searched = root
                 .resolve(path)
@@ -98,8 +113,21 @@ impl<'a> Printer<'a> {
 
     fn begin_group(&mut self) {
         self.item.clear();
-        if self.context_lines > 0 && !self.is_first_item {
-            self.item.push_str("--\n");
+        self.follows_gap = true;
+    }
+
+    /// What stands between the previous item and this one.
+    fn heading(&self) -> String {
+        if self.layout.is_grouped && self.is_first_in_file {
+            let blank_line = if self.is_first_item { "" } else { "\n" };
+            format!("{blank_line}{}\n", self.path)
+        } else if self.follows_gap
+            && !self.is_first_item
+            && self.layout.before + self.layout.after > 0
+        {
+            "--\n".into()
+        } else {
+            String::new()
         }
     }
 
@@ -109,9 +137,11 @@ impl<'a> Printer<'a> {
             if self.to_skip > 0 {
                 self.to_skip -= 1;
             } else {
-                self.page.push(self.item.trim_end_matches('\n'));
-                self.is_first_item = false;
+                self.page
+                    .push(&(self.heading() + self.item.trim_end_matches('\n')));
+                (self.is_first_item, self.is_first_in_file) = (false, false);
             }
+            self.follows_gap = false;
             self.item.clear();
         }
         !self.page.is_full()
@@ -143,7 +173,10 @@ impl<'a> Printer<'a> {
             .flatten()
             .map_or(0, |found| found.start());
         let text = excerpt(&text, focus, MAX_SHOWN_BYTES);
-        _ = writeln!(self.item, "{}{separator}{line}{separator}{text}", self.path);
+        if !self.layout.is_grouped {
+            _ = write!(self.item, "{}{separator}", self.path);
+        }
+        _ = writeln!(self.item, "{line}{separator}{text}");
     }
 }
 

@@ -7,12 +7,13 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek};
 
 use bx_plugin::{Context, Result, bail};
-use bx_plugin_kit::{DEFAULT_BUDGET, Encoding, Error, ErrorKind, MAX_BUDGET, RootPath};
+use bx_plugin_kit::{DEFAULT_BUDGET, Encoding, Error, ErrorKind, MAX_BUDGET, Root, RootPath};
 
 use self::numbered::{End, Numbered};
 use crate::cancellable::Cancellable;
 use crate::hash;
 use crate::lines::counted;
+use crate::settings::Settings;
 
 /// A file up to this size is loaded, which gives its hash and its number of lines.
 const MAX_LOADED_BYTES: u64 = 2 << 20;
@@ -22,6 +23,23 @@ const HEAD_BYTES: u64 = 8 << 10;
 
 /// In base64 this still fits in one result.
 const MAX_IMAGE_BYTES: u64 = 5 << 20;
+
+/// The work dir and the read-only folders of the settings. Tools that write do not use this.
+pub fn root(context: &Context) -> Result<Root> {
+    let settings: Settings = context.settings()?;
+    Ok(crate::root(context)?.also_read(settings.read_only_dirs))
+}
+
+/// What the plugin's instructions say of the read-only folders, if there are any.
+pub fn instructions(settings: &Settings) -> String {
+    let folders: Vec<_> = (settings.read_only_dirs.iter())
+        .map(|it| it.to_string_lossy())
+        .collect();
+    if folders.is_empty() {
+        return String::new();
+    }
+    format!(" You can also read and search in {}.", folders.join(", "))
+}
 
 pub struct Request {
     pub start: Start,
@@ -162,10 +180,10 @@ impl<'p> Opened<'p> {
         context: &Context,
     ) -> Result<(Numbered, Option<u64>), Error> {
         let encoding = request.encoding.or_bom(&self.head);
-        let (head, malformed) = encoding.decode_lossy(&self.head);
-        if head.as_bytes()[..head.len().min(HEAD_BYTES as usize)].contains(&0) {
+        if encoding.is_binary(&self.head) {
             return Err(ErrorKind::Binary.into());
         }
+        let (head, malformed) = encoding.decode_lossy(&self.head);
         // A decoder marks bad bytes with U+FFFD, which a sound file may hold too. Streamed UTF-8
         // has no decoder.
         let marks_errors = if self.is_loaded {

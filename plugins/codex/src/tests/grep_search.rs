@@ -81,6 +81,30 @@ fn context_is_laid_out_as_by_ripgrep() {
 }
 
 #[test]
+fn grouped_output_names_each_file_once_on_each_page() {
+    let project = Project::new()
+        .with("f", "1\nx\nx\n4\n5\n6\nx\n8\n9\n")
+        .with("g", "x\n");
+    let search = |mut arguments: Value| {
+        (arguments["query"], arguments["output_mode"]) = ("x".into(), "grouped".into());
+        project.ok("grep_search", arguments)
+    };
+    assert_eq!(search(json!({})), "f\n2:x\n3:x\n7:x\n\ng\n1:x");
+    assert_eq!(
+        search(json!({"context_lines": 1})),
+        "f\n1-1\n2:x\n3:x\n4-4\n--\n6-6\n7:x\n8-8\n\ng\n1:x"
+    );
+    assert_eq!(
+        search(json!({"after_lines": 2, "offset": 2, "limit": 1})),
+        "f\n7:x\n8-8\n9-9\n[matches 3-3 of 4; continue with offset=3]"
+    );
+    assert_eq!(
+        search(json!({"before_lines": 2, "context_lines": 1, "offset": 2})),
+        "f\n5-5\n6-6\n7:x\n8-8\n\ng\n1:x"
+    );
+}
+
+#[test]
 fn a_bad_call_says_how_to_fix_it() {
     let project = sample();
     for (arguments, expected) in [

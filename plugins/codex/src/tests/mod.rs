@@ -14,9 +14,11 @@ mod listing;
 mod move_and_delete;
 mod patch_properties;
 mod read_file;
+mod read_only_dirs;
 mod refactor_code;
 mod samples;
 mod unset_arguments;
+mod visible_files;
 mod write_file;
 
 use std::fs;

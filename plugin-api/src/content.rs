@@ -38,7 +38,9 @@ impl Content {
 
     /// A resource, embedded whole.
     pub fn resource(uri: &str, mime_type: &str, body: impl Into<Body>) -> Self {
-        Self(json!({"type": "resource", "resource": body.into().into_json(uri, Some(mime_type))}))
+        let mut block = json!({"type": "resource"});
+        block["resource"] = body.into().into_json(uri, Some(mime_type));
+        Self(block)
     }
 
     /// A link to a resource, which the client may read later.
@@ -52,7 +54,10 @@ impl Content {
     }
 
     fn media(kind: &str, bytes: &[u8], mime_type: &str) -> Self {
-        Self(json!({"type": kind, "data": BASE64_STANDARD.encode(bytes), "mimeType": mime_type}))
+        // The data is moved in afterwards, because `json!` would copy it.
+        let mut block = json!({"type": kind, "data": null, "mimeType": mime_type});
+        block["data"] = BASE64_STANDARD.encode(bytes).into();
+        Self(block)
     }
 }
 

@@ -42,7 +42,10 @@ impl Resource {
             definition: json!({key: uri, "name": name.into(), "description": description.into()}),
             handler: handler::typed(move |arguments, context| {
                 let body = handler(arguments, context)?.into();
-                Ok(json!({"contents": [body.into_json(&context.request.uri, None)]}))
+                // The body is moved in afterwards, because `json!` would copy it.
+                let mut result = json!({});
+                result["contents"] = vec![body.into_json(&context.request.uri, None)].into();
+                Ok(result)
             }),
             completer: None,
         }

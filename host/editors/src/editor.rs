@@ -30,6 +30,16 @@ pub enum Layout {
     List,
 }
 
+/// Which of the editor's environment variables a local server gets.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Inherits {
+    All,
+    /// Those that the MCP SDKs pass on, such as `PATH` and `HOME`, and these.
+    BasicsAnd(&'static [&'static str]),
+    /// All that do not look like secrets, by the rules in the module `gemini`.
+    GeminiRules,
+}
+
 /// An editor or other MCP client, and the rules of its config file.
 pub struct Editor {
     /// The value of `--client`.
@@ -38,12 +48,25 @@ pub struct Editor {
     /// Where to look when no file is named, the usual place first.
     /// `~` is the home folder and `$CONFIG` the user's config folder.
     pub files: &'static [&'static str],
+    /// A variable that moves the editor's own files, and the start of `files` that it replaces.
+    pub home_variable: Option<(&'static str, &'static str)>,
     /// The endings, in lower case, by which the path of its file or that file's folder is recognized.
     pub path_suffixes: &'static [&'static str],
     pub syntax: Syntax,
     pub rejects_bom: bool,
     pub servers_key: &'static str,
     pub layout: Layout,
+    /// Names of built-in servers. An entry with such a name is skipped.
+    pub reserved_names: &'static [&'static str],
+    /// What a server's name may hold besides ASCII letters and digits. `None` allows anything.
+    pub name_punctuation: Option<&'static str>,
+    /// Keys that are an error beside `command`.
+    pub rejected_local_keys: &'static [&'static str],
+    /// Keys that are an error beside a URL.
+    pub rejected_remote_keys: &'static [&'static str],
+    /// Keys that turn a server on or off in other editors but not in this one, each with the fix.
+    pub ignored_switches: &'static [(&'static str, &'static str)],
+    pub number_keys: &'static [&'static str],
     /// Keys that mark an entry whose server is defined elsewhere, such as by an extension.
     pub external_keys: &'static [&'static str],
     /// The keys for a URL, the usual one first. Empty when the file cannot hold remote servers.
@@ -70,19 +93,27 @@ pub struct Editor {
     pub expands_tilde: bool,
     /// Whether a value of `env` may be a number or null.
     pub allows_non_string_env: bool,
-    /// Whether a local server gets the editor's whole environment, or only the basics.
-    pub inherits_environment: bool,
+    pub inherits: Inherits,
+    /// A variable in which a local server is told the project's folder.
+    pub project_variable: Option<&'static str>,
 }
 
 const COMMON: Editor = Editor {
     id: "",
     title: "",
     files: &[],
+    home_variable: None,
     path_suffixes: &[],
     syntax: Syntax::Json,
     rejects_bom: false,
     servers_key: "mcpServers",
     layout: Layout::Map,
+    reserved_names: &[],
+    name_punctuation: None,
+    rejected_local_keys: &[],
+    rejected_remote_keys: &[],
+    ignored_switches: &[],
+    number_keys: &[],
     external_keys: &[],
     url_keys: &["url"],
     headers_path: &["headers"],
@@ -98,9 +129,11 @@ const COMMON: Editor = Editor {
     empties_unset: false,
     expands_tilde: false,
     allows_non_string_env: false,
-    inherits_environment: true,
+    inherits: Inherits::All,
+    project_variable: None,
 };
 
+const CONTINUE_INHERITS: Inherits = Inherits::BasicsAnd(&["USERNAME", "USERPROFILE"]);
 const USUAL_TYPES: &[(&str, Transport)] = &[
     ("stdio", Transport::Stdio),
     ("http", Transport::Http),
@@ -137,14 +170,23 @@ pub static EDITORS: [Editor; 9] = [
         path_suffixes: &["claude_desktop_config.json"],
         rejects_bom: true,
         url_keys: &[],
-        inherits_environment: false,
+        inherits: Inherits::BasicsAnd(&[]),
         ..COMMON
     },
     Editor {
         id: "claude-code",
         title: "Claude Code",
         files: &[".mcp.json", "~/.claude.json"],
+        home_variable: Some(("CLAUDE_CONFIG_DIR", "~")),
         path_suffixes: &[".mcp.json", ".claude.json"],
+        reserved_names: &[
+            "workspace",
+            "claude-in-chrome",
+            "computer-use",
+            "Claude Preview",
+            "Claude Browser",
+        ],
+        project_variable: Some("CLAUDE_PROJECT_DIR"),
         layout: Layout::MapAndProjects,
         types: &[
             ("stdio", Transport::Stdio),
@@ -193,6 +235,7 @@ pub static EDITORS: [Editor; 9] = [
         id: "continue",
         title: "Continue",
         files: &["~/.continue/config.yaml"],
+        home_variable: Some(("CONTINUE_GLOBAL_DIR", "~/.continue")),
         path_suffixes: &[".continue", ".continue/mcpservers"],
         syntax: Syntax::Yaml,
         layout: Layout::List,
@@ -205,34 +248,58 @@ pub static EDITORS: [Editor; 9] = [
             ("sse", Transport::Sse),
         ],
         forms: &[Form::Template],
+        inherits: CONTINUE_INHERITS,
         ..COMMON
     },
     Editor {
         id: "codex",
         title: "Codex",
         files: &["~/.codex/config.toml", ".codex/config.toml"],
+        home_variable: Some(("CODEX_HOME", "~/.codex")),
         path_suffixes: &[".codex"],
         syntax: Syntax::Toml,
         servers_key: "mcp_servers",
+        name_punctuation: Some("_-.:@/"),
+        rejected_local_keys: &[
+            "bearer_token",
+            "bearer_token_env_var",
+            "env_http_headers",
+            "http_headers",
+            "oauth",
+            "oauth_resource",
+        ],
+        rejected_remote_keys: &["args", "bearer_token", "cwd", "env", "env_vars"],
+        ignored_switches: &[("disabled", "write `enabled = false` to turn it off")],
+        number_keys: &[
+            "startup_timeout_ms",
+            "startup_timeout_sec",
+            "tool_timeout_sec",
+        ],
         headers_path: &["http_headers"],
         names_variables: true,
         untyped_url: Some(Transport::Http),
         enabled_tools_key: Some("enabled_tools"),
         disabled_tools_key: Some("disabled_tools"),
-        inherits_environment: false,
+        inherits: Inherits::BasicsAnd(&["LANG", "LC_ALL", "TMPDIR", "TZ"]),
         ..COMMON
     },
     Editor {
         id: "gemini",
         title: "Gemini CLI",
         files: &["~/.gemini/settings.json", ".gemini/settings.json"],
+        home_variable: Some(("GEMINI_CLI_HOME", "~")),
         path_suffixes: &[".gemini"],
         syntax: Syntax::JsonWithComments,
         url_keys: &["url", "httpUrl"],
         types: USUAL_TYPES,
         enabled_tools_key: Some("includeTools"),
         disabled_tools_key: Some("excludeTools"),
+        ignored_switches: &[
+            ("disabled", "list it in `mcp.excluded` to turn it off"),
+            ("enabled", "list it in `mcp.excluded` to turn it off"),
+        ],
         forms: &[Form::Braces, Form::Bare],
+        inherits: Inherits::GeminiRules,
         ..COMMON
     },
     Editor {
@@ -257,6 +324,7 @@ static CONTINUE_JSON: Editor = Editor {
     layout: Layout::MapOrSingle,
     types: USUAL_TYPES,
     forms: &[Form::Template],
+    inherits: CONTINUE_INHERITS,
     local_forms_known: false,
     ..COMMON
 };
@@ -309,12 +377,36 @@ impl Editor {
         types.filter(move |(_, transport)| (*transport == Transport::Stdio) == is_local)
     }
 
+    /// If this editor would not start a server called `name`, returns why not and the fix.
+    pub fn name_error(&self, name: &str) -> Option<(String, String)> {
+        let title = self.title;
+        if self.reserved_names.contains(&name) {
+            let message = format!("{title} reserves this name, and skips the server");
+            return Some((message, "rename it".to_owned()));
+        }
+        let punctuation = self.name_punctuation?;
+        let is_allowed = |it: char| it.is_ascii_alphanumeric() || punctuation.contains(it);
+        (name.is_empty() || !name.chars().all(is_allowed)).then(|| {
+            let fix = format!("use only ASCII letters, digits and {punctuation}");
+            (format!("{title} rejects this server name"), fix)
+        })
+    }
+
+    /// Resolves one of the editor's own paths that starts with `~`, which a variable may have moved.
+    pub fn home_path(&self, path: &str, home: &Path) -> PathBuf {
+        let moved = self.home_variable.and_then(|(variable, start)| {
+            let folder = std::env::var_os(variable).filter(|it| !it.is_empty())?;
+            Some(Path::new(&folder).join(Path::new(path).strip_prefix(start).ok()?))
+        });
+        moved.unwrap_or_else(|| home.join(path.trim_start_matches(['~', '/'])))
+    }
+
     /// The first of this editor's config files that exists, else the usual one.
     pub fn default_file(&self) -> anyhow::Result<PathBuf> {
         let folders = etcetera::choose_base_strategy();
         let folders = folders.context("cannot find the home folder; name the file")?;
         let mut files = self.files.iter().map(|file| match file.split_once('/') {
-            Some(("~", rest)) => folders.home_dir().join(rest),
+            Some(("~", _)) => self.home_path(file, folders.home_dir()),
             Some(("$CONFIG", rest)) => folders.config_dir().join(rest),
             _ => PathBuf::from(file),
         });

@@ -7,14 +7,17 @@ use std::path::{MAIN_SEPARATOR_STR, Path, PathBuf};
 
 use regex::regex;
 
-use crate::document;
-use crate::editor::Editor;
+use crate::document::{self, Node};
+use crate::editor::{Editor, Inherits};
+use crate::gemini;
 use crate::placeholder::{self, Form, Placeholder};
 
 const MAX_INCLUDED_FILE_BYTES: u64 = 1 << 20;
 /// A file counts each time that it is named.
 const MAX_INCLUDED_TOTAL_BYTES: u64 = 16 << 20;
 const MAX_EXPANDED_BYTES: usize = 16 << 20;
+/// What the MCP SDKs pass on to a server.
+const BASIC_VARIABLES: [&str; 6] = ["HOME", "LOGNAME", "PATH", "SHELL", "TERM", "USER"];
 
 pub type Environment = BTreeMap<String, String>;
 
@@ -22,12 +25,14 @@ pub type Environment = BTreeMap<String, String>;
 pub struct Expander {
     pub editor: &'static Editor,
     pub environment: Environment,
+    /// The variables that a local server inherits. `None` stands for the whole environment.
+    pub inherited: Option<Environment>,
     /// The ids that `${input:id}` may name.
-    pub inputs: HashSet<String>,
+    inputs: HashSet<String>,
     home: PathBuf,
     workspace: PathBuf,
     /// The variables that the editor reads from its own `.env` files.
-    dotenv: Environment,
+    pub dotenv: Environment,
     expanded_bytes: Cell<usize>,
     included_bytes: Cell<u64>,
 }
@@ -69,34 +74,64 @@ impl Expander {
         home: &Path,
         workspace: &Path,
     ) -> Self {
-        let mut expander = Self {
+        Self {
             editor,
             environment,
+            inherited: None,
             inputs: HashSet::new(),
             home: home.to_owned(),
             workspace: workspace.to_owned(),
             dotenv: Environment::new(),
             expanded_bytes: Cell::new(0),
             included_bytes: Cell::new(0),
-        };
-        if editor.forms.contains(&Form::Template) {
-            for file in ["~/.continue/.env", ".continue/.env", ".env"] {
-                let variables = expander.read_env_file(&expander.resolve_path(file));
-                expander.dotenv.extend(variables.unwrap_or_default());
-            }
         }
-        expander
     }
 
+    /// Reads the `.env` files, and those of the file's top-level `settings` that affect variables.
+    pub fn read_settings(&mut self, settings: &Node) {
+        let editor = self.editor;
+        let inputs = settings.get("inputs").map(Node::items).unwrap_or_default();
+        let ids = inputs.iter().filter_map(|input| input.get("id")?.text());
+        self.inputs = ids.map(str::to_owned).collect();
+        let mut env_files = Vec::new();
+        if editor.forms.contains(&Form::Template) {
+            env_files.push(editor.home_path("~/.continue/.env", &self.home));
+            env_files.extend([".continue/.env", ".env"].map(|it| self.workspace.join(it)));
+        } else if editor.inherits == Inherits::GeminiRules {
+            let home = editor.home_path("~", &self.home);
+            env_files.extend(gemini::env_file(&self.workspace, &home));
+        }
+        let variables = env_files.iter().flat_map(|file| self.read_env_file(file));
+        self.dotenv = variables.flatten().collect();
+        let own = self.environment.clone().into_iter();
+        self.inherited = match editor.inherits {
+            Inherits::All => None,
+            Inherits::BasicsAnd(more) => {
+                let is_passed =
+                    |name: &str| BASIC_VARIABLES.contains(&name) || more.contains(&name);
+                Some(own.filter(|(name, _)| is_passed(name)).collect())
+            }
+            Inherits::GeminiRules => {
+                let all = self.dotenv.clone().into_iter().chain(own);
+                Some(gemini::inherited(all.collect(), settings))
+            }
+        };
+    }
+
+    /// Expands `text`, the value of the field at `path`.
+    ///
     /// A placeholder in another editor's syntax gets a warning, unless `is_exempt` says that
     /// something after the editor, such as a shell, may expand it.
     pub fn expand(
         &self,
+        path: &str,
         text: &str,
         substitutions: &mut Substitutions,
         is_exempt: impl Fn(&Placeholder) -> bool,
     ) -> Expansion {
         let (mut value, mut warnings, mut is_known) = (String::new(), Vec::new(), true);
+        let is_expanded_twice = self.editor.inherits == Inherits::GeminiRules
+            && (path.starts_with("env.") || path.starts_with("headers."));
         let mut end = 0;
         for found in placeholder::find(text) {
             value += &text[end..found.range.start];
@@ -108,7 +143,7 @@ impl Expander {
                 }
                 continue;
             }
-            match self.look_up(&found) {
+            match self.look_up(&found, is_expanded_twice) {
                 Ok(replacement) => {
                     self.expanded_bytes.update(|sum| sum + replacement.len());
                     substitutions.record(&replacement, found.redacted());
@@ -120,8 +155,10 @@ impl Expander {
                     is_known = false;
                 }
                 Err(LookupError::Missing(cause, fix)) => {
+                    let becomes_empty =
+                        is_expanded_twice || found.form == Form::Env && self.editor.empties_unset;
                     let outcome = match found.form {
-                        Form::Env if self.editor.empties_unset => {
+                        _ if becomes_empty => {
                             end = found.range.end;
                             "becomes empty"
                         }
@@ -129,7 +166,9 @@ impl Expander {
                         _ => "is left as typed",
                     };
                     let message = format!("{} {outcome}, as {cause}", found.redacted());
-                    warnings.extend(found.is_deliberate.then(|| (message, fix.to_owned())));
+                    if found.is_deliberate || becomes_empty {
+                        warnings.push((message, fix.to_owned()));
+                    }
                 }
             }
         }
@@ -140,7 +179,7 @@ impl Expander {
         }
     }
 
-    fn look_up(&self, found: &Placeholder) -> Result<String, LookupError> {
+    fn look_up(&self, found: &Placeholder, is_expanded_twice: bool) -> Result<String, LookupError> {
         let missing = |cause: &str, fix| LookupError::Missing(cause.to_owned(), fix);
         let path = |path: &Path| Ok(path.to_string_lossy().into_owned());
         if self.expanded_bytes.get() > MAX_EXPANDED_BYTES {
@@ -175,9 +214,16 @@ impl Expander {
             }
             (_, name) => {
                 let value = self.environment.get(name).map(String::as_str);
-                let value = value.or(found.default).map(str::to_owned);
+                let inherited = self.inherited.as_ref().filter(|_| is_expanded_twice);
+                let second_pass = inherited.and_then(|it| it.get(name)).map(String::as_str);
+                let cause = match (self.dotenv.contains_key(name), is_expanded_twice) {
+                    (false, _) => "the variable is not set",
+                    (true, false) => "`.env` is loaded only after this field has been expanded",
+                    (true, true) => "what looks like a secret is not taken from `.env`",
+                };
+                let value = value.or(found.default).or(second_pass).map(str::to_owned);
                 let fix = "set it in the environment that the editor starts from";
-                value.ok_or(missing("the variable is not set", fix))
+                value.ok_or(missing(cause, fix))
             }
         }
     }

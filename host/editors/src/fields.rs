@@ -6,6 +6,7 @@ use std::path::Path;
 use crate::document::{Node, Value};
 use crate::entries::warn_of_repeated_keys;
 use crate::expand::{Expander, Substitutions};
+use crate::lints;
 use crate::placeholder::{Form, is_variable_name};
 use crate::report::Report;
 use crate::{redact, secrets};
@@ -151,6 +152,13 @@ impl<'a> FieldReader<'a> {
         None
     }
 
+    pub fn check_number(&mut self, key: &str) {
+        let node = self.entry.get(key);
+        if let Some(node) = node.filter(|node| !matches!(node.value, Value::Number(_))) {
+            self.wrong_type(key, node, "a number", "write it with no quotes or unit");
+        }
+    }
+
     fn text<'n>(&mut self, path: &str, node: &'n Node) -> Option<&'n str> {
         let fix = match node.value {
             Value::Text(_) => return node.text(),
@@ -174,12 +182,13 @@ impl<'a> FieldReader<'a> {
         // A shell expands its own script, and bridges such as mcp-remote expand the names in `env`.
         let expansion = self
             .expander
-            .expand(typed, &mut self.substitutions, |found| {
+            .expand(path, typed, &mut self.substitutions, |found| {
                 let is_for_server = path.starts_with("args")
                     && matches!(found.form, Form::Braces | Form::Bare)
                     && (self.runs_shell || self.env_names.contains(found.name));
                 is_unchecked || is_for_server
             });
+        lints::mistyped_placeholders(path, node, self.expander, self.report);
         for (message, fix) in &expansion.warnings {
             let message = format!("{path}: {message}");
             self.report.warning(node.line, &message, fix);

@@ -11,6 +11,7 @@ mod editor;
 mod entries;
 mod expand;
 mod fields;
+mod gemini;
 mod lints;
 mod placeholder;
 mod print;
@@ -30,7 +31,6 @@ use std::{env, path};
 
 use anyhow::Context;
 
-use crate::document::Node;
 pub use crate::editor::{EDITORS, Editor};
 use crate::expand::Expander;
 pub use crate::print::{Endpoint, config_file};
@@ -52,7 +52,8 @@ impl CheckedFile {
         let absolute = path::absolute(&file).context("cannot resolve the file's path")?;
         let editor = Editor::for_file(&absolute, editor);
         let home = env::home_dir().unwrap_or_default();
-        let workspace = match editor::project_of(&absolute).filter(|project| *project != home) {
+        let editor_home = editor.home_path("~", &home);
+        let workspace = match editor::project_of(&absolute).filter(|it| *it != editor_home) {
             Some(project) => project.to_owned(),
             None => env::current_dir().context("cannot find the current folder")?,
         };
@@ -68,9 +69,7 @@ impl CheckedFile {
             let fix = format!("name the file to check, such as {others}");
             report.error(None, "the file does not exist", &fix);
         } else if let Some(root) = document::load(&file, editor, &mut report) {
-            let inputs = root.get("inputs").map(Node::items).unwrap_or_default();
-            let ids = inputs.iter().filter_map(|input| input.get("id")?.text());
-            expander.inputs = ids.map(str::to_owned).collect();
+            expander.read_settings(&root);
             for entry in entries::find(&root, editor, &mut report) {
                 servers.extend(report.about(entry.name, |it| Server::read(&entry, &expander, it)));
             }

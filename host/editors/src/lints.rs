@@ -7,6 +7,7 @@ use url::Url;
 
 use crate::document::{Node, Value};
 use crate::editor::{EDITORS, Editor, Transport};
+use crate::expand::Expander;
 use crate::fields::StringField;
 use crate::placeholder::{self, Form};
 use crate::report::Report;
@@ -31,7 +32,6 @@ pub fn misspelled_keys(entry: &Node, editor: &Editor, report: &mut Report) {
             "environment" => Some("env"),
             "transport" if !editor.types.is_empty() => Some("type"),
             "headers" | "http_headers" => Some(headers.as_str()),
-            "bearer_token" if editor.names_variables => Some("bearer_token_env_var"),
             _ if EDITORS.iter().any(is_url_key) => editor.url_keys.first().copied(),
             _ if EDITORS.iter().any(is_tools_key) => editor.disabled_tools_key,
             _ => known.iter().copied().find(is_near),
@@ -39,6 +39,50 @@ pub fn misspelled_keys(entry: &Node, editor: &Editor, report: &mut Report) {
         if let Some(meant) = meant {
             let message = format!("{} does not read `{key}`", editor.title);
             report.warning(node.line, &message, &format!("use `{meant}`"));
+        }
+    }
+}
+
+/// Reports keys that the editor rejects for this kind of server.
+pub fn rejected_keys(entry: &Node, editor: &Editor, report: &mut Report) {
+    let (rejected, beside) = match (entry.has("command"), entry.has("url")) {
+        (true, false) => (editor.rejected_local_keys, "command"),
+        (false, true) => (editor.rejected_remote_keys, "url"),
+        _ => return,
+    };
+    for (key, node) in entry.entries() {
+        let fix = match (key.as_str(), beside) {
+            (key, _) if !rejected.contains(&key) => continue,
+            ("bearer_token" | "env" | "env_vars", "url") => {
+                "remove it, and name variables in `bearer_token_env_var` or `env_http_headers`"
+            }
+            _ => "remove it",
+        };
+        let message = format!("{} rejects `{key}` beside `{beside}`", editor.title);
+        report.error(node.line, &message, fix);
+    }
+}
+
+/// Warns of text that would be one of the editor's placeholders, but lacks its `$` or its braces.
+pub fn mistyped_placeholders(path: &str, node: &Node, expander: &Expander, report: &mut Report) {
+    let (literal, _) = placeholder::outline(node.text().unwrap_or_default());
+    let pattern = regex!(r"(\{\{[^{}]+\}\}|\{[^{}]+\})|[$%]\(?(workspace[A-Z][A-Za-z]+|userHome)");
+    for parts in pattern.captures_iter(&literal) {
+        let meant = match parts.extract().1 {
+            [braced] if braced.starts_with('{') => format!("${braced}"),
+            [name] => format!("${{{name}}}"),
+        };
+        let found = placeholder::find(&meant).find(|found| match found.form {
+            form if !expander.editor.forms.contains(&form) => false,
+            // Servers have templates of their own, such as `{id}` and `{{name}}`.
+            Form::Braces => expander.environment.contains_key(found.name),
+            Form::Template => found.name.starts_with("secrets."),
+            _ => true,
+        });
+        if let Some(found) = found {
+            let message =
+                format!("{path}: a placeholder lacks its `$` or braces, so it is left as typed");
+            report.warning(node.line, &message, &format!("write {}", found.redacted()));
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Writes a whole config file with one server in it, in an editor's own shape.
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 use serde_json::{Map, Value, json};
 use url::Url;
 
@@ -23,6 +23,9 @@ pub enum Endpoint {
 }
 
 pub fn config_file(editor: &Editor, name: &str, endpoint: &Endpoint) -> anyhow::Result<String> {
+    if let Some((message, fix)) = editor.name_error(name) {
+        bail!("{message}; {fix}");
+    }
     let mut entry = Map::new();
     if editor.layout == Layout::List {
         entry.insert("name".into(), name.into());

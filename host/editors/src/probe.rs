@@ -16,8 +16,6 @@ use crate::server::{Server, Target};
 const MAX_CONCURRENT_SERVERS: usize = 8;
 /// The most that one server may send.
 const MAX_BYTES: usize = 16 << 20;
-/// What the MCP SDKs pass on to a server, for editors that do not pass their whole environment.
-const BASIC_VARIABLES: [&str; 6] = ["HOME", "LOGNAME", "PATH", "SHELL", "TERM", "USER"];
 
 /// Why a server's tools were not listed.
 enum ProbeError {
@@ -49,7 +47,7 @@ pub async fn probe_all(
     let outcomes: Vec<_> = probes.buffered(MAX_CONCURRENT_SERVERS).collect().await;
     let mut total = 0;
     for (index, (server, outcome)) in servers.iter().zip(outcomes).enumerate() {
-        let scrubber = Scrubber::new(server, &expander.environment);
+        let scrubber = Scrubber::new(server, expander);
         report.about(&server.name, |report| match outcome {
             Ok(mut tools) => {
                 tools.retain(|tool| server.offers(tool));
@@ -135,10 +133,10 @@ fn start(server: &Server, expander: &Expander) -> Result<Client, ProbeError> {
                 false => PathBuf::from(value),
             };
             let mut command = Command::new(word(&command.value));
-            if !editor.inherits_environment {
-                let basics = BASIC_VARIABLES.map(|name| expander.environment.get_key_value(name));
-                command.env_clear().envs(basics.into_iter().flatten());
+            if let Some(inherited) = &expander.inherited {
+                command.env_clear().envs(inherited);
             }
+            command.envs(editor.project_variable.map(|name| (name, cwd)));
             command.args(args.iter().map(|arg| word(&arg.value)));
             command.envs(env).current_dir(cwd);
             Ok(Client::stdio(command, MAX_BYTES)?)

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use regex::{Captures, regex};
 
-use crate::expand::Environment;
+use crate::expand::Expander;
 use crate::redact::{self, HIDDEN};
 use crate::secrets::{self, is_harmless, is_secret_name};
 use crate::server::{Server, Target};
@@ -26,14 +26,14 @@ struct KnownValue {
 pub struct Scrubber(Vec<KnownValue>);
 
 impl Scrubber {
-    pub fn new(server: &Server, inherited: &Environment) -> Self {
+    pub fn new(server: &Server, expander: &Expander) -> Self {
         let mut scrubber = Self(Vec::new());
         for (value, placeholder) in &server.substitutions.values {
             let is_distinctive = !is_harmless(value) && value.len() >= AFFIX_BYTES;
             scrubber.add(value, placeholder, is_distinctive);
             scrubber.learn(placeholder, value, "");
         }
-        for (name, value) in inherited {
+        for (name, value) in expander.environment.iter().chain(&expander.dotenv) {
             let is_setting = value.len() < AFFIX_BYTES || is_harmless(value);
             scrubber.learn_secrets(if is_setting { "" } else { name }, value);
         }

@@ -2,13 +2,14 @@
 
 use std::path::PathBuf;
 
-use crate::editor::{EDITORS, Transport};
+use crate::document::Node;
+use crate::editor::{EDITORS, Inherits, Transport};
 use crate::entries::{Entry, warn_of_repeated_keys};
 use crate::expand::{Environment, Expander, Substitutions};
 use crate::fields::{FieldReader, StringField};
-use crate::lints;
 use crate::redact;
 use crate::report::{Report, ServerSummary};
+use crate::{gemini, lints};
 
 pub struct Server {
     pub name: String,
@@ -49,6 +50,10 @@ impl Server {
         }
         let errors_before = report.error_count();
         warn_of_repeated_keys(node, report);
+        if let Some((message, fix)) = editor.name_error(entry.name) {
+            report.error(node.line, &message, &fix);
+        }
+        lints::rejected_keys(node, editor, report);
         lints::misspelled_keys(node, editor, report);
         lints::plaintext_secrets(node, editor, report);
 
@@ -57,7 +62,19 @@ impl Server {
         let enabled_tools = tools(editor.enabled_tools_key);
         let disabled_tools = tools(editor.disabled_tools_key).unwrap_or_default();
         let target = read_target(&mut fields, entry.project)?;
-        let (disabled, enabled) = (fields.boolean("disabled"), fields.boolean("enabled"));
+        editor
+            .number_keys
+            .iter()
+            .for_each(|key| fields.check_number(key));
+        let mut switch = |key| match editor.ignored_switches.iter().find(|it| it.0 == key) {
+            None => fields.boolean(key),
+            Some((_, fix)) => {
+                let message = format!("{} does not read `{key}`", editor.title);
+                fields.report.warning(node.get(key)?.line, &message, fix);
+                None
+            }
+        };
+        let (disabled, enabled) = (switch("disabled"), switch("enabled"));
         Some(Self {
             name: entry.name.to_owned(),
             line: node.line,
@@ -176,14 +193,23 @@ fn read_env(fields: &mut FieldReader) -> Environment {
         }
     }
     if expander.editor.names_variables {
-        // An item may also be a table that says where the variable comes from.
-        for item in fields.list("env_vars").iter().filter(|it| !it.is_object()) {
-            let variable = fields.variable("env_vars", item);
+        // An item is a name, or a table with a `name` and the `source` that it is read from.
+        for item in fields.list("env_vars") {
+            if item.get("source").and_then(Node::text) == Some("remote") {
+                continue;
+            }
+            let variable = fields.variable("env_vars", item.get("name").unwrap_or(item));
             env.extend(variable.map(|field| (field.typed, field.value)));
         }
     }
     for (name, field) in fields.string_map(&["env"]) {
         lints::unescaped_backslash(&field, fields.report);
+        if expander.editor.inherits == Inherits::GeminiRules && gemini::drops_from_env(&name) {
+            let message = format!("{} does not pass on {}", expander.editor.title, field.path);
+            let fix = "start the server from a script that sets it";
+            fields.report.warning(field.line, &message, fix);
+            continue;
+        }
         env.insert(name, field.value);
     }
     env

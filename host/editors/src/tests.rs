@@ -3,6 +3,7 @@ use std::path::Path;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
+use crate::document::{Node, Value};
 use crate::editor::{EDITORS, Editor};
 use crate::expand::{Environment, Expander, Expansion, Substitutions};
 use crate::{redact, secrets};
@@ -10,9 +11,10 @@ use crate::{redact, secrets};
 fn expand(editor: &'static Editor, home: &Path, text: &str) -> (Expansion, Substitutions) {
     let environment = [("X", "/opt"), ("LOOP", "${env:X}")].map(|(k, v)| (k.into(), v.into()));
     let workspace = Path::new("/nowhere/app");
-    let expander = Expander::new(editor, Environment::from(environment), home, workspace);
+    let mut expander = Expander::new(editor, Environment::from(environment), home, workspace);
+    expander.read_settings(&Node::new(1, Value::Null));
     let mut substitutions = Substitutions::default();
-    let expansion = expander.expand(text, &mut substitutions, |_| false);
+    let expansion = expander.expand("args[0]", text, &mut substitutions, |_| false);
     (expansion, substitutions)
 }
 
@@ -88,30 +90,14 @@ fn a_path_tells_the_editor() {
 
 #[test]
 fn names_tell_secrets_from_settings() {
-    for name in [
-        "API_KEY",
-        "apiKey",
-        "APIKEY",
-        "X-Api-Key",
-        "--token",
-        "PGPASSWORD",
-        "MYSQL_PWD",
-        "SECRET_KEY_BASE",
-        "Cookie",
-    ] {
+    let secret =
+        "API_KEY apiKey APIKEY X-Api-Key --token PGPASSWORD MYSQL_PWD SECRET_KEY_BASE Cookie";
+    for name in secret.split(' ') {
         assert!(secrets::is_secret_name(name), "{name}");
     }
-    for name in [
-        "MAX_TOKENS",
-        "TOKEN_FILE",
-        "KEYBOARD_LAYOUT",
-        "TOKENIZER",
-        "PWD",
-        "PATH",
-        "AUTHOR",
-        "--no-auth",
-        "SSH_AUTH_SOCK",
-    ] {
+    let plain =
+        "MAX_TOKENS TOKEN_FILE KEYBOARD_LAYOUT TOKENIZER PWD PATH AUTHOR --no-auth SSH_AUTH_SOCK";
+    for name in plain.split(' ') {
         assert!(!secrets::is_secret_name(name), "{name}");
     }
 }

@@ -1,7 +1,7 @@
 //! The log, which goes to stderr and nowhere else.
 //!
 //! A thread writes it, so that a client that never reads stderr cannot stall the server.
-//! `tracing-appender` would do that too, but it complains of such a client on stdout.
+//! `tracing-appender` would do that too, but it reports dropped lines on stdout, which carries the protocol.
 
 use std::io::{self, Write};
 use std::thread;
@@ -16,7 +16,7 @@ use tracing_subscriber::prelude::*;
 const MAX_BACKLOG: usize = 4 << 20;
 /// The writer rests this long after each write, so that a busy server wakes it rarely.
 const BATCH_INTERVAL: Duration = Duration::from_millis(10);
-const FLUSH_PATIENCE: Duration = Duration::from_secs(1);
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(1);
 
 static BACKLOG: Mutex<Backlog> = Mutex::new(Backlog {
     text: Vec::new(),
@@ -44,9 +44,8 @@ pub fn start(level: Level) -> io::Result<Flush> {
             thread::sleep(BATCH_INTERVAL);
         }
     })?;
-    // Only this crate speaks. Libraries log whole requests, which can hold tokens, and rmcp takes
-    // an ordinary shutdown for an error.
-    let filter = Targets::new().with_target(env!("CARGO_CRATE_NAME"), level);
+    // Only the host's own crates may log. Libraries log whole requests, which can hold tokens.
+    let filter = Targets::new().with_target("bx_", level);
     let format = tracing_subscriber::fmt::layer()
         .with_target(false)
         .with_writer(|| Appender);
@@ -97,22 +96,6 @@ impl Drop for Flush {
             write_backlog();
             drop(done);
         });
-        let _ = written.recv_timeout(FLUSH_PATIENCE);
+        let _ = written.recv_timeout(FLUSH_TIMEOUT);
     }
-}
-
-/// Takes Rust's, Python's and MCP's names for levels, in any letter case.
-pub fn parse_level(name: &str) -> Result<Level, String> {
-    Ok(match name.trim().to_ascii_lowercase().as_str() {
-        "trace" | "notset" => Level::TRACE,
-        "debug" => Level::DEBUG,
-        "info" | "notice" => Level::INFO,
-        "warn" | "warning" => Level::WARN,
-        "error" | "critical" | "fatal" | "alert" | "emergency" => Level::ERROR,
-        _ => {
-            return Err(format!(
-                "unknown log level `{name}`; use DEBUG, INFO, WARNING, ERROR or CRITICAL"
-            ));
-        }
-    })
 }

@@ -1,49 +1,30 @@
-//! bx-mcp: an MCP server whose tools are plugins. `docs/architecture.md` is the map of this crate.
+//! bx-mcp: an MCP server whose tools are plugins.
+//!
+//! This crate holds the command line, the settings and the log, and wires the other crates under
+//! `host/` together. `docs/architecture.md` is the map.
 
-mod auth;
-mod catalog;
-mod cli;
-mod client_config;
+mod bundled;
+mod commands;
 mod config;
-mod dispatch;
-mod http_client;
-mod json;
-mod linux;
 mod logging;
-mod mcp;
-mod metrics;
-mod random;
-mod supervisor;
-mod transport;
-mod worker;
 
-use std::io::Write;
+use std::io::{self, Write};
 use std::process::ExitCode;
+
+use bx_supervisor::worker;
 
 fn main() -> ExitCode {
     // A worker forks, so it must branch off before any thread starts.
     let outcome = match std::env::args_os().nth(1) {
-        Some(first) if first == worker::COMMAND => worker::main(),
-        _ => cli::run(),
+        Some(first) if first == worker::COMMAND => worker::main().map_err(Into::into),
+        _ => commands::run(),
     };
     outcome.unwrap_or_else(|error| {
-        let reader_left = error
-            .downcast_ref::<std::io::Error>()
-            .map(std::io::Error::kind)
-            == Some(std::io::ErrorKind::BrokenPipe);
-        if !reader_left {
-            let _ = writeln!(std::io::stderr(), "bx-mcp: {error:#}");
+        let cause = error.downcast_ref().map(io::Error::kind);
+        // A reader such as `head` that has seen enough needs no message.
+        if cause != Some(io::ErrorKind::BrokenPipe) {
+            let _ = writeln!(io::stderr(), "bx-mcp: {error:#}");
         }
         ExitCode::FAILURE
     })
-}
-
-/// Makes a property test try the same cases on every run.
-#[cfg(test)]
-fn seeded() -> proptest::test_runner::Config {
-    proptest::test_runner::Config {
-        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..Default::default()
-    }
 }

@@ -160,7 +160,7 @@ impl Print {
 fn start_args(flags: Flags) -> anyhow::Result<Vec<String>> {
     let config = Config::load(&flags)?;
     let command = vec!["start".to_owned(), "--stdio".to_owned()];
-    Ok([command, flags.spelt_out(&config)?].concat())
+    Ok([command, flags.into_arguments(&config)?].concat())
 }
 
 fn default_port(sets: &Sets) -> anyhow::Result<u16> {

@@ -1,9 +1,7 @@
-//! Whom the HTTP server lets in. A setting that cannot be understood stops it from starting.
-
-use std::time::Duration;
+//! Reads the settings of authentication. One that cannot be understood stops the server from starting.
 
 use anyhow::{Context, Result, bail, ensure};
-use url::Url;
+use bx_serve::auth::{Allowed, AuthConfig, ForgejoConfig, KeyRule};
 
 use super::file::File;
 use super::http::base_url;
@@ -12,83 +10,48 @@ use super::{text_variable, timeout};
 const DEFAULT_FORGEJO_TIMEOUT: f64 = 5.0;
 const DEFAULT_FORGEJO_RECHECK: f64 = 300.0;
 
-pub enum AuthConfig {
-    Keys(KeyRule),
-    Forgejo(ForgejoConfig),
-}
-
-/// `MCP_REQUIRE_AUTH`, from 0 to 2.
-#[derive(Clone, Copy, PartialEq)]
-pub enum KeyRule {
-    UnlessLocal,
-    Always,
-    AlwaysAndBySet,
-}
-
-#[derive(Clone)]
-pub struct ForgejoConfig {
-    pub server: Url,
-    /// `None` lets every account in.
-    pub allow: Option<Vec<Allowed>>,
-    pub timeout: Duration,
-    pub recheck: Duration,
-}
-
-#[derive(Clone)]
-pub enum Allowed {
-    Login(String),
-    Members {
-        organization: String,
-        team: Option<String>,
-    },
-}
-
-impl AuthConfig {
-    pub(super) fn load(file: &File) -> Result<Self> {
-        let rule = text_variable("MCP_REQUIRE_AUTH").or(file.require_auth.map(|it| it.to_string()));
-        let rule = match rule.as_deref().map(str::trim) {
-            None | Some("0") => KeyRule::UnlessLocal,
-            Some("1") => KeyRule::Always,
-            Some("2") => KeyRule::AlwaysAndBySet,
-            Some(other) => bail!(
-                "MCP_REQUIRE_AUTH is `{other}`; use 0 (local callers need no key), 1 (everyone needs one) or 2 (and each key has its own tool sets)"
-            ),
-        };
-        let method = text_variable("MCP_AUTH_METHOD").or(file.auth_method.clone());
-        let method = method.unwrap_or_else(|| "apikey".into());
-        match method
-            .trim()
-            .to_lowercase()
-            .replace(['_', '-'], "")
-            .as_str()
-        {
-            "forgejo" => ForgejoConfig::load(file).map(Self::Forgejo),
-            "apikey" | "apikeystore" => Ok(Self::Keys(rule)),
-            _ => bail!("MCP_AUTH_METHOD is `{method}`; use apikey or forgejo"),
-        }
+pub fn load(file: &File) -> Result<AuthConfig> {
+    let rule = text_variable("MCP_REQUIRE_AUTH").or(file.require_auth.map(|it| it.to_string()));
+    let rule = match rule.as_deref().map(str::trim) {
+        None | Some("0") => KeyRule::UnlessLocal,
+        Some("1") => KeyRule::Always,
+        Some("2") => KeyRule::AlwaysAndBySet,
+        Some(other) => bail!(
+            "MCP_REQUIRE_AUTH is `{other}`; use 0 (local callers need no key), 1 (everyone needs one) or 2 (and each key has its own tool sets)"
+        ),
+    };
+    let method = text_variable("MCP_AUTH_METHOD").or(file.auth_method.clone());
+    let method = method.unwrap_or_else(|| "apikey".into());
+    match method
+        .trim()
+        .to_lowercase()
+        .replace(['_', '-'], "")
+        .as_str()
+    {
+        "forgejo" => load_forgejo(file).map(AuthConfig::Forgejo),
+        "apikey" | "apikeystore" => Ok(AuthConfig::Keys(rule)),
+        _ => bail!("MCP_AUTH_METHOD is `{method}`; use apikey or forgejo"),
     }
 }
 
-impl ForgejoConfig {
-    fn load(file: &File) -> Result<Self> {
-        let server = text_variable("MCP_FORGEJO_SERVER")
-            .or(file.forgejo_server.clone())
-            .context("MCP_AUTH_METHOD is forgejo, so set MCP_FORGEJO_SERVER to the server's URL")?;
-        let allow = text_variable("MCP_FORGEJO_ALLOW")
-            .or(file.forgejo_allow.as_ref().map(|it| it.join(",")));
-        Ok(Self {
-            server: base_url("MCP_FORGEJO_SERVER", &server)?,
-            allow: allow.as_deref().map(allow_list).transpose()?,
-            timeout: timeout(
-                "Forgejo",
-                file.forgejo_timeout.unwrap_or(DEFAULT_FORGEJO_TIMEOUT),
-            )?,
-            recheck: timeout(
-                "Forgejo recheck",
-                file.forgejo_recheck.unwrap_or(DEFAULT_FORGEJO_RECHECK),
-            )?,
-        })
-    }
+fn load_forgejo(file: &File) -> Result<ForgejoConfig> {
+    let server = text_variable("MCP_FORGEJO_SERVER")
+        .or(file.forgejo_server.clone())
+        .context("MCP_AUTH_METHOD is forgejo, so set MCP_FORGEJO_SERVER to the server's URL")?;
+    let allow =
+        text_variable("MCP_FORGEJO_ALLOW").or(file.forgejo_allow.as_ref().map(|it| it.join(",")));
+    Ok(ForgejoConfig {
+        server: base_url("MCP_FORGEJO_SERVER", &server)?,
+        allow: allow.as_deref().map(allow_list).transpose()?,
+        timeout: timeout(
+            "Forgejo",
+            file.forgejo_timeout.unwrap_or(DEFAULT_FORGEJO_TIMEOUT),
+        )?,
+        recheck: timeout(
+            "Forgejo recheck",
+            file.forgejo_recheck.unwrap_or(DEFAULT_FORGEJO_RECHECK),
+        )?,
+    })
 }
 
 fn allow_list(list: &str) -> Result<Vec<Allowed>> {
@@ -97,7 +60,7 @@ fn allow_list(list: &str) -> Result<Vec<Allowed>> {
         .map(str::trim)
         .filter(|it| !it.is_empty());
     let allowed = entries.map(|entry| {
-        Allowed::parse(entry).with_context(|| {
+        parse_allowed(entry).with_context(|| {
             format!("MCP_FORGEJO_ALLOW has `{entry}`, which is no login, @org or @org/team")
         })
     });
@@ -109,21 +72,19 @@ fn allow_list(list: &str) -> Result<Vec<Allowed>> {
     Ok(allowed)
 }
 
-impl Allowed {
-    fn parse(entry: &str) -> Option<Self> {
-        let name = |text: &str| {
-            let is_name = text
-                .chars()
-                .all(|it| it.is_alphanumeric() || "-_.".contains(it));
-            (is_name && !text.is_empty()).then(|| text.to_owned())
-        };
-        let Some(group) = entry.strip_prefix('@') else {
-            return name(entry).map(Self::Login);
-        };
-        let (organization, team) = match group.split_once('/') {
-            Some((organization, team)) => (name(organization)?, Some(name(team)?)),
-            None => (name(group)?, None),
-        };
-        Some(Self::Members { organization, team })
-    }
+fn parse_allowed(entry: &str) -> Option<Allowed> {
+    let name = |text: &str| {
+        let is_name = text
+            .chars()
+            .all(|it| it.is_alphanumeric() || "-_.".contains(it));
+        (is_name && !text.is_empty()).then(|| text.to_owned())
+    };
+    let Some(group) = entry.strip_prefix('@') else {
+        return name(entry).map(Allowed::Login);
+    };
+    let (organization, team) = match group.split_once('/') {
+        Some((organization, team)) => (name(organization)?, Some(name(team)?)),
+        None => (name(group)?, None),
+    };
+    Some(Allowed::Members { organization, team })
 }

@@ -1,14 +1,16 @@
-//! `bx-mcp.toml`.
+//! Reads `bx-mcp.toml`.
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use bx_supervisor::Limits;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::{Flags, Limits, config_dir, expand_home};
+use super::{Flags, config_dir, expand_home};
 
 /// The format that this release reads. A file that names none is of this one.
 const VERSION: u32 = 1;
@@ -20,12 +22,14 @@ pub struct File {
     #[serde(rename = "type")]
     pub sets: Option<String>,
     pub work_dir: Option<PathBuf>,
+    pub work_dir_from_client: bool,
     pub plugin_dirs: Option<Vec<PathBuf>>,
     pub call_timeout: Option<f64>,
     pub load_timeout: Option<f64>,
     pub read_only: bool,
     pub disable: Vec<String>,
     pub late_tools: bool,
+    pub lazy: bool,
     pub require_confinement: bool,
     pub log_level: Option<String>,
     pub python: Option<PathBuf>,
@@ -35,9 +39,11 @@ pub struct File {
     pub allowed_hosts: Vec<String>,
     pub allowed_origins: Vec<String>,
     pub max_sessions: Option<usize>,
+    pub session_idle_timeout: Option<f64>,
     pub upload_timeout: Option<f64>,
     pub shutdown_timeout: Option<f64>,
     pub require_auth: Option<i64>,
+    pub strict_auth: bool,
     pub auth_method: Option<String>,
     pub forgejo_server: Option<String>,
     pub forgejo_allow: Option<Vec<String>>,
@@ -56,7 +62,15 @@ impl File {
     }
 
     fn read_if_present(path: &Path) -> Result<Self> {
-        if path.try_exists().is_ok_and(|exists| !exists) {
+        // HOME can be a file, or another user's folder, as in containers and under `sudo -u`.
+        let is_home_closed =
+            || etcetera::home_dir().is_ok_and(|home| home.join(".").metadata().is_err());
+        let is_absent = path.metadata().is_err_and(|error| match error.kind() {
+            ErrorKind::NotFound | ErrorKind::NotADirectory => true,
+            ErrorKind::PermissionDenied => is_home_closed(),
+            _ => false,
+        });
+        if is_absent {
             Ok(Self::default())
         } else {
             Self::read(path)
@@ -68,7 +82,7 @@ impl File {
             .with_context(|| format!("cannot read the config {}", path.display()))?;
         let mut file =
             Self::parse(&text).with_context(|| format!("bad config {}", path.display()))?;
-        // Relative to the file, never to whatever folder an editor starts the server in.
+        // Paths are relative to the file, since an editor may start the server in any folder.
         let base = path.parent().unwrap_or(path);
         // A bare name is looked up in PATH.
         let python = file

@@ -1,3 +1,5 @@
+//! The flags of every command that loads plugins.
+
 use std::path::{self, Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -43,7 +45,7 @@ pub struct Flags {
 
 impl Flags {
     /// Arguments that give `config` to a server that starts in another folder and environment.
-    pub fn spelt_out(self, config: &Config) -> Result<Vec<String>> {
+    pub fn into_arguments(self, config: &Config) -> Result<Vec<String>> {
         let Self {
             sets: _,
             work_dir: _,
@@ -56,10 +58,10 @@ impl Flags {
         } = self;
         let mut valued = vec![
             ("--type", config.sets.to_string()),
-            ("--work-dir", path_text(&config.work_dir)?),
+            ("--work-dir", path_text(&config.supervisor.work_dir)?),
         ];
         if !plugin_dirs.is_empty() || variable("MCP_PLUGIN_DIR").is_some() {
-            for folder in &config.plugin_dirs {
+            for folder in &config.supervisor.plugin_dirs {
                 valued.push(("--plugin-dir", path_text(folder)?));
             }
         }

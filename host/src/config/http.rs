@@ -1,14 +1,14 @@
 //! Where the HTTP server listens, and which names and pages may reach it.
 
-use std::time::Duration;
-
 use anyhow::{Context, Result, bail, ensure};
+use bx_core::Sets;
+use bx_serve::auth::AuthConfig;
+use bx_serve::http::Settings;
 use url::{Host, Url};
 
-use super::auth::AuthConfig;
 use super::file::File;
 use super::flags::words;
-use super::{Config, Flags, Sets, timeout};
+use super::{Config, Flags, auth, parse_sets, timeout};
 
 pub const DEFAULT_HOST: &str = "127.0.0.1";
 pub const DEFAULT_PORTS: [(&str, u16); 6] = [
@@ -22,6 +22,7 @@ pub const DEFAULT_PORTS: [(&str, u16); 6] = [
 /// The types that `all` opens when no port is named.
 const OPENED_BY_ALL: [&str; 3] = ["all", "codex", "old"];
 const DEFAULT_MAX_SESSIONS: usize = 10_000;
+const DEFAULT_SESSION_IDLE_TIMEOUT: f64 = 24.0 * 60.0 * 60.0;
 const DEFAULT_UPLOAD_TIMEOUT: f64 = 60.0;
 const DEFAULT_SHUTDOWN_TIMEOUT: f64 = 10.0;
 
@@ -51,7 +52,7 @@ pub struct HttpFlags {
 
 impl HttpFlags {
     /// The arguments that gave these flags.
-    pub fn spelt_out(self) -> Vec<String> {
+    pub fn into_arguments(self) -> Vec<String> {
         let Self {
             port,
             host,
@@ -71,14 +72,7 @@ impl HttpFlags {
 pub struct HttpConfig {
     pub host: Host,
     pub ports: Vec<(Sets, u16)>,
-    /// Ends with a slash.
-    pub public_url: Option<Url>,
-    pub allowed_hosts: Vec<Host>,
-    /// As browsers write them.
-    pub allowed_origins: Vec<String>,
-    pub max_sessions: usize,
-    pub upload_timeout: Duration,
-    pub shutdown_timeout: Duration,
+    pub settings: Settings,
     pub auth: AuthConfig,
 }
 
@@ -119,13 +113,17 @@ impl HttpConfig {
 
         let max_sessions = file.max_sessions.unwrap_or(DEFAULT_MAX_SESSIONS);
         ensure!(max_sessions > 0, "`max_sessions` must be at least 1");
-        Ok(Self {
-            host,
-            ports,
+        let idle_seconds = file
+            .session_idle_timeout
+            .unwrap_or(DEFAULT_SESSION_IDLE_TIMEOUT);
+        let settings = Settings {
+            work_dir: config.supervisor.work_dir.as_path().into(),
             public_url,
             allowed_hosts,
             allowed_origins,
+            strict_auth: file.strict_auth,
             max_sessions,
+            session_idle_timeout: timeout("session idle", idle_seconds)?,
             upload_timeout: timeout(
                 "upload",
                 file.upload_timeout.unwrap_or(DEFAULT_UPLOAD_TIMEOUT),
@@ -134,7 +132,13 @@ impl HttpConfig {
                 "shutdown",
                 file.shutdown_timeout.unwrap_or(DEFAULT_SHUTDOWN_TIMEOUT),
             )?,
-            auth: AuthConfig::load(&file)?,
+        };
+        let auth = auth::load(&file)?;
+        Ok(Self {
+            host,
+            ports,
+            settings,
+            auth,
         })
     }
 }
@@ -147,7 +151,7 @@ fn ports(sets: &Sets, chosen: Option<u16>) -> Result<Vec<(Sets, u16)>> {
     let opened = DEFAULT_PORTS
         .iter()
         .filter(|(other, _)| *other == name || name == "all" && OPENED_BY_ALL.contains(other));
-    let ports = opened.map(|(name, port)| Ok((Sets::parse(name, &[])?, *port)));
+    let ports = opened.map(|(name, port)| Ok((parse_sets(name, &[])?, *port)));
     let ports = ports.collect::<Result<Vec<_>>>()?;
     ensure!(
         !ports.is_empty(),

@@ -4,25 +4,24 @@ mod auth;
 mod file;
 mod flags;
 mod http;
-mod sets;
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::env;
 use std::ffi::OsString;
 use std::path::{self, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
+use bx_core::{Caller, Dispatcher, Registry, Session, Sets, ToolFilter, parse_log_level};
+use bx_supervisor::{Supervisor, discover};
 use etcetera::BaseStrategy;
-use serde::Deserialize;
-use serde_json::{Map, Value};
 use tracing::Level;
 
-pub use auth::{Allowed, AuthConfig, ForgejoConfig, KeyRule};
+use crate::bundled;
 use file::File;
 pub use flags::{Flags, path_text};
 pub use http::{DEFAULT_HOST, DEFAULT_PORTS, HttpConfig, HttpFlags, parse_host};
-pub use sets::Sets;
 
 const DEFAULT_TYPE: &str = "codex";
 const DEFAULT_CALL_TIMEOUT: f64 = 300.0;
@@ -32,103 +31,119 @@ pub struct Config {
     pub sets: Sets,
     /// Whether the user named the sets.
     pub sets_are_chosen: bool,
-    /// Absolute, and spelt as the user spelt it.
-    pub work_dir: PathBuf,
-    pub plugin_dirs: Vec<PathBuf>,
-    pub data_dir: PathBuf,
-    /// Where a write could change what bx-mcp runs, or whom it lets in.
-    pub protected_paths: Vec<PathBuf>,
-    pub call_timeout: Duration,
-    pub load_timeout: Duration,
-    pub read_only: bool,
-    pub disabled_tools: Vec<String>,
-    pub late_tools: bool,
-    pub require_confinement: bool,
+    /// Whether a stdio client's first root becomes its work dir.
+    pub work_dir_from_roots: bool,
     pub log_level: Option<Level>,
-    /// The interpreter for Python tool files.
-    pub python: PathBuf,
-    /// By plugin name, as are `limits`.
-    pub settings: BTreeMap<String, Map<String, Value>>,
-    pub limits: BTreeMap<String, Limits>,
-}
-
-/// What a plugin may do, by the user's word or by its own. An absent key sets no limit.
-#[derive(Clone, Debug, Default, Deserialize)]
-pub struct Limits {
-    pub writes: Option<Vec<Place>>,
-    pub network: Option<bool>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Place {
-    WorkDir,
-    DataDir,
+    pub supervisor: Arc<bx_supervisor::Settings>,
+    calls: bx_core::Settings,
+    registry: Arc<Registry>,
 }
 
 impl Config {
     pub fn load(flags: &Flags) -> Result<Self> {
-        let config_dir = config_dir()?;
-        let data_dir = data_dir()?;
-        let file_path = flags.config.as_ref().map(path::absolute).transpose()?;
-        let file = File::chosen_by(flags)?;
+        Self::new(flags, File::chosen_by(flags)?)
+    }
 
-        let default_plugin_dirs = default_plugin_dirs()?;
+    /// On stdio, a setting lets the client name the work dir where no flag or variable does.
+    pub fn load_for_stdio(flags: &Flags) -> Result<Self> {
+        let mut file = File::chosen_by(flags)?;
+        let is_open = file.work_dir_from_client && chosen_work_dir(flags).is_none();
+        let project = variable("CLAUDE_PROJECT_DIR").filter(|_| is_open);
+        let work_dir_from_roots = is_open && project.is_none();
+        file.work_dir = project.map(PathBuf::from).or(file.work_dir);
+        Ok(Self {
+            work_dir_from_roots,
+            ..Self::new(flags, file)?
+        })
+    }
+
+    fn new(flags: &Flags, file: File) -> Result<Self> {
+        let (data_dir, cache_dir) = (data_dir()?, home()?.cache_dir().join("bx-mcp"));
+        let default_plugin_dirs = vec![
+            env::current_exe()?.with_file_name("plugins"),
+            data_dir.join("plugins"),
+        ];
         let plugin_dirs = Some(flags.plugin_dirs.clone())
             .filter(|dirs| !dirs.is_empty())
             .or_else(|| variable("MCP_PLUGIN_DIR").map(|list| env::split_paths(&list).collect()))
             .or(file.plugin_dirs)
             .unwrap_or_else(|| default_plugin_dirs.clone());
         let plugin_dirs = absolute_folders(plugin_dirs)?;
+        let work_dir = usable_work_dir(chosen_work_dir(flags).or(file.work_dir))?;
 
-        let work_dir = flags
-            .work_dir
-            .clone()
-            .or_else(|| variable("MCP_WORK_DIR").map(PathBuf::from));
-        let work_dir = usable_work_dir(work_dir.or(file.work_dir))?;
+        let mut protected_paths = [plugin_dirs.clone(), default_plugin_dirs].concat();
+        protected_paths.extend([config_dir()?, data_dir.clone(), cache_dir.clone()]);
+        protected_paths.extend(flags.config.as_ref().map(path::absolute).transpose()?);
+        protected_paths.sort();
+        protected_paths.dedup();
 
-        let chosen_sets = flags
-            .sets
-            .clone()
+        let chosen_sets = (flags.sets.clone())
             .or_else(|| text_variable("MCP_TYPE"))
             .or(file.sets);
         let log_level = text_variable("MCP_LOG_LEVEL").or(file.log_level);
-        let mut protected_paths = [plugin_dirs.clone(), default_plugin_dirs].concat();
-        protected_paths.extend([config_dir, data_dir.clone()].into_iter().chain(file_path));
-        protected_paths.sort();
-        protected_paths.dedup();
+        let call_seconds = flags.call_timeout.or(file.call_timeout);
+        let read_only = flags.read_only || file.read_only;
+        let disabled = [flags.disabled_tools.clone(), file.disable].concat();
         Ok(Self {
-            sets: Sets::parse(chosen_sets.as_deref().unwrap_or(DEFAULT_TYPE), &plugin_dirs)?,
+            sets: parse_sets(chosen_sets.as_deref().unwrap_or(DEFAULT_TYPE), &plugin_dirs)?,
             sets_are_chosen: chosen_sets.is_some(),
-            work_dir,
-            plugin_dirs,
-            data_dir,
-            protected_paths,
-            call_timeout: timeout(
-                "call",
-                flags
-                    .call_timeout
-                    .or(file.call_timeout)
-                    .unwrap_or(DEFAULT_CALL_TIMEOUT),
-            )?,
-            load_timeout: timeout("load", file.load_timeout.unwrap_or(DEFAULT_LOAD_TIMEOUT))?,
-            read_only: flags.read_only || file.read_only,
-            disabled_tools: [flags.disabled_tools.clone(), file.disable].concat(),
-            late_tools: flags.late_tools || file.late_tools,
-            require_confinement: file.require_confinement,
-            log_level: log_level
-                .map(|name| crate::logging::parse_level(&name))
-                .transpose()
-                .map_err(|error| anyhow!(error))?,
-            python: file.python.unwrap_or_else(|| "python3".into()),
-            settings: file.plugins,
-            limits: file.limits,
+            work_dir_from_roots: false,
+            log_level: (log_level.as_deref().map(parse_log_level).transpose())
+                .map_err(|cause| anyhow!(cause))?,
+            calls: bx_core::Settings {
+                call_timeout: timeout("call", call_seconds.unwrap_or(DEFAULT_CALL_TIMEOUT))?,
+                late_tools: flags.late_tools || file.late_tools,
+                read_only,
+            },
+            registry: Arc::default(),
+            supervisor: Arc::new(bx_supervisor::Settings {
+                work_dir,
+                plugin_dirs,
+                data_dir,
+                cache_dir: Some(cache_dir),
+                protected_paths,
+                load_timeout: timeout("load", file.load_timeout.unwrap_or(DEFAULT_LOAD_TIMEOUT))?,
+                tool_filter: ToolFilter {
+                    read_only,
+                    disabled,
+                },
+                require_confinement: file.require_confinement,
+                lazy: file.lazy,
+                python: file.python.unwrap_or_else(|| "python3".into()),
+                plugin_settings: file.plugins,
+                limits: file.limits,
+                bundled: bundled::plugins()?,
+                check_definition: bx_protocol::check_definition,
+            }),
         })
     }
 
-    pub fn data_dir_of(&self, plugin: &str) -> PathBuf {
-        self.data_dir.join("data").join(plugin)
+    /// A session of the user at this machine, on one of the supervisor's views.
+    pub fn local_session(&self, supervisor: &Supervisor, view: &Sets) -> Session {
+        let dispatcher = Dispatcher {
+            settings: self.calls,
+            catalog: supervisor.catalog(view),
+            registry: self.registry.clone(),
+        };
+        let work_dir = self.supervisor.work_dir.as_path();
+        Session::new(dispatcher.into(), Caller::LOCAL.into(), work_dir.into())
     }
+}
+
+/// The sets that exist: the bundled ones, and the sub-folders of `plugin_dirs`.
+pub fn known_sets(plugin_dirs: &[PathBuf]) -> BTreeSet<String> {
+    let folders = discover::folders(plugin_dirs).into_iter();
+    (folders.filter_map(|folder| folder.set))
+        .chain(bundled::sets().map(String::from))
+        .collect()
+}
+
+fn parse_sets(list: &str, plugin_dirs: &[PathBuf]) -> Result<Sets> {
+    Sets::parse(list, &known_sets(plugin_dirs)).map_err(|cause| anyhow!(cause))
+}
+
+fn chosen_work_dir(flags: &Flags) -> Option<PathBuf> {
+    (flags.work_dir.clone()).or_else(|| variable("MCP_WORK_DIR").map(PathBuf::from))
 }
 
 fn home() -> Result<impl BaseStrategy> {
@@ -144,13 +159,6 @@ pub fn data_dir() -> Result<PathBuf> {
     Ok(home()?.data_dir().join("bx-mcp"))
 }
 
-fn default_plugin_dirs() -> Result<Vec<PathBuf>> {
-    Ok(vec![
-        env::current_exe()?.with_file_name("plugins"),
-        data_dir()?.join("plugins"),
-    ])
-}
-
 /// Editors pass an unset variable on as an empty one.
 fn variable(name: &str) -> Option<OsString> {
     env::var_os(name).filter(|value| !value.is_empty())
@@ -160,7 +168,7 @@ pub fn text_variable(name: &str) -> Option<String> {
     variable(name).map(|value| value.to_string_lossy().into_owned())
 }
 
-/// No shell stands between an editor and this program to expand a `~`.
+/// An editor starts this program with no shell, so nothing else expands a `~`.
 fn expand_home(path: PathBuf) -> PathBuf {
     match (path.strip_prefix("~"), etcetera::home_dir()) {
         (Ok(rest), Ok(home)) => home.join(rest),

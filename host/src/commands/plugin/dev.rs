@@ -3,12 +3,11 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use bx_authoring::dev::{self, Destination, Project};
-use bx_supervisor::discover;
 use tracing::Level;
 
 use super::check::{self, Loader};
 use crate::commands::with_workers;
-use crate::config::{Config, Flags};
+use crate::config::{Config, Flags, known_sets};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -45,9 +44,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     })?;
     let project = Project::open(&args.dir, args.release)?;
     let settings = &config.supervisor;
-    let folders = discover::folders(&settings.plugin_dirs).into_iter();
-    let bundled = settings.bundled.iter().map(|it| it.set.to_string());
-    let known_sets = folders.filter_map(|it| it.set).chain(bundled).collect();
+    let known_sets = known_sets(&settings.plugin_dirs);
     let set = args.set.as_deref();
     let mut destination = Destination::choose(&settings.plugin_dirs, set, &known_sets)?;
     with_workers(&config, Level::WARN, async || {

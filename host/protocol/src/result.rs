@@ -1,0 +1,193 @@
+//! Puts a result into the form that the client's revision prescribes.
+
+use bx_core::{Kind, Output, PlainText, Session};
+use rmcp::model::{
+    CallToolResult, CompletionInfo, ErrorData, GetPromptResult, InputRequiredResult, Prompt,
+    ReadResourceResult, Resource, ResourceTemplate, Tool,
+};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::call::Exchange;
+use crate::connection::cannot_keep;
+use crate::handshake::server_info;
+use crate::{Outgoing, RequestId, Revision, RpcError};
+
+const SERVER_INFO_KEY: &str = "io.modelcontextprotocol/serverInfo";
+
+#[derive(Serialize)]
+struct Response<'a, T> {
+    jsonrpc: &'static str,
+    id: &'a RequestId,
+    result: T,
+}
+
+#[derive(Serialize)]
+struct PlainResult {
+    #[serde(flatten)]
+    text: PlainText,
+    #[serde(flatten)]
+    added: Value,
+}
+
+impl Exchange {
+    pub fn reply(&self, result: Result<Value, ErrorData>) -> Outgoing {
+        match result {
+            Ok(result) => self.encode(self.with_common_fields(result)),
+            Err(error) => RpcError::answering(&self.id, error).encode(Some(&self.revision)),
+        }
+    }
+
+    /// An error says what is wrong with the plugin's result.
+    pub fn reply_with_output(
+        &self,
+        output: Output,
+        request: &bx_core::Request,
+    ) -> Result<Outgoing, String> {
+        let is_question = output.is_input_required();
+        let result = match output {
+            Output::Plain(text) => {
+                let added = self.with_common_fields(json!({}));
+                return Ok(self.encode(PlainResult { text, added }));
+            }
+            Output::Parsed(result) => result,
+        };
+        let result = match request.kind {
+            _ if request.completion.is_some() => Ok(completion(&result)),
+            _ if is_question => normalize::<InputRequiredResult>(&result),
+            Kind::Tool => normalize::<CallToolResult>(&result),
+            Kind::Prompt => normalize::<GetPromptResult>(&result),
+            Kind::Resource | Kind::ResourceTemplate => normalize::<ReadResourceResult>(&result)
+                .map(|it| with_cache_hints(it, &self.revision)),
+        };
+        let mut result =
+            result.map_err(|error| format!("The plugin's result is malformed: {error}."))?;
+        downgrade(&mut result, &self.revision);
+        Ok(self.reply(Ok(result)))
+    }
+
+    /// Adds the fields that every result has from 2026-07-28 on, or removes them for an older client.
+    fn with_common_fields(&self, mut result: Value) -> Value {
+        if let Value::Object(fields) = &mut result {
+            if self.revision.has_initialize() {
+                fields.retain(|key, _| {
+                    !["resultType", "ttlMs", "cacheScope"].contains(&key.as_str())
+                });
+            } else {
+                fields.entry("resultType").or_insert("complete".into());
+                result["_meta"][SERVER_INFO_KEY] = server_info();
+            }
+        }
+        result
+    }
+
+    fn encode(&self, result: impl Serialize) -> Outgoing {
+        let json = serde_json::to_vec(&Response {
+            jsonrpc: "2.0",
+            id: &self.id,
+            result,
+        });
+        (json.map_err(Into::into).and_then(Outgoing::reply)).unwrap_or_else(|error| {
+            cannot_keep(Some(self.id.clone()), &error).encode(Some(&self.revision))
+        })
+    }
+}
+
+/// Checks that the protocol can carry a definition from a plugin's manifest.
+pub fn check_definition(kind: Kind, definition: &Value) -> Result<(), String> {
+    normalize_definition(kind, definition).map(drop)
+}
+
+pub fn list(session: &Session, kind: Kind, revision: &Revision) -> Value {
+    let key = match kind {
+        Kind::Tool => "tools",
+        Kind::Prompt => "prompts",
+        Kind::Resource => "resources",
+        Kind::ResourceTemplate => "resourceTemplates",
+    };
+    // The catalog holds only definitions that have passed `check_definition`.
+    let items = session.list(kind);
+    let definitions = items
+        .iter()
+        .flat_map(|item| normalize_definition(kind, &item.definition));
+    let result = Value::from_iter([(key, Value::from_iter(definitions))]);
+    with_cache_hints(result, revision)
+}
+
+fn normalize_definition(kind: Kind, definition: &Value) -> Result<Value, String> {
+    match kind {
+        Kind::Tool => normalize::<Tool>(definition),
+        Kind::Prompt => normalize::<Prompt>(definition),
+        Kind::Resource => normalize::<Resource>(definition),
+        Kind::ResourceTemplate => normalize::<ResourceTemplate>(definition),
+    }
+}
+
+/// Checks `json` against one of the protocol's types, and drops the keys that the type lacks.
+fn normalize<T: DeserializeOwned + Serialize>(json: &Value) -> Result<Value, String> {
+    let typed: T = serde_path_to_error::deserialize(json).map_err(|error| error.to_string())?;
+    serde_json::to_value(typed).map_err(|error| error.to_string())
+}
+
+/// Plugins come and go at any time, so by default nothing may be cached.
+fn with_cache_hints(mut result: Value, revision: &Revision) -> Value {
+    if let Some(fields) = result
+        .as_object_mut()
+        .filter(|_| !revision.has_initialize())
+    {
+        fields.entry("ttlMs").or_insert(0.into());
+        fields.entry("cacheScope").or_insert("private".into());
+    }
+    result
+}
+
+fn completion(result: &Value) -> Value {
+    let values = Vec::<String>::deserialize(&result["completion"]["values"]).unwrap_or_default();
+    let sent = &values[..values.len().min(CompletionInfo::MAX_VALUES)];
+    json!({"completion": {"values": sent, "total": values.len(), "hasMore": sent.len() < values.len()}})
+}
+
+/// Turns the content of a tool's or a prompt's result into what `revision` can carry.
+fn downgrade(result: &mut Value, revision: &Revision) {
+    let Some(fields) = result.as_object_mut().filter(|_| revision.has_initialize()) else {
+        return;
+    };
+    // Before 2026-07-28, structured content must be an object. Any other value is sent as text.
+    if fields
+        .get("structuredContent")
+        .is_some_and(|it| !it.is_object())
+        && let Some(value) = fields.remove("structuredContent")
+        && let Some(Value::Array(blocks)) = fields.get_mut("content")
+    {
+        let first = blocks
+            .first()
+            .and_then(|it| serde_json::from_str(it["text"].as_str()?).ok());
+        if first.as_ref() != Some(&value) {
+            blocks.insert(0, json!({"type": "text", "text": value.to_string()}));
+        }
+    }
+    for (key, list) in fields {
+        for entry in list.as_array_mut().into_iter().flatten() {
+            match key.as_str() {
+                "content" => downgrade_block(entry, revision),
+                "messages" => downgrade_block(&mut entry["content"], revision),
+                _ => break,
+            }
+        }
+    }
+}
+
+fn downgrade_block(block: &mut Value, revision: &Revision) {
+    let text_of = |key: &str| block[key].as_str().unwrap_or_default();
+    *block = match text_of("type") {
+        "resource_link" if *revision < Revision::V_2025_06_18 => {
+            json!({"type": "text", "text": format!("[{}]({})", text_of("name"), text_of("uri"))})
+        }
+        "audio" if *revision < Revision::V_2025_03_26 => json!({
+            "type": "resource",
+            "resource": {"uri": "bx-mcp://audio", "mimeType": block["mimeType"], "blob": block["data"]},
+        }),
+        _ => return,
+    };
+}

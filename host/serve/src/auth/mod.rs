@@ -1,0 +1,178 @@
+//! Decides who a caller is, from a token. It knows nothing of HTTP requests or of the protocol.
+
+mod config;
+mod forgejo;
+pub mod key_file;
+mod keyring;
+mod token;
+
+use std::future::pending;
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::Result;
+use bx_core::{Caller, Sets};
+
+pub use config::{Allowed, AuthConfig, ForgejoConfig, KeyRule};
+use forgejo::{Account, Forgejo};
+use keyring::Keyring;
+pub use token::Token;
+
+/// Why a caller is not let in. The text never contains a token.
+#[derive(Clone, Debug)]
+pub enum AuthError {
+    /// The token is missing, or belongs to nobody.
+    Unknown(String),
+    /// The caller is known, but is not allowed in.
+    Forbidden(String),
+    /// Forgejo could not be asked.
+    Outage(String),
+}
+
+pub struct Authenticator(Method);
+
+enum Method {
+    Keys(Arc<Keyring>, KeyRule),
+    Forgejo(Box<Forgejo>),
+}
+
+/// A caller who was let in, with what is needed to check that again later.
+#[derive(Clone)]
+pub struct Login {
+    pub caller: Arc<Caller>,
+    proof: Proof,
+}
+
+#[derive(Clone)]
+enum Proof {
+    Local,
+    Key(Arc<Keyring>, Token),
+    Account(Arc<Account>),
+}
+
+impl Authenticator {
+    /// `http_client` is called only if Forgejo is to be asked.
+    pub fn new(
+        config: &AuthConfig,
+        data_dir: &Path,
+        http_client: fn() -> reqwest::ClientBuilder,
+    ) -> Result<Self> {
+        Ok(Self(match config {
+            AuthConfig::Keys(rule) => {
+                let keyring = Keyring::follow(key_file::path(data_dir))?;
+                if keyring.is_empty() && *rule != KeyRule::UnlessLocal {
+                    tracing::warn!(
+                        "every caller needs a key, and there is none yet; make one with `bx-mcp key add NAME`"
+                    );
+                }
+                Method::Keys(keyring, *rule)
+            }
+            AuthConfig::Forgejo(config) => {
+                Method::Forgejo(Box::new(Forgejo::new(config, http_client())?))
+            }
+        }))
+    }
+
+    pub async fn authenticate(
+        &self,
+        token: Option<&Token>,
+        is_local: bool,
+    ) -> Result<Login, AuthError> {
+        let missing = |what| {
+            AuthError::Unknown(format!(
+                "Authentication required: send {what} as `Authorization: Bearer`"
+            ))
+        };
+        match &self.0 {
+            Method::Keys(keyring, rule) => {
+                let token = token.ok_or_else(|| missing("a key from `bx-mcp key add`"));
+                match token.and_then(|token| Ok((keyring.holder_of(token)?, token))) {
+                    Ok((mut caller, token)) => {
+                        if *rule != KeyRule::AlwaysAndBySet {
+                            caller.sets = Sets::Every;
+                        }
+                        Ok(Login::new(
+                            caller,
+                            Proof::Key(keyring.clone(), token.clone()),
+                        ))
+                    }
+                    // A wrong key, such as a placeholder in an editor's config, is no worse than none.
+                    Err(_) if is_local && *rule == KeyRule::UnlessLocal => {
+                        Ok(Login::new(Caller::LOCAL, Proof::Local))
+                    }
+                    Err(error) => Err(error),
+                }
+            }
+            Method::Forgejo(forgejo) => {
+                let account =
+                    forgejo.account(token.ok_or_else(|| missing("a Forgejo access token"))?)?;
+                let caller = Caller {
+                    identity: Some(account.identify().await?),
+                    sets: Sets::Every,
+                };
+                Ok(Login::new(caller, Proof::Account(account)))
+            }
+        }
+    }
+
+    /// Checks that `token` belongs to the caller who made the login `owner`, and that they are still let in.
+    pub async fn authenticate_owner(
+        &self,
+        owner: &Login,
+        token: Option<&Token>,
+        is_local: bool,
+    ) -> Result<(), AuthError> {
+        let is_owner = match (token, owner.token()) {
+            (Some(brought), Some(own)) if brought == own => true,
+            _ => self.authenticate(token, is_local).await?.id() == owner.id(),
+        };
+        if !is_owner {
+            return Err(AuthError::Forbidden(
+                "This session belongs to another caller".into(),
+            ));
+        }
+        owner.confirm().await
+    }
+}
+
+impl Login {
+    fn new(caller: Caller, proof: Proof) -> Self {
+        Self {
+            caller: Arc::new(caller),
+            proof,
+        }
+    }
+
+    fn id(&self) -> Option<&str> {
+        self.caller
+            .identity
+            .as_ref()
+            .map(|identity| identity.id.as_str())
+    }
+
+    pub fn token(&self) -> Option<&Token> {
+        match &self.proof {
+            Proof::Local => None,
+            Proof::Key(_, token) => Some(token),
+            Proof::Account(account) => Some(&account.token),
+        }
+    }
+
+    /// Checks that the caller would still be let in.
+    pub async fn confirm(&self) -> Result<(), AuthError> {
+        match &self.proof {
+            Proof::Local => Ok(()),
+            Proof::Key(keyring, token) => keyring.holder_of(token).map(drop),
+            Proof::Account(account) => account.confirm().await,
+        }
+    }
+
+    /// Resolves once the caller would no longer be let in.
+    pub async fn revoked(&self) -> AuthError {
+        match &self.proof {
+            Proof::Local => pending().await,
+            Proof::Key(keyring, token) => keyring.revocation_of(token).await,
+            Proof::Account(account) => account.revoked().await,
+        }
+    }
+}

@@ -1,0 +1,168 @@
+//! The three shapes of a response: JSON, an error, and a stream of events.
+
+use std::io;
+use std::time::Duration;
+
+use bx_protocol::{BUSY, DENIED, ErrorCode, Outgoing, RequestId, Revision, RpcError};
+use futures::{Stream, StreamExt, TryStreamExt, stream};
+use http_body_util::combinators::UnsyncBoxBody;
+use http_body_util::{BodyExt, StreamBody};
+use hyper::StatusCode;
+use hyper::body::{Bytes, Frame};
+use hyper::header::{self, HeaderName, HeaderValue};
+use tokio::time::sleep;
+
+use crate::auth::AuthError;
+
+/// Well within the minute of silence after which proxies and clients hang up.
+pub const KEEP_ALIVE_INTERVAL: Duration = Duration::from_secs(15);
+
+pub type Response = hyper::Response<UnsyncBoxBody<Bytes, io::Error>>;
+
+/// A JSON-RPC error with the HTTP status that it is sent under.
+#[derive(Clone)]
+pub struct HttpError {
+    pub status: StatusCode,
+    pub error: RpcError,
+}
+
+impl HttpError {
+    pub fn new(status: StatusCode, code: ErrorCode, message: impl Into<String>) -> Self {
+        Self {
+            status,
+            error: RpcError::new(None, code, message),
+        }
+    }
+
+    pub fn invalid(status: StatusCode, message: impl Into<String>) -> Self {
+        Self::new(status, ErrorCode::INVALID_REQUEST, message)
+    }
+
+    pub fn bad_request(error: RpcError) -> Self {
+        Self {
+            status: StatusCode::BAD_REQUEST,
+            error,
+        }
+    }
+
+    pub fn forbidden(message: impl Into<String>) -> Self {
+        Self::new(StatusCode::FORBIDDEN, DENIED, message)
+    }
+
+    pub fn busy(message: impl Into<String>) -> Self {
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, BUSY, message)
+    }
+
+    pub fn no_such_session() -> Self {
+        let advice = "Session not found; it has ended, so connect and initialize again";
+        Self::invalid(StatusCode::NOT_FOUND, advice)
+    }
+
+    pub fn answering(mut self, id: Option<RequestId>) -> Self {
+        self.error.id = id;
+        self
+    }
+
+    pub fn into_response(self, revision: Option<&Revision>) -> Response {
+        let response = json(self.status, self.error.encode(revision));
+        match self.status {
+            StatusCode::UNAUTHORIZED => with_header(
+                response,
+                header::WWW_AUTHENTICATE,
+                "Bearer realm=\"bx-mcp\"",
+            ),
+            StatusCode::SERVICE_UNAVAILABLE => with_header(response, header::RETRY_AFTER, "1"),
+            _ => response,
+        }
+    }
+}
+
+impl From<AuthError> for HttpError {
+    fn from(error: AuthError) -> Self {
+        match error {
+            AuthError::Unknown(cause) => Self::new(StatusCode::UNAUTHORIZED, DENIED, cause),
+            // On a 401, clients begin an OAuth login, which would hide the cause of an outage.
+            AuthError::Forbidden(cause) | AuthError::Outage(cause) => Self::forbidden(cause),
+        }
+    }
+}
+
+impl From<io::Error> for HttpError {
+    fn from(error: io::Error) -> Self {
+        Self::busy(error.to_string())
+    }
+}
+
+pub fn with_header(mut response: Response, name: HeaderName, value: &'static str) -> Response {
+    response
+        .headers_mut()
+        .insert(name, HeaderValue::from_static(value));
+    response
+}
+
+pub fn empty(status: StatusCode) -> Response {
+    let mut response = Response::default();
+    *response.status_mut() = status;
+    response
+}
+
+fn streamed(
+    content_type: &'static str,
+    size: Option<usize>,
+    chunks: impl Stream<Item = io::Result<Vec<u8>>> + Send + 'static,
+) -> Response {
+    let body = StreamBody::new(chunks.map_ok(|chunk| Frame::data(chunk.into())));
+    let mut response = Response::new(body.boxed_unsync());
+    response
+        .headers_mut()
+        .extend(size.map(|size| (header::CONTENT_LENGTH, size.into())));
+    with_header(response, header::CONTENT_TYPE, content_type)
+}
+
+pub fn text(content_type: &'static str, text: String) -> Response {
+    streamed(
+        content_type,
+        Some(text.len()),
+        stream::iter([Ok(text.into())]),
+    )
+}
+
+pub fn json(status: StatusCode, message: Outgoing) -> Response {
+    let size = Some(message.size());
+    let mut response = streamed(
+        "application/json",
+        size,
+        stream::iter(message.into_chunks("", "")),
+    );
+    *response.status_mut() = status;
+    response
+}
+
+/// A stream of server-sent events: `opening`, then each of `messages`. It ends with them, or once
+/// `end` has resolved and no message is waiting.
+pub fn event_stream(
+    opening: Option<String>,
+    messages: impl Stream<Item = Box<Outgoing>> + Send + 'static,
+    end: impl Future<Output = ()> + Send + 'static,
+) -> Response {
+    let events = stream::unfold(
+        (messages.boxed(), Box::pin(end)),
+        |(mut messages, mut end)| async {
+            let event = tokio::select! {
+                biased;
+                message = messages.next() => stream::iter(message?.into_chunks("event: message\ndata: ", "\n\n")).left_stream(),
+                () = &mut end => return None,
+                () = sleep(KEEP_ALIVE_INTERVAL) => stream::iter([Ok(": keep-alive\n\n".into())]).right_stream(),
+            };
+            Some((event, (messages, end)))
+        },
+    );
+    let chunks = stream::iter(opening.map(|text| Ok(text.into()))).chain(events.flatten());
+    let response = with_header(
+        streamed("text/event-stream", None, chunks),
+        header::CACHE_CONTROL,
+        "no-store",
+    );
+    // nginx would otherwise hold events back until its buffer is full.
+    with_header(response, HeaderName::from_static("x-accel-buffering"), "no")
+}

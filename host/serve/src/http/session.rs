@@ -1,0 +1,183 @@
+//! One client's session, on Streamable HTTP or on legacy SSE.
+
+use std::ops::Deref;
+use std::sync::Arc;
+use std::time::Instant;
+
+use bx_protocol::{Connection, Outbox, Outgoing, Payload};
+use parking_lot::Mutex;
+use tokio::sync::Semaphore;
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+use super::Port;
+use super::head::Head;
+use super::post::Outcome;
+use super::response::HttpError;
+use super::resumption::CallStreams;
+use crate::auth::Login;
+
+/// The bytes of a session's calls that have no answer yet.
+const MAX_BACKLOG: usize = 64 << 20;
+/// A call counts for at least this much, which also limits the backlog to 4,096 calls.
+const MIN_CALL_COST: usize = 16 << 10;
+/// The bytes of the replies that a legacy SSE client has not read.
+const MAX_UNREAD: usize = 64 << 20;
+const MIN_REPLY_COST: usize = 4 << 10;
+
+pub struct Session {
+    pub id: String,
+    pub port: u16,
+    pub login: Login,
+    pub connection: Connection,
+    /// A legacy SSE session takes all its messages on this one stream, and ends with it.
+    pub legacy_stream: Option<Outbox>,
+    /// The reader of the session's notifications.
+    pub listener: LatestReader,
+    pub streams: CallStreams,
+    pub ended: CancellationToken,
+    pub last_used: Mutex<Instant>,
+    backlog: Arc<Semaphore>,
+    unread: Arc<Semaphore>,
+}
+
+/// A handle on a session. While one exists, the session is not idle.
+#[derive(Clone)]
+pub struct InUse(pub Arc<Session>);
+
+/// Gives a stream to the newest connection that asks for it, since the one before is most likely dead.
+#[derive(Default)]
+pub struct LatestReader(Mutex<Option<DropGuard>>);
+
+impl LatestReader {
+    /// Ends the turn of the last reader. The future resolves when the next one takes over.
+    pub fn take_over(&self) -> impl Future<Output = ()> + Send + use<> {
+        let replaced = CancellationToken::new();
+        *self.0.lock() = Some(replaced.clone().drop_guard());
+        replaced.cancelled_owned()
+    }
+}
+
+impl Session {
+    pub fn new(port: &Port, id: String, login: Login, legacy_stream: Option<Outbox>) -> Self {
+        Self {
+            id,
+            port: port.address.port(),
+            connection: port.connect(port.view(&login)),
+            login,
+            legacy_stream,
+            listener: LatestReader::default(),
+            streams: CallStreams::default(),
+            ended: CancellationToken::new(),
+            last_used: Mutex::new(Instant::now()),
+            backlog: Arc::new(Semaphore::new(MAX_BACKLOG)),
+            unread: Arc::new(Semaphore::new(MAX_UNREAD)),
+        }
+    }
+}
+
+impl InUse {
+    /// `size` is that of the request's body. `outbox` takes what is said before the reply.
+    pub fn submit(
+        &self,
+        port: &Port,
+        payload: Payload,
+        size: usize,
+        outbox: Option<Outbox>,
+    ) -> Result<impl Future<Output = Outcome> + use<>, HttpError> {
+        // A cancellation, or the answer to a question, must get through to a session that is full.
+        let cost = match payload.requests().count() {
+            count if payload.may_take_long() => size.max(count * MIN_CALL_COST),
+            _ => 0,
+        };
+        let room = self
+            .backlog
+            .clone()
+            .try_acquire_many_owned(cost as u32)
+            .map_err(|_| {
+                HttpError::busy(
+                    "Too many calls of this session are open: the limit is 4096 of them, or 64 MiB",
+                )
+            })?;
+        let (id, session, server) = (payload.id(), self.clone(), port.server.clone());
+        let reply = self.connection.submit(payload, outbox.as_ref());
+        Ok(async move {
+            let _room = room;
+            let error = tokio::select! {
+                biased;
+                reply = reply => return Ok(reply),
+                error = server.interruption(&session.login) => error,
+                () = session.ended.cancelled() => HttpError::no_such_session(),
+            };
+            Err(error.answering(id))
+        })
+    }
+
+    /// Ends the session instead if its client has left too many replies unread.
+    pub fn push_to_legacy_stream(&self, port: &Port, mut reply: Outgoing) {
+        let cost = reply.size().clamp(MIN_REPLY_COST, MAX_UNREAD) as u32;
+        if let (Ok(room), Some(stream)) = (
+            self.unread.clone().try_acquire_many_owned(cost),
+            &self.legacy_stream,
+        ) {
+            reply.hold(room);
+            stream.push(reply);
+        } else if !self.ended.is_cancelled() {
+            port.server.sessions.end(self);
+            let (caller, limit) = (self.login.caller.name(), MAX_UNREAD >> 20);
+            tracing::warn!(
+                "ended a session of {caller:?}, which left {limit} MiB of replies unread"
+            );
+        }
+    }
+}
+
+impl Deref for InUse {
+    type Target = Session;
+
+    fn deref(&self) -> &Session {
+        &self.0
+    }
+}
+
+impl Drop for InUse {
+    fn drop(&mut self) {
+        *self.last_used.lock() = Instant::now();
+    }
+}
+
+impl Port {
+    pub(super) async fn authenticate(&self, head: &Head) -> Result<Login, HttpError> {
+        Ok(self
+            .server
+            .authenticator
+            .authenticate(head.token.as_ref(), head.is_local)
+            .await?)
+    }
+
+    /// Checks that a further request of a session comes from the session's owner.
+    pub(super) async fn authenticate_owner(
+        &self,
+        owner: &Login,
+        head: &Head,
+    ) -> Result<(), HttpError> {
+        // Unless `strict_auth` is set, the session's id stands in for the token that opened it.
+        let token =
+            (head.token.as_ref()).or(owner.token().filter(|_| !self.server.settings.strict_auth));
+        Ok(self
+            .server
+            .authenticator
+            .authenticate_owner(owner, token, head.is_local)
+            .await?)
+    }
+
+    /// The session with this id, if it is the caller's.
+    pub(super) async fn resume(&self, id: &str, head: &Head) -> Result<InUse, HttpError> {
+        let session = self
+            .server
+            .sessions
+            .get(self, id)
+            .ok_or_else(HttpError::no_such_session)?;
+        self.authenticate_owner(&session.login, head).await?;
+        Ok(session)
+    }
+}

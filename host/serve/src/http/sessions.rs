@@ -1,0 +1,205 @@
+//! The table of sessions, and the legacy SSE streams that are waiting for their first message.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
+use bx_core::random;
+use bx_protocol::Outbox;
+use parking_lot::Mutex;
+use tokio::sync::oneshot;
+
+use super::response::HttpError;
+use super::session::{InUse, Session};
+use super::{Port, Server};
+use crate::auth::Login;
+
+/// Anyone can open such a stream, since a token may come later with `initialize`. They have a limit
+/// of their own, so that they cannot push out sessions.
+const MAX_PENDING: usize = 256;
+
+pub struct Sessions {
+    limit: usize,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    open: HashMap<String, Arc<Session>>,
+    pending: VecDeque<(PendingStream, oneshot::Sender<SessionGuard>)>,
+}
+
+/// A legacy SSE stream that is not yet a session.
+#[derive(Clone)]
+pub struct PendingStream {
+    pub id: String,
+    port: u16,
+    /// Set if the stream was opened with a token.
+    pub login: Option<Login>,
+    pub outbox: Outbox,
+}
+
+/// What a session id in a request names.
+pub enum Named {
+    Session(InUse),
+    Pending(PendingStream),
+}
+
+/// Ends its session when dropped.
+pub struct SessionGuard {
+    pub session: InUse,
+    server: Arc<Server>,
+}
+
+impl Drop for SessionGuard {
+    fn drop(&mut self) {
+        self.server.sessions.end(&self.session);
+    }
+}
+
+impl Sessions {
+    pub fn new(limit: usize) -> Self {
+        Self {
+            limit,
+            state: Mutex::default(),
+        }
+    }
+
+    pub fn count(&self, port: &Port) -> usize {
+        self.state
+            .lock()
+            .open
+            .values()
+            .filter(|it| it.port == port.address.port())
+            .count()
+    }
+
+    pub fn find(&self, port: &Port, id: &str) -> Option<Named> {
+        let (state, port) = (self.state.lock(), port.address.port());
+        if let Some(session) = state.open.get(id).filter(|session| session.port == port) {
+            return Some(Named::Session(InUse(session.clone())));
+        }
+        let mut waiting = state
+            .pending
+            .iter()
+            .filter(|(_, sender)| !sender.is_closed());
+        let (stream, _) = waiting.find(|(stream, _)| stream.id == id && stream.port == port)?;
+        Some(Named::Pending(stream.clone()))
+    }
+
+    pub fn get(&self, port: &Port, id: &str) -> Option<InUse> {
+        match self.find(port, id)? {
+            Named::Session(session) => Some(session),
+            Named::Pending(_) => None,
+        }
+    }
+
+    pub fn open(&self, port: &Port, login: Login) -> Result<InUse, HttpError> {
+        let session = Session::new(port, new_id()?, login, None);
+        self.state.lock().insert(session, self.limit)
+    }
+
+    pub fn end(&self, session: &Session) {
+        // It is removed first, so that whoever sees it end can no longer find it.
+        self.state.lock().open.remove(&session.id);
+        session.ended.cancel();
+    }
+
+    /// Ends each session that has been idle for `limit`, and never returns.
+    pub async fn expire_idle(&self, limit: Duration) {
+        loop {
+            tokio::time::sleep((limit / 4).min(Duration::from_secs(60))).await;
+            let is_expired =
+                |it: &Arc<Session>| is_idle(it) && it.last_used.lock().elapsed() >= limit;
+            self.state
+                .lock()
+                .open
+                .retain(|_, session| !is_expired(session));
+        }
+    }
+
+    /// Returns the stream's id, and a receiver of the session that it becomes. If too many streams
+    /// are waiting, the oldest is closed, since a real client speaks at once. Those with no token go first.
+    pub fn add_pending(
+        &self,
+        port: &Port,
+        login: Option<Login>,
+        outbox: Outbox,
+    ) -> Result<(String, oneshot::Receiver<SessionGuard>), HttpError> {
+        let stream = PendingStream {
+            id: new_id()?,
+            port: port.address.port(),
+            login,
+            outbox,
+        };
+        let (sender, established) = oneshot::channel();
+        let pending = &mut self.state.lock().pending;
+        pending.retain(|(_, sender)| !sender.is_closed());
+        if pending.len() >= MAX_PENDING {
+            let stranger = pending
+                .iter()
+                .position(|(stream, _)| stream.login.is_none());
+            pending.remove(stranger.unwrap_or(0));
+        }
+        pending.push_back((stream.clone(), sender));
+        Ok((stream.id, established))
+    }
+
+    /// Turns a waiting stream into a session. Returns `None` if it is no longer waiting.
+    pub fn establish(
+        &self,
+        port: &Port,
+        stream: &PendingStream,
+        login: Login,
+    ) -> Result<Option<InUse>, HttpError> {
+        let mut state = self.state.lock();
+        let place = state
+            .pending
+            .iter()
+            .position(|(other, _)| other.id == stream.id);
+        let Some((stream, sender)) = place.and_then(|place| state.pending.remove(place)) else {
+            return Ok(None);
+        };
+        let session = state.insert(
+            Session::new(port, stream.id, login, Some(stream.outbox)),
+            self.limit,
+        )?;
+        // If the stream has gone, the guard is dropped here, and that takes the lock.
+        drop(state);
+        let _ = sender.send(SessionGuard {
+            session: session.clone(),
+            server: port.server.clone(),
+        });
+        Ok(Some(session))
+    }
+}
+
+impl State {
+    fn insert(&mut self, session: Session, limit: usize) -> Result<InUse, HttpError> {
+        if self.open.len() >= limit {
+            let idle = self.open.values().filter(|session| is_idle(session));
+            let longest_idle = idle
+                .min_by_key(|session| *session.last_used.lock())
+                .map(|it| it.id.clone());
+            let full = || {
+                HttpError::busy(format!(
+                    "The server is at its limit of {limit} sessions, and all are in use"
+                ))
+            };
+            self.open.remove(&longest_idle.ok_or_else(full)?);
+        }
+        let session = Arc::new(session);
+        self.open.insert(session.id.clone(), session.clone());
+        Ok(InUse(session))
+    }
+}
+
+/// Each open stream and call holds its session, so only the table holds an idle one.
+fn is_idle(session: &Arc<Session>) -> bool {
+    Arc::strong_count(session) == 1
+}
+
+/// An id stands in for its owner's token, so it must be as hard to guess.
+fn new_id() -> std::io::Result<String> {
+    random::text::<24>()
+}

@@ -1,0 +1,187 @@
+//! One client on stdin and stdout, with one message on each line.
+
+mod streams;
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bx_core::Session;
+use bx_protocol::memory::Reservation;
+use bx_protocol::{Connection, Inbox, MAX_MESSAGE, Options, Outbox, Payload};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, BufWriter};
+use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
+use tokio::time::timeout;
+use tokio_util::task::AbortOnDropHandle;
+
+use streams::{Input, Output};
+
+/// The bytes of the calls that have been read and not answered.
+const MAX_BACKLOG: usize = 64 << 20;
+/// A call counts for at least this much, which also limits the backlog to 16,384 calls.
+const MIN_CALL_COST: usize = 4 << 10;
+/// The bytes of the host's own replies, such as those to pings, that the client has not read.
+const MAX_UNREAD: usize = 16 << 20;
+const MIN_REPLY_COST: usize = 512;
+/// How long a full backlog holds up reading. After that, calls are refused so that a ping gets through.
+const STALL_TIMEOUT: Duration = Duration::from_secs(1);
+/// How long a large request waits for room in the memory budget.
+const MEMORY_TIMEOUT: Duration = Duration::from_secs(5);
+/// After the end of input, how long the server waits for each further reply to be written.
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(5);
+/// How long it then spends on telling the client about the calls that did not finish.
+const FAREWELL_TIMEOUT: Duration = Duration::from_millis(500);
+const BUFFER_SIZE: usize = 64 << 10;
+
+/// Serves until the input ends, `stop` resolves, or the client closes the output.
+pub async fn serve(
+    session: Session,
+    options: Options,
+    stop: impl Future<Output = ()>,
+) -> io::Result<()> {
+    let (input, output, _modes) = streams::open()?;
+    let (outbox, inbox) = Outbox::channel();
+    let closing = options.closing.clone();
+    let connection = Arc::new(Connection::new(session, options));
+    let announcer = AbortOnDropHandle::new(tokio::spawn(connection.announce(outbox.clone())));
+    let reader = Reader {
+        connection: connection.clone(),
+        outbox,
+        backlog: Arc::new(Semaphore::new(MAX_BACKLOG)),
+        unread: Arc::new(Semaphore::new(MAX_UNREAD)),
+        is_stalled: false,
+    };
+    let progress = Arc::new(Notify::new());
+    // Both are tasks, since the runtime polls the kernel once more before it wakes its main future.
+    let mut reader = AbortOnDropHandle::new(tokio::spawn(reader.read(input)));
+    let mut writer = AbortOnDropHandle::new(tokio::spawn(write(output, inbox, progress.clone())));
+    let outcome = tokio::select! {
+        outcome = &mut reader => outcome?,
+        outcome = &mut writer => return outcome?,
+        () = stop => Ok(()),
+    };
+
+    // The writer ends when the last call has dropped its outbox and all has been written.
+    drop((reader, announcer));
+    closing.cancel();
+    let silence = async |limit| while timeout(limit, progress.notified()).await.is_ok() {};
+    let give_up = async {
+        silence(DRAIN_TIMEOUT).await;
+        connection.abandon("The server is shutting down, and this request did not finish in time");
+        silence(FAREWELL_TIMEOUT).await;
+    };
+    tokio::select! {
+        written = writer => outcome.and(written?),
+        () = give_up => outcome,
+    }
+}
+
+struct Reader {
+    connection: Arc<Connection>,
+    outbox: Outbox,
+    backlog: Arc<Semaphore>,
+    unread: Arc<Semaphore>,
+    is_stalled: bool,
+}
+
+impl Reader {
+    /// Does not wait for the client to read, so that a cancellation is seen while stdout is full.
+    async fn read(mut self, input: Input) -> io::Result<()> {
+        let mut input = BufReader::with_capacity(BUFFER_SIZE, input);
+        while let Some((mut payload, size)) = next_payload(&mut input).await? {
+            if payload.may_take_long() {
+                if let Some(room) = self.room_for(size).await {
+                    let reply = self.connection.submit(payload, Some(&self.outbox));
+                    let outbox = self.outbox.clone();
+                    tokio::spawn(async move {
+                        if let Some(mut reply) = reply.await {
+                            reply.hold(room);
+                            outbox.push(reply);
+                        }
+                    });
+                    continue;
+                }
+                payload
+                    .refuse("Too many requests are waiting: the limit is 16384 of them, or 64 MiB");
+            }
+            // The host's own replies are queued in order, so that of `initialize` precedes all later ones.
+            if let Some(mut reply) = self.connection.submit(payload, None).await {
+                let cost = reply.size().clamp(MIN_REPLY_COST, MAX_UNREAD) as u32;
+                reply.hold(self.unread.clone().acquire_many_owned(cost).await);
+                self.outbox.push(reply);
+            }
+        }
+        Ok(())
+    }
+
+    async fn room_for(&mut self, size: usize) -> Option<OwnedSemaphorePermit> {
+        let cost = u32::try_from(size.max(MIN_CALL_COST)).ok()?;
+        let mut room = self.backlog.clone().try_acquire_many_owned(cost).ok();
+        if room.is_none() && !self.is_stalled {
+            let waiting = self.backlog.clone().acquire_many_owned(cost);
+            room = timeout(STALL_TIMEOUT, waiting)
+                .await
+                .ok()
+                .and_then(Result::ok);
+        }
+        self.is_stalled = room.is_none();
+        room
+    }
+}
+
+/// Returns the next line that is not blank, and its size.
+async fn next_payload(input: &mut BufReader<Input>) -> io::Result<Option<(Payload, usize)>> {
+    let mut line = Vec::new();
+    while line.trim_ascii().is_empty() {
+        line.clear();
+        // This leaves room for a line that is exactly at the limit, and its CRLF.
+        let mut limited = input.take(MAX_MESSAGE as u64 + 2);
+        if limited.read_until(b'\n', &mut line).await? == 0 {
+            return Ok(None);
+        }
+    }
+    let content = line
+        .strip_suffix(b"\r\n")
+        .or(line.strip_suffix(b"\n"))
+        .unwrap_or(&line);
+    if content.len() > MAX_MESSAGE {
+        let tail = skip_rest_of_line(input, &line).await?;
+        return Ok(Some((Payload::too_large(&line, &tail), 0)));
+    }
+    let payload = Payload::parse(content, Reservation::default(), MEMORY_TIMEOUT).await;
+    Ok(Some((payload, content.len())))
+}
+
+/// Returns the last bytes of the line.
+async fn skip_rest_of_line(input: &mut BufReader<Input>, start: &[u8]) -> io::Result<Vec<u8>> {
+    const KEPT: usize = 256;
+    let mut tail = start[start.len().saturating_sub(KEPT)..].to_vec();
+    while !tail.ends_with(b"\n")
+        && input
+            .take(BUFFER_SIZE as u64)
+            .read_until(b'\n', &mut tail)
+            .await?
+            > 0
+    {
+        tail.drain(..tail.len().saturating_sub(KEPT));
+    }
+    Ok(tail)
+}
+
+/// Signals `progress` whenever a part of a reply has been written.
+async fn write(output: Output, mut inbox: Inbox, progress: Arc<Notify>) -> io::Result<()> {
+    let mut output = BufWriter::with_capacity(BUFFER_SIZE, output);
+    while let Some(message) = inbox.recv().await {
+        let is_reply = message.is_reply;
+        for chunk in message.into_chunks("", "\n") {
+            output.write_all(&chunk?).await?;
+            if is_reply {
+                progress.notify_waiters();
+            }
+        }
+        if inbox.is_empty() {
+            output.flush().await?;
+        }
+    }
+    Ok(())
+}

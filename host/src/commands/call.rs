@@ -1,0 +1,132 @@
+//! `call`: runs one tool, with no server.
+
+use std::io::{Write, stderr, stdout};
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use bx_core::{Kind, Request, Session, Sets};
+use serde_json::{Map, Value};
+use tracing::Level;
+
+use super::{load_plugins, report_start, with_workers};
+use crate::config::{Config, Flags};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The tool's name
+    tool: String,
+
+    /// Its arguments. For a list, repeat the key or give JSON
+    #[arg(value_name = "KEY=VALUE")]
+    arguments: Vec<String>,
+
+    /// Print the whole result as JSON
+    #[arg(long)]
+    json: bool,
+
+    #[command(flatten)]
+    flags: Flags,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let config = Config::load(&args.flags)?;
+    let output = with_workers(&config, Level::WARN, async || {
+        let session = session_with(&args.tool, &config).await?;
+        let tool = session.item(Kind::Tool, &args.tool);
+        let schema = tool
+            .as_ref()
+            .map_or(&Value::Null, |it| &it.definition["inputSchema"]);
+        let request = Request::new(
+            Kind::Tool,
+            &args.tool,
+            parse_arguments(&args.arguments, schema)?,
+        );
+        Ok(session.run(&request, None).await?.0)
+    })?;
+    ensure!(
+        !output.is_input_required(),
+        "{} asks its caller for input, which only an MCP client can give",
+        args.tool
+    );
+
+    let failed = output.is_error();
+    let result = output.into_value();
+    match (args.json, failed) {
+        (true, _) => writeln!(stdout(), "{result:#}")?,
+        (false, true) => print_content(&result, stderr())?,
+        (false, false) => print_content(&result, stdout())?,
+    }
+    Ok(if failed {
+        ExitCode::FAILURE
+    } else {
+        ExitCode::SUCCESS
+    })
+}
+
+/// Looks for the tool in the sets of the type first, and then in every set.
+async fn session_with(tool: &str, config: &Config) -> Result<Session> {
+    // A tool is most likely in a type that the user named, and then no other set need be loaded.
+    let chosen = [config.sets.clone()];
+    let every = [config.sets.clone(), Sets::Every];
+    if config.sets_are_chosen {
+        let supervisor = load_plugins(config, &chosen, Duration::MAX).await?;
+        let session = config.local_session(&supervisor, &config.sets);
+        if session.item(Kind::Tool, tool).is_some() {
+            return report_start(&supervisor).map(|()| session);
+        }
+    }
+    let supervisor = load_plugins(config, &every, Duration::MAX).await?;
+    report_start(&supervisor)?;
+    let [of_type, of_every_set] = every.map(|sets| config.local_session(&supervisor, &sets));
+    Ok(if of_type.item(Kind::Tool, tool).is_some() {
+        of_type
+    } else {
+        of_every_set
+    })
+}
+
+/// Values stay strings, which validation turns into what the schema wants.
+fn parse_arguments(pairs: &[String], schema: &Value) -> Result<Map<String, Value>> {
+    let mut arguments = Map::new();
+    for pair in pairs {
+        let (key, value) = (pair.split_once('='))
+            .with_context(|| format!("write the argument `{pair}` as key=value"))?;
+        let declared = &schema["properties"][key];
+        let is_item =
+            declared["type"] == "array" && serde_json::from_str::<Vec<Value>>(value).is_err();
+        match arguments.get_mut(key) {
+            None => drop(arguments.insert(
+                key.into(),
+                if is_item {
+                    [value].into()
+                } else {
+                    value.into()
+                },
+            )),
+            Some(Value::Array(items)) if is_item || declared.is_null() => items.push(value.into()),
+            // A key that the schema lacks may be the alias of a list.
+            Some(first) if declared.is_null() => *first = [first.take(), value.into()].into(),
+            Some(_) => bail!("the argument `{key}` is given twice"),
+        }
+    }
+    Ok(arguments)
+}
+
+fn print_content(result: &Value, mut output: impl Write) -> Result<()> {
+    for block in result["content"].as_array().into_iter().flatten() {
+        match block["text"]
+            .as_str()
+            .or(block["resource"]["text"].as_str())
+            .or(block["uri"].as_str())
+        {
+            Some(text) => writeln!(output, "{}", text.strip_suffix('\n').unwrap_or(text))?,
+            None => writeln!(
+                output,
+                "[{} content; --json shows it]",
+                block["type"].as_str().unwrap_or_default()
+            )?,
+        }
+    }
+    Ok(())
+}

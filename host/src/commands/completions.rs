@@ -1,0 +1,30 @@
+//! `completions`: prints a shell's completion script.
+
+use std::io::{Write, stdout};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::CommandFactory;
+use clap_complete::Shell;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The shell to complete in
+    #[arg(ignore_case = true)]
+    shell: Shell,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    // `generate` panics on a write that fails, as one to a closed pipe does.
+    let mut script = Vec::new();
+    clap_complete::generate(
+        args.shell,
+        &mut super::Cli::command(),
+        "bx-mcp",
+        &mut script,
+    );
+    // For bash, clap_complete 4.6 spells the name's hyphen in two ways, and no command completes.
+    let script = String::from_utf8(script)?.replace("bx__subcmd__mcp", "bx__mcp");
+    stdout().write_all(script.as_bytes())?;
+    Ok(ExitCode::SUCCESS)
+}

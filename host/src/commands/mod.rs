@@ -1,0 +1,113 @@
+//! The command line, with one file for each command.
+
+mod call;
+mod completions;
+mod config;
+mod key;
+mod plugin;
+mod service;
+mod start;
+mod status;
+mod tools;
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+use bx_core::Sets;
+use bx_supervisor::Supervisor;
+use clap::{Parser, Subcommand};
+use tokio::runtime::Builder;
+use tracing::Level;
+
+use crate::config::Config;
+use crate::{bundled, logging};
+
+/// An MCP server whose tools are plugins
+#[derive(Parser)]
+#[command(name = "bx-mcp", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Serve in the foreground
+    Start(start::Args),
+    /// Tell which ports are being served
+    Status(status::Args),
+    /// Manage the API keys of HTTP callers
+    #[command(subcommand)]
+    Key(key::Command),
+    /// Run under systemd
+    #[command(subcommand)]
+    Service(service::Command),
+    /// List the tools
+    Tools(tools::Args),
+    /// Run one tool from any set, with no server
+    Call(call::Args),
+    /// Inspect and write plugins
+    #[command(subcommand)]
+    Plugin(plugin::Command),
+    /// Print a shell's completion script
+    Completions(completions::Args),
+    /// Check an editor's MCP config, or print an entry for it
+    #[command(subcommand)]
+    Config(config::Command),
+}
+
+pub fn run() -> Result<ExitCode> {
+    match Cli::parse().command {
+        Command::Start(args) => start::run(args),
+        Command::Status(args) => status::run(args),
+        Command::Key(command) => key::run(command),
+        Command::Service(command) => service::run(command),
+        Command::Tools(args) => tools::run(args),
+        Command::Call(args) => call::run(args),
+        Command::Plugin(command) => plugin::run(command),
+        Command::Completions(args) => completions::run(args),
+        Command::Config(command) => config::run(command),
+    }
+}
+
+/// Runs a command that starts workers, on one thread.
+fn with_workers<T>(
+    config: &Config,
+    default_level: Level,
+    command: impl AsyncFnOnce() -> Result<T>,
+) -> Result<T> {
+    with_workers_on(
+        Builder::new_current_thread(),
+        config,
+        default_level,
+        command,
+    )
+}
+
+/// Runs a command that starts workers, and waits for them to end before it returns.
+fn with_workers_on<T>(
+    mut runtime: Builder,
+    config: &Config,
+    default_level: Level,
+    command: impl AsyncFnOnce() -> Result<T>,
+) -> Result<T> {
+    let _log = logging::start(config.log_level.unwrap_or(default_level))?;
+    let runtime = runtime.enable_all().build()?;
+    let outcome = runtime.block_on(command());
+    // A thread that is reading from a terminal would never end by itself.
+    runtime.shutdown_timeout(Duration::from_millis(100));
+    bx_supervisor::wait_for_keepers();
+    outcome
+}
+
+/// Loads the plugins that `views` serve, waiting up to `limit` for them.
+async fn load_plugins(config: &Config, views: &[Sets], limit: Duration) -> Result<Supervisor> {
+    bundled::build_under_cargo_run(views)?;
+    Ok(Supervisor::load(config.supervisor.clone(), views.iter().cloned(), limit).await)
+}
+
+/// Fails on a fault in the user's settings, and logs every other fault.
+fn report_start(supervisor: &Supervisor) -> Result<()> {
+    supervisor.report_start().map_err(|cause| anyhow!(cause))
+}

@@ -1,7 +1,0 @@
-//! What serde_json leaves to its caller.
-
-mod budget;
-mod object;
-
-pub use budget::Budget;
-pub use object::Object;

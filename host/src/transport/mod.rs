@@ -1,4 +1,0 @@
-//! Moves messages between clients and `mcp`.
-
-pub mod http;
-pub mod stdio;

@@ -23,9 +23,8 @@ fn connect(sandbox: &Sandbox, revision: &str) -> Client {
     Client::connect_as(&mut command, revision, json!({}))
 }
 
-/// A stateless HTTP call that asks for progress is answered by rmcp alone, and the others directly.
 #[test]
-fn every_path_gives_the_same_result() {
+fn every_transport_and_revision_gives_the_same_result() {
     let results = [
         "{\r\n \"content\": [\n{\"text\": \"a\\n\\\"长\\\\u\", \"type\": \"text\"}]\n}\n",
         r#"{"content": [{"type": "text", "text": "长\t\/"}], "isError": true}"#,
@@ -50,6 +49,13 @@ fn every_path_gives_the_same_result() {
 
         let fields = expected.as_object_mut().unwrap();
         assert_eq!(fields.remove("resultType").unwrap(), "complete");
+        let mut meta = fields.remove("_meta").unwrap();
+        let server = meta
+            .as_object_mut()
+            .unwrap()
+            .remove("io.modelcontextprotocol/serverInfo");
+        assert_eq!(server.unwrap()["name"], "bx-mcp");
+        fields.extend((meta != json!({})).then(|| ("_meta".into(), meta)));
         // Before 2026-07-28 a structured result must be an object.
         if let Some(list) = fields.remove("structuredContent") {
             let blocks = expected["content"].as_array_mut().unwrap();

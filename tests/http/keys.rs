@@ -251,7 +251,7 @@ fn a_revocation_ends_sessions_streams_and_calls() {
 
     sandbox.run(&["key", "revoke", "ANN"]).success();
     assert_eq!((stream.event(), legacy.event()), (None, None));
-    assert_eq!(listening.message()["error"]["code"], -32001);
+    assert_eq!(listening.message()["error"]["code"], -31001);
     Reply::read(call).assert_refusal(401, "revoked");
     sandbox.wait_for_file("work/a.cancelled");
     assert_eq!(bystander.caller(), "bob");

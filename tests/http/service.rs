@@ -43,6 +43,9 @@ fn the_unit_keeps_odd_paths_as_text_and_systemd_accepts_it() {
     }
     assert!(!unit.contains("secret"));
 
+    if !bx_test_support::has_program("systemd-analyze") {
+        return;
+    }
     let mut verify = Command::new("systemd-analyze");
     verify
         .args(["--user", "verify"])
@@ -50,16 +53,12 @@ fn the_unit_keeps_odd_paths_as_text_and_systemd_accepts_it() {
     verify
         .env("HOME", sandbox.path("home"))
         .env("XDG_RUNTIME_DIR", sandbox.path("tmp"));
-    match verify.output() {
-        Ok(verdict) => {
-            let complaints = String::from_utf8_lossy(&verdict.stderr);
-            assert!(
-                verdict.status.success() && !complaints.contains("bx-mcp.service"),
-                "{complaints}"
-            );
-        }
-        Err(error) => println!("systemd-analyze did not check the unit: {error}"),
-    }
+    let verdict = verify.output().unwrap();
+    let complaints = String::from_utf8_lossy(&verdict.stderr);
+    assert!(
+        verdict.status.success() && !complaints.contains("bx-mcp.service"),
+        "{complaints}"
+    );
 }
 
 #[test]

@@ -1,4 +1,5 @@
-//! 64 clients call over every transport, while one plugin is reloaded and another's worker is killed.
+//! 64 clients call over every transport, while one plugin is reloaded, another's worker is killed,
+//! and a third is full of calls that never return.
 
 mod host;
 mod ledger;
@@ -83,12 +84,18 @@ fn run(plan: Plan, sandbox: &Sandbox) -> Result<()> {
     };
     install(Plugin::Killed)?;
     let library = install(Plugin::Reloaded)?;
+    let macros = [r#"TOOL="frozen""#.into(), "ON_CALL=for (;;) pause()".into()];
+    sandbox.install(
+        "frozen",
+        &sandbox.compile("fixtures/scripted.c", &macros)?,
+        0,
+    )?;
 
     let config_dir = sandbox.path("home/.config/bx-mcp");
     fs::create_dir_all(&config_dir)?;
     fs::write(
         config_dir.join("bx-mcp.toml"),
-        format!("max_sessions = {MAX_SESSIONS}"),
+        format!("max_sessions = {MAX_SESSIONS}\ncall_timeout = 86400\nshutdown_timeout = 1"),
     )?;
     let spawn =
         |flags: &[&str]| sandbox.spawn(sandbox.bx_mcp("todo", &sandbox.path("work")).args(flags));
@@ -97,9 +104,12 @@ fn run(plan: Plan, sandbox: &Sandbox) -> Result<()> {
     let (mut hosts, mut stdio_clients) = (vec![Host::new(http_server)], Vec::new());
     for _ in 0..STDIO_CLIENTS {
         let mut server = spawn(&["--stdio"])?;
-        stdio_clients.push(Client::over_stdio(&mut server)?);
+        stdio_clients.push(with_frozen_calls(Client::over_stdio(&mut server)?)?);
         hosts.push(Host::new(server));
     }
+    let frozen_clients =
+        [(); 4].map(|()| with_frozen_calls(Client::over_http(port, Flavour::LegacySse)?));
+    let _frozen_clients = frozen_clients.into_iter().collect::<Result<Vec<_>>>()?;
     let mut stdio_callers: Vec<_> = (hosts[1..].iter().zip(stdio_clients))
         .map(|(host, client)| Caller::new(host, ledger, tally, None, client))
         .collect();
@@ -164,6 +174,14 @@ fn run(plan: Plan, sandbox: &Sandbox) -> Result<()> {
         early.compare(&late),
     );
     Ok(())
+}
+
+/// Leaves more calls hanging than one session may run. Four such sessions fill the plugin.
+fn with_frozen_calls(mut client: Client) -> Result<Client> {
+    for _ in 0..300 {
+        client.send("tools/call", serde_json::json!({"name": "frozen"}))?;
+    }
+    Ok(client)
 }
 
 impl Soak<'_> {

@@ -9,6 +9,19 @@ use super::Finished;
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_bx-mcp");
 
+/// The workspace's packages that are plugins.
+const LIBRARIES: [&str; 9] = [
+    "codex",
+    "git",
+    "old",
+    "terminal",
+    "todo",
+    "template",
+    "conformance-plugin",
+    "probe-fixture",
+    "wrong-layout-fixture",
+];
+
 pub fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
 }
@@ -40,7 +53,8 @@ pub fn build_all() {
         };
         succeed(
             cargo()
-                .args(["build", "--workspace", "--lib", "--profile", profile])
+                .args(["build", "--profile", profile])
+                .args(LIBRARIES.map(|name| format!("--package=bx-{name}")))
                 .current_dir(repository()),
         );
     });

@@ -1,7 +1,7 @@
 //! Whatever is read as frames encodes back to the same bytes.
 #![no_main]
 
-#[path = "../../../host/src/worker/frame.rs"]
+#[path = "../../../host/supervisor/src/frame.rs"]
 mod frame;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {

@@ -200,13 +200,24 @@ impl Reply {
     pub fn assert_refusal(&mut self, status: u16, cause: &str) -> Value {
         let body = self.json();
         assert_eq!(self.status, status, "{body}");
+        // The second code is that of 2026-07-28.
         assert_eq!(
-            body["error"]["code"] == -32001,
+            matches!(body["error"]["code"].as_i64(), Some(-32001 | -31001)),
             matches!(status, 401 | 403),
             "{body}"
         );
         assert_contains(body["error"]["message"].as_str().unwrap(), cause);
         body
+    }
+
+    /// The next chunk of a stream, or `None` at its end.
+    pub fn chunk(&mut self) -> Option<String> {
+        let mut size = String::new();
+        self.socket.read_line(&mut size).unwrap();
+        let size = usize::from_str_radix(size.trim(), 16)
+            .ok()
+            .filter(|size| *size > 0)?;
+        Some(self.take(size + 2)[..size].to_owned())
     }
 
     /// The name and data of the next event, each of which the server sends as one chunk. `None` at the end.
@@ -215,12 +226,7 @@ impl Reply {
         assert_eq!(self.header("content-type"), Some("text/event-stream"));
         let deadline = Instant::now() + PATIENCE;
         while Instant::now() < deadline {
-            let mut size = String::new();
-            self.socket.read_line(&mut size).unwrap();
-            let size = usize::from_str_radix(size.trim(), 16)
-                .ok()
-                .filter(|size| *size > 0)?;
-            let chunk = self.take(size + 2);
+            let chunk = self.chunk()?;
             let field = |name| chunk.lines().find_map(|line| line.strip_prefix(name));
             if let Some(data) = field("data: ") {
                 return Some((field("event: ").unwrap_or("message").into(), data.into()));

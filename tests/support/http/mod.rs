@@ -81,17 +81,7 @@ impl Server {
 
     /// The most memory that it has held, in MiB.
     pub fn peak_memory(&self) -> usize {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", self.pid())).unwrap();
-        let line = status
-            .lines()
-            .find(|line| line.starts_with("VmHWM"))
-            .unwrap();
-        line.split_whitespace()
-            .nth(1)
-            .unwrap()
-            .parse::<usize>()
-            .unwrap()
-            >> 10
+        super::processes::memory_mib(self.pid(), "VmHWM")
     }
 
     pub fn request(&self, method: &str, target: &str) -> Request {

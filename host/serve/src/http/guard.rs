@@ -56,8 +56,8 @@ impl Guard<'_> {
                 )));
             }
         } else if matches!(
-            only(headers, "sec-fetch-server"),
-            Some("cross-server" | "same-server")
+            only(headers, "sec-fetch-site"),
+            Some("cross-site" | "same-site")
         ) {
             // Browsers send no Origin for an image or a link.
             return Err(HttpError::forbidden(

@@ -16,6 +16,9 @@ fn kill(user: &User, id: u64) -> String {
 
 #[test]
 fn kill_ends_every_descendant_and_nothing_else() {
+    if !has_program("setsid") {
+        return;
+    }
     for tty in [false, true] {
         let (user, other) = (User::new(), User::new());
         let command = format!("{SCATTER} echo ready; sleep 600; touch went-on");
@@ -83,6 +86,9 @@ fn a_command_gets_to_clean_up() {
 
 #[test]
 fn a_command_that_ignores_sigterm_and_keeps_forking_is_killed() {
+    if !has_program("setsid") {
+        return;
+    }
     let user = User::new();
     let command =
         "trap '' TERM; while :; do setsid sleep 600 & echo $! >>pids; echo ready; sleep 0.05; done";
@@ -146,6 +152,9 @@ fn a_named_signal_is_sent_alone() {
 
 #[test]
 fn a_timeout_leaves_no_survivor_or_zombie() {
+    if !has_program("setsid") {
+        return;
+    }
     let user = User::new();
     let arguments = json!({"command": format!("{SCATTER} sleep 99 & sleep 99"), "timeout_ms": 1000, "wait_ms": 1000});
     let reply = user.ok("run_terminal_command", arguments);
@@ -170,6 +179,9 @@ fn a_timeout_holds_after_the_call_has_returned() {
 
 #[test]
 fn cancelling_the_call_kills_the_command() {
+    if !has_program("setsid") {
+        return;
+    }
     let user = User::new();
     let arguments = json!({"command": format!("{SCATTER} sleep 600"), "wait_ms": PATIENT_MS});
     assert!(

@@ -153,6 +153,15 @@ impl Drop for User {
     }
 }
 
+/// Whether the kernel shows what a thread is blocked on. If not, the test is reported as skipped.
+fn can_inspect_threads() -> bool {
+    let is_shown = fs::read("/proc/thread-self/syscall").is_ok();
+    if !is_shown {
+        bx_test_support::skip("this kernel has no /proc/PID/syscall");
+    }
+    is_shown
+}
+
 fn output(outcome: &Value) -> &str {
     outcome["output"].as_str().unwrap()
 }

@@ -25,6 +25,9 @@ fn a_query_gets_a_terminals_answer() {
 
 #[test]
 fn a_full_screen_program_is_read_as_its_screen() {
+    if !can_inspect_threads() {
+        return;
+    }
     let user = User::new();
     let (id, screen) = user.prompt(
         r"stty -echo; printf 'before\n\033[?1049h\033[3;5Hcount 10\033[1;1H标题'; read
@@ -44,6 +47,14 @@ fn a_full_screen_program_is_read_as_its_screen() {
         json!({"session_id": id, "screen": true}),
     );
     assert_eq!(output(reply.structured()), "before\nafter");
+}
+
+#[test]
+fn a_full_screen_program_that_reads_no_keys_returns_once_it_is_drawn() {
+    let command = r"printf '\033[?1049h\033[2;1Hload 5'; sleep 60";
+    let outcome = User::new().run_with(json!({"command": command, "tty": true}));
+    assert_eq!(output(&outcome), "\nload 5");
+    assert!(outcome["session_id"].is_u64());
 }
 
 #[test]

@@ -25,6 +25,9 @@ fn a_run_returns_when_wait_for_matches() {
 
 #[test]
 fn a_prompt_ends_the_wait_however_the_program_reads() {
+    if !can_inspect_threads() {
+        return;
+    }
     for wait in [
         "input()",
         "getpass.getpass('')",
@@ -46,6 +49,9 @@ fn a_prompt_ends_the_wait_however_the_program_reads() {
 
 #[test]
 fn a_pause_on_a_terminal_is_no_prompt() {
+    if !can_inspect_threads() {
+        return;
+    }
     let command = "printf 'Step 1: '; sleep 1.5 | cat; echo done";
     assert_eq!(
         User::new().run_with(json!({"command": command, "tty": true})),
@@ -55,6 +61,9 @@ fn a_pause_on_a_terminal_is_no_prompt() {
 
 #[test]
 fn a_question_ends_the_wait_for_a_pattern() {
+    if !can_inspect_threads() {
+        return;
+    }
     let command = "read -p 'Proceed? '; echo done";
     let outcome =
         User::new().run_with(json!({"command": command, "tty": true, "wait_for": "done"}));
@@ -66,6 +75,9 @@ fn a_question_ends_the_wait_for_a_pattern() {
 
 #[test]
 fn a_write_waits_for_the_answer_to_a_slow_statement() {
+    if !can_inspect_threads() {
+        return;
+    }
     let user = User::new();
     let (id, shown) = user.prompt(PYTHON);
     assert_eq!(shown, ">>> ");
@@ -105,6 +117,9 @@ fn a_write_waits_for_the_answer_behind_a_relay() {
 
 #[test]
 fn a_read_waits_for_the_next_prompt() {
+    if !can_inspect_threads() {
+        return;
+    }
     let user = User::new();
     let (id, _) = user.prompt("read; until test -e go; do sleep 0.01; done; read -p 'Next: '");
     let early = user.ok(

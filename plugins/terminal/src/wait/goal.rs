@@ -31,7 +31,7 @@ pub enum Stop {
     Matched,
     /// The command waits for input.
     Prompt,
-    /// The command has answered what was typed, and has gone quiet.
+    /// The command has answered what was typed or has drawn its screen, and has gone quiet.
     Answered,
     Deadline,
 }
@@ -48,9 +48,9 @@ impl Goal<'_> {
         let activity = session.activity();
         match activity {
             Activity::Blocked => return Some(Stop::Prompt),
-            Activity::Busy => return None,
             // The rest is a guess, and a caller who gave a pattern has said what to wait for.
             _ if self.pattern.is_some() => return None,
+            Activity::Busy => return self.is_drawn(session, quiet).then_some(Stop::Answered),
             Activity::Listening | Activity::Unknown => {}
         }
         let state = session.state();
@@ -76,6 +76,15 @@ impl Goal<'_> {
         }
         (self.echo.is_some() && quiet >= QUIET && self.has_answer(session))
             .then_some(Stop::Answered)
+    }
+
+    /// Whether a full-screen program that reads no keys, such as `watch`, has a new screen to show.
+    fn is_drawn(&self, session: &Session, quiet: Duration) -> bool {
+        let state = session.state();
+        self.echo.is_none()
+            && quiet >= QUIET
+            && state.transcript.len() > self.from
+            && state.full_screen().is_some_and(|it| !it.text().is_empty())
     }
 
     /// Whether there is output besides the echo.

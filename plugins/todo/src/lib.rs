@@ -5,7 +5,9 @@ mod list_todos;
 mod load;
 mod markers;
 mod note;
+mod page;
 mod scan;
+mod section;
 mod settings;
 mod syntax;
 #[cfg(test)]

@@ -1,13 +1,14 @@
 use std::fmt;
 
 use bx_plugin::{Context, Result, Structured, bail, tool};
-use bx_plugin_kit::{Page, clip, given};
+use bx_plugin_kit::{clip, given};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::markers::Marker;
 use crate::note::Note;
+use crate::page::TwoFormPage;
 use crate::scan::Scanner;
+use crate::section::Section;
 use crate::settings::ALL;
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -19,7 +20,6 @@ pub struct Args {
     /// Markers to skip.
     pub offset: Option<usize>,
     /// Most markers to return. Default: what fits in 32 KiB.
-    #[schemars(range(min = 1))]
     pub limit: Option<usize>,
     /// For files that are not UTF-8, such as gbk.
     pub encoding: Option<String>,
@@ -46,6 +46,9 @@ pub struct Item {
     text: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     owner: Option<String>,
+    /// In a notebook, the cell's number.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cell: Option<usize>,
 }
 
 /// Lists the TODO and FIXME markers in comments, docstrings and prose, by file and line.
@@ -59,31 +62,32 @@ pub fn list_todos(#[args] args: Args, context: &Context) -> Result<Structured<Li
 pub fn list(args: &Args, context: &Context) -> Result<(Listing, String)> {
     let scanner = Scanner::new(context, args.encoding.as_deref())?;
     let wanted = choose_kind(given(args.kind.as_deref()).unwrap_or(ALL), &scanner.kinds)?;
-    let scanned = scanner.scan(args.path_prefix.as_deref(), |text, markers| {
-        read_notes(text, markers, wanted)
+    let scanned = scanner.scan(args.path_prefix.as_deref(), |sections| {
+        read_notes(sections, wanted)
     })?;
     let total = scanned.files.iter().map(|(_, notes)| notes.len()).sum();
 
-    let mut page = Page::new(args.offset, args.limit);
+    let mut page = TwoFormPage::new(args.offset, args.limit);
     let notes = scanned
         .files
         .iter()
         .flat_map(|(file, notes)| notes.iter().map(move |note| (file, note)));
     let items = notes
-        .skip(page.next_offset())
-        .map(|(file, (line, kind, note))| Item {
+        .skip(page.text.next_offset())
+        .map(|(file, (line, cell, kind, note))| Item {
             file: file.clone(),
             line: *line,
             kind: scanner.kinds[*kind].clone(),
             text: note.text.clone(),
             owner: note.owner.clone(),
+            cell: *cell,
         });
     let result: Vec<Item> = items
-        .take_while(|item| page.push(&item.to_string()))
+        .take_while(|item| page.push(&item.to_string(), item))
         .collect();
 
-    let next_offset = Some(page.next_offset()).filter(|&next| next < total);
-    let text = [&[page.finish(total, "markers")], &scanned.warnings[..]]
+    let next_offset = Some(page.text.next_offset()).filter(|&next| next < total);
+    let text = [&[page.text.finish(total, "markers")], &scanned.warnings[..]]
         .concat()
         .join("\n");
     let total = (result.len() < total).then_some(total);
@@ -113,16 +117,23 @@ fn choose_kind(typed: &str, kinds: &[String]) -> Result<Option<usize>> {
     Ok(index)
 }
 
-/// The line, kind and note of each wanted marker.
-fn read_notes(text: &[u8], markers: &[Marker], wanted: Option<usize>) -> Vec<(usize, usize, Note)> {
-    let (mut line, mut counted) = (1, 0);
-    let markers = markers
-        .iter()
-        .filter(|marker| wanted.is_none_or(|kind| kind == marker.kind));
-    let notes = markers.map(|marker| {
-        line += memchr::memchr_iter(b'\n', &text[counted..marker.word.start]).count();
-        counted = marker.word.start;
-        (line, marker.kind, Note::read(text, marker))
+/// The line, cell, kind and note of each wanted marker.
+fn read_notes(
+    sections: &[Section],
+    wanted: Option<usize>,
+) -> Vec<(usize, Option<usize>, usize, Note)> {
+    let notes = sections.iter().flat_map(|section| {
+        let markers = section
+            .lines()
+            .filter(|(_, marker)| wanted.is_none_or(|kind| kind == marker.kind));
+        markers.map(|(line, marker)| {
+            (
+                line,
+                section.cell,
+                marker.kind,
+                Note::read(&section.text, marker),
+            )
+        })
     });
     notes.collect()
 }
@@ -133,10 +144,9 @@ impl fmt::Display for Item {
         if let Some(owner) = &self.owner {
             write!(f, "({owner})")?;
         }
-        if self.text.is_empty() {
-            Ok(())
-        } else {
-            write!(f, ": {}", self.text)
+        if !self.text.is_empty() {
+            write!(f, ": {}", self.text)?;
         }
+        self.cell.map_or(Ok(()), |cell| write!(f, " [cell {cell}]"))
     }
 }

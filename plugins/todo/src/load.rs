@@ -1,8 +1,8 @@
 //! Loads the text of a file that may hold a marker, and only looks through any other.
 
-use std::io::Read;
+use std::io::{self, Read};
 
-use bx_plugin_kit::{Encoding, Entry, ErrorKind, MAX_FILE_BYTES, Result};
+use bx_plugin_kit::{Encoding, Entry, ErrorKind, MAX_FILE_BYTES, Result, is_binary};
 use memchr::memchr;
 
 use crate::markers::Markers;
@@ -25,32 +25,44 @@ pub fn text_with_words<'b>(
     if whole.read_to_end(buffer)? as u64 > MAX_FILE_BYTES {
         return Err(ErrorKind::TooLarge.into());
     }
-    if memchr(0, buffer).is_some() {
-        return Ok(None);
-    }
     end_lines_with_line_feeds(buffer);
     Ok(Some(buffer))
 }
 
-/// Stops at the first word, or as soon as the file proves binary.
+/// Stops at the first word, or if the file's start shows it to be binary.
 fn has_words(mut file: impl Read, markers: &Markers, buffer: &mut Vec<u8>) -> Result<bool> {
     let overlap = markers.longest_word();
     buffer.resize(overlap + WINDOW, 0);
     let (mut kept, mut total) = (0, 0);
-    while total <= MAX_FILE_BYTES {
-        let count = file.read(&mut buffer[kept..])?;
+    loop {
+        let count = fill(&mut file, &mut buffer[kept..])?;
         let end = kept + count;
-        if count == 0 || memchr(0, &buffer[kept..end]).is_some() {
+        if total == 0 && is_binary(&buffer[..end]) {
             return Ok(false);
         }
-        if markers.may_be_in(&buffer[..end]) {
-            return Ok(true);
+        total += count as u64;
+        if total > MAX_FILE_BYTES {
+            return Err(ErrorKind::TooLarge.into());
+        }
+        let has_words = markers.may_be_in(&buffer[..end]);
+        if has_words || end < buffer.len() {
+            return Ok(has_words);
         }
         kept = overlap.min(end);
         buffer.copy_within(end - kept..end, 0);
-        total += count as u64;
     }
-    Err(ErrorKind::TooLarge.into())
+}
+
+/// Reads until the buffer is full or the file ends.
+fn fill(file: &mut impl Read, buffer: &mut [u8]) -> io::Result<usize> {
+    let mut filled = 0;
+    while filled < buffer.len() {
+        match file.read(&mut buffer[filled..])? {
+            0 => break,
+            count => filled += count,
+        }
+    }
+    Ok(filled)
 }
 
 /// Editors take a lone carriage return for a line's end in a file that has no other kind.

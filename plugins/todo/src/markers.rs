@@ -51,10 +51,7 @@ impl Markers {
     /// The markers of the file called `name`, in order.
     pub fn find(&self, name: &str, text: &[u8]) -> io::Result<Vec<Marker>> {
         let mut markers = self.search(text);
-        if markers.len() > MAX_IN_A_FILE {
-            let cause = format!("has over {MAX_IN_A_FILE} markers, the limit for one file");
-            return Err(io::Error::other(cause));
-        }
+        check_count(markers.len())?;
         let Some(last) = markers.last().map(|marker| marker.word.start) else {
             return Ok(markers);
         };
@@ -102,6 +99,15 @@ impl Markers {
         found.dedup_by(|later, earlier| later.word.start < earlier.word.end);
         found
     }
+}
+
+/// Fails if one file has more markers than it may.
+pub fn check_count(count: usize) -> io::Result<()> {
+    if count > MAX_IN_A_FILE {
+        let cause = format!("has over {MAX_IN_A_FILE} markers, the limit for one file");
+        return Err(io::Error::other(cause));
+    }
+    Ok(())
 }
 
 /// Whether a word between these texts is a marker, and not part of a name, a call or a file name.

@@ -8,18 +8,21 @@ use bx_plugin_kit::{Encoding, Entry, EntryKind, Root, RootPath, clip, given};
 use memchr::memmem;
 
 use crate::load::text_with_words;
-use crate::markers::{Marker, Markers};
+use crate::markers::Markers;
+use crate::section::Section;
 use crate::settings::Settings;
 
-const NEVER_SCANNED: [&str; 4] = [".git", "node_modules", ".venv", "__pycache__"];
+/// These hold other people's code, and are scanned only if `path_prefix` names them.
+const DEPENDENCIES: [&str; 3] = ["node_modules", ".venv", "__pycache__"];
 /// In a repository, `.gitignore` tells whether these are output or source.
 const USUALLY_OUTPUT: [&str; 2] = ["dist", "build"];
 
 pub struct Scanner<'a> {
     context: &'a Context<'a>,
-    /// The marker words, which [`Marker::kind`] indexes.
+    /// The marker words, which a marker's `kind` indexes.
     pub kinds: Vec<String>,
     encoding: Encoding,
+    read_only_dirs: Vec<PathBuf>,
 }
 
 pub struct Scanned<T> {
@@ -40,67 +43,63 @@ impl<'a> Scanner<'a> {
             context,
             kinds: settings.kinds(),
             encoding,
+            read_only_dirs: settings.read_only_dirs,
         })
     }
 
-    /// Calls `digest` with the text and the markers of each file that has any.
+    /// Calls `digest` with the sections of each file that has any markers.
     pub fn scan<T: Send>(
         &self,
         path_prefix: Option<&str>,
-        digest: impl Fn(&[u8], &[Marker]) -> T + Sync,
+        digest: impl Fn(&[Section]) -> T + Sync,
     ) -> Result<Scanned<T>> {
-        let root = open_root(self.context.work_dir())?;
+        let root = open_root(self.context.work_dir())?.also_read(&self.read_only_dirs);
         let path_prefix = given(path_prefix).unwrap_or_default();
         let (start, name_start) = locate(&root, path_prefix)?;
-        if let Some(name) = NEVER_SCANNED
-            .iter()
-            .find(|name| start.relative().iter().any(|part| part == **name))
-        {
+        if start.relative().iter().any(|part| part == ".git") {
             return Ok(Scanned {
                 files: Vec::new(),
-                warnings: vec![format!("[{name} is never scanned]")],
+                warnings: vec!["[.git is never scanned]".into()],
             });
         }
+        let start_path = start.shown();
         let markers = Markers::new(&self.kinds);
         let prefix_exists = AtomicBool::new(name_start.is_none());
         let lacks_prefix = |entry: &Entry| match &name_start {
-            Some(name_start) if entry.path().parent() == Some(start.relative()) => {
+            Some(name_start) if entry.path().parent() == Some(&start_path) => {
                 let has_prefix = entry.name().to_string_lossy().starts_with(name_start);
                 prefix_exists.fetch_or(has_prefix, Relaxed);
                 !has_prefix
             }
             _ => false,
         };
-        let walk = start
-            .walk()
-            .skip(lacks_prefix)
-            .skip(|entry| is_skipped(&root, entry));
-        let walked =
-            walk.cancel_when(|| self.context.is_cancelled())
-                .run(Vec::new, |buffer, entry| {
-                    let Some(text) = text_with_words(entry, self.encoding, &markers, buffer)?
-                    else {
-                        return Ok(None);
-                    };
-                    let found = markers.find(&entry.name().to_string_lossy(), text)?;
-                    Ok(Some((
-                        (!found.is_empty()).then(|| digest(text, &found)),
-                        self.is_garbled(text),
-                    )))
-                })?;
+        let walk = (start.walk().skip(lacks_prefix))
+            .skip(|entry| is_skipped(&root, entry))
+            .cancel_when(|| self.context.is_cancelled());
+        let mut walked = walk.run(Vec::new, |buffer, entry| {
+            let Some(text) = text_with_words(entry, self.encoding, &markers, buffer)? else {
+                return Ok(None);
+            };
+            let sections = Section::find(&entry.name().to_string_lossy(), text, &markers)?;
+            let digest = (!sections.is_empty()).then(|| digest(&sections));
+            Ok(Some((digest, self.is_garbled(text))))
+        })?;
         if !prefix_exists.into_inner() {
             return Err(no_such_prefix(&root, path_prefix));
         }
-        let garbled = walked
-            .found
-            .iter()
+        let dependencies: Vec<_> = (walked.found)
+            .extract_if(.., |(path, _)| is_in_dependency(path, &start_path))
+            .filter_map(|(path, (digest, _))| digest.map(|_| path))
+            .collect();
+        let garbled = (walked.found.iter())
             .filter(|(_, (_, is_garbled))| *is_garbled)
             .map(|(path, _)| path);
-        let warnings = walked
-            .unreadable_note()
-            .into_iter()
-            .chain(self.garbled_note(garbled))
-            .collect();
+        let notes = [
+            walked.note(),
+            dependency_note(&dependencies),
+            self.garbled_note(garbled),
+        ];
+        let warnings = notes.into_iter().flatten().collect();
         let files = walked
             .found
             .into_iter()
@@ -162,14 +161,31 @@ fn no_such_prefix(root: &Root, path_prefix: &str) -> bx_plugin::Error {
     format!("No path in {root} starts with {path_prefix:?}. Check its spelling and case, or leave out path_prefix.").into()
 }
 
+/// Outside a repository, nothing but its name tells that a folder is not the project's own.
 fn is_skipped(root: &Root, entry: &Entry) -> bool {
-    let is_named = |names: &[&str]| names.iter().any(|name| entry.name() == *name);
     let in_repository = || {
-        root.path()
-            .join(entry.path())
-            .ancestors()
-            .any(|folder| folder.join(".git").exists())
+        let path = root.path().join(entry.path());
+        path.ancestors().any(|folder| folder.join(".git").exists())
     };
     entry.kind() == EntryKind::Folder
-        && (is_named(&NEVER_SCANNED) || is_named(&USUALLY_OUTPUT) && !in_repository())
+        && (DEPENDENCIES.iter().chain(&USUALLY_OUTPUT)).any(|name| entry.name() == *name)
+        && !in_repository()
+}
+
+fn is_in_dependency(path: &Path, start: &Path) -> bool {
+    let mut folders = path
+        .strip_prefix(start)
+        .ok()
+        .and_then(Path::parent)
+        .into_iter()
+        .flatten();
+    folders.any(|folder| DEPENDENCIES.iter().any(|name| folder == *name))
+}
+
+/// Git lists these files, so leaving them out deserves a word.
+fn dependency_note(files: &[PathBuf]) -> Option<String> {
+    let (count, first) = (files.len(), files.first()?.display());
+    Some(format!(
+        "[{count} with markers left out as dependencies; the first is {first}. Name its folder as path_prefix]"
+    ))
 }

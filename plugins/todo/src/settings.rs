@@ -1,5 +1,7 @@
 //! The `[plugins.todo]` table.
 
+use std::path::PathBuf;
+
 use bx_plugin_kit::Encoding;
 use serde::Deserialize;
 
@@ -11,6 +13,8 @@ pub const ALL: &str = "ALL";
 pub struct Settings {
     markers: Vec<Word>,
     encoding: Option<Label>,
+    /// Folders outside the root that `path_prefix` may name.
+    pub read_only_dirs: Vec<PathBuf>,
 }
 
 impl Settings {

@@ -1,12 +1,16 @@
 use std::collections::BTreeMap;
 
 use bx_plugin::{Context, Result, Structured, tool};
-use bx_plugin_kit::Page;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::scan::Scanner;
+use crate::page::TwoFormPage;
+use crate::scan::{Scanned, Scanner};
+
+/// The key of the totals. They are added only where the files alone would mislead, since scripts
+/// take every key for a file.
+const TOTAL: &str = "[total]";
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Args {
@@ -14,58 +18,82 @@ pub struct Args {
     path_prefix: Option<String>,
     /// Files to skip.
     offset: Option<usize>,
-    /// Most files to return. Default: all.
-    #[schemars(range(min = 1))]
+    /// Most files to return. Default: what fits in 32 KiB.
     limit: Option<usize>,
     /// For files that are not UTF-8, such as gbk.
     encoding: Option<String>,
 }
 
-/// Each file's count of each kind.
+/// Each file's count of each kind. If any file is missing, "[total]" has the counts of all,
+/// `files`, `next_offset` and `warnings`.
 #[derive(Serialize, JsonSchema)]
-pub struct Stats(
-    #[schemars(with = "BTreeMap<String, BTreeMap<String, usize>>")] Map<String, Value>,
-);
+pub struct Stats(#[schemars(with = "BTreeMap<String, Counts>")] Map<String, Value>);
+
+#[derive(Serialize, JsonSchema)]
+struct Counts {
+    #[serde(flatten)]
+    #[schemars(with = "BTreeMap<String, usize>")]
+    numbers: Map<String, Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    warnings: Option<Vec<String>>,
+}
 
 /// Counts the TODO and FIXME markers in each file that has any.
 #[tool(read_only)]
 pub fn todo_stats(#[args] args: Args, context: &Context) -> Result<Structured<Stats>> {
     let scanner = Scanner::new(context, args.encoding.as_deref())?;
     let kinds = &scanner.kinds;
-    let scanned = scanner.scan(args.path_prefix.as_deref(), |_, markers| {
+    let Scanned { files, warnings } = scanner.scan(args.path_prefix.as_deref(), |sections| {
         let mut counts = vec![0_usize; kinds.len()];
-        markers.iter().for_each(|marker| counts[marker.kind] += 1);
+        let markers = sections.iter().flat_map(|section| &section.markers);
+        markers.for_each(|marker| counts[marker.kind] += 1);
         counts
     })?;
-    let files = &scanned.files;
+    let by_kind = |counts: &[usize]| -> Map<String, Value> {
+        let counts = counts.iter().map(|&count| count.into());
+        kinds.iter().cloned().zip(counts).collect()
+    };
 
-    let mut lines = Vec::new();
-    if files.len() > 1 {
-        let sums: Vec<usize> = (0..kinds.len())
-            .map(|kind| files.iter().map(|(_, counts)| counts[kind]).sum())
-            .collect();
-        lines.push(format!(
-            "{} in {} files",
-            describe(kinds, &sums),
-            files.len()
-        ));
+    let mut page = TwoFormPage::new(args.offset, args.limit);
+    let mut stats = Map::new();
+    for (file, counts) in files.iter().skip(page.text.next_offset()) {
+        let key = if file == TOTAL {
+            format!("./{file}")
+        } else {
+            file.clone()
+        };
+        let entry = (key, by_kind(counts));
+        if !page.push(&format!("{file}: {}", describe(kinds, counts)), &entry) {
+            break;
+        }
+        stats.insert(entry.0, entry.1.into());
     }
-    let mut page = Page::new(args.offset, args.limit);
-    page.fill(
-        files
-            .iter()
-            .map(|(file, counts)| format!("{file}: {}", describe(kinds, counts))),
-    );
-    lines.push(page.finish(files.len(), "files with markers"));
-    lines.extend(scanned.warnings);
 
-    let chosen = scanned
-        .files
-        .into_iter()
-        .skip(args.offset.unwrap_or(0))
-        .take(args.limit.unwrap_or(usize::MAX));
-    let stats = chosen.map(|(file, counts)| (file, kinds.iter().zip(counts).collect()));
-    Ok(Structured::new(Stats(stats.collect()), lines.join("\n")))
+    let sums: Vec<usize> = (0..kinds.len())
+        .map(|kind| files.iter().map(|(_, counts)| counts[kind]).sum())
+        .collect();
+    let next_offset = Some(page.text.next_offset()).filter(|&next| next < files.len());
+    let is_as_asked = stats.len() == files.len()
+        || args
+            .limit
+            .is_some_and(|limit| limit > 0 && (stats.len() == limit || next_offset.is_none()));
+    if !is_as_asked || !warnings.is_empty() {
+        let mut numbers = by_kind(&sums);
+        numbers.insert("files".into(), files.len().into());
+        numbers.extend(next_offset.map(|next| ("next_offset".into(), next.into())));
+        let warnings = Some(warnings.clone()).filter(|warnings| !warnings.is_empty());
+        stats.shift_insert(
+            0,
+            TOTAL.into(),
+            serde_json::to_value(Counts { numbers, warnings })?,
+        );
+    }
+
+    let heading =
+        (files.len() > 1).then(|| format!("{} in {} files", describe(kinds, &sums), files.len()));
+    let page = page.text.finish(files.len(), "files with markers");
+    let lines: Vec<_> = heading.into_iter().chain([page]).chain(warnings).collect();
+    Ok(Structured::new(Stats(stats), lines.join("\n")))
 }
 
 /// `2 TODO, 1 FIXME`, without the kinds that do not occur.

@@ -74,7 +74,7 @@ fn generated_and_binary_files_are_skipped() {
     );
     assert_eq!(
         project.list(json!({"path_prefix": ".venv"})).text(),
-        "No markers.\n[.venv is never scanned]"
+        ".venv/a.py:1: TODO"
     );
 
     let repository = project
@@ -83,6 +83,11 @@ fn generated_and_binary_files_are_skipped() {
     assert_eq!(
         column(&repository.list(json!({})), "file"),
         json!([".hidden/a.py", "build/a.py"])
+    );
+    let text = repository.list(json!({})).text().to_owned();
+    assert!(
+        text.contains("[3 with markers left out as dependencies; the first is .venv/a.py."),
+        "{text}"
     );
 }
 
@@ -127,5 +132,48 @@ fn a_missing_root_is_an_error() {
     assert_refused(
         &plugin.call("todo_stats", json!({})),
         "gone: no such file or folder",
+    );
+}
+
+#[test]
+fn source_with_a_nul_is_scanned() {
+    let project = Project::new().file("a.py", "s = 'a\0b'\n# TODO: escape\n");
+    assert_eq!(project.list(json!({})).text(), "a.py:2: TODO: escape");
+}
+
+#[test]
+fn a_notebook_is_scanned_by_cells_without_its_outputs() {
+    let notebook = r##"{"cells": [
+        {"cell_type": "markdown", "source": "# Plan\nTODO: explain"},
+        {"cell_type": "code", "outputs": [{"text": ["# TODO: printed\n"]}], "source": [
+            "s = 'TODO: no'\n",
+            "fit()  # TODO: tune \u4e2d\n",
+            "// FIXME: in Rust"
+        ]}
+    ], "metadata": {}}"##;
+    let rust = notebook.replace("{}", r#"{"language_info": {"file_extension": ".rs"}}"#);
+    let project = Project::new()
+        .file("a.ipynb", notebook)
+        .file("b.IPYNB", rust)
+        .file("c.ipynb", "<<<<<<< TODO");
+    assert_eq!(
+        project.list(json!({})).text(),
+        "a.ipynb:2: TODO: explain [cell 1]\na.ipynb:5: TODO: tune 中 [cell 2]\n\
+         b.IPYNB:2: TODO: explain [cell 1]\nb.IPYNB:6: FIXME: in Rust [cell 2]\n\
+         [1 not read; the first is c.ipynb: is not a valid notebook of format 4 (expected value at line 1 column 1)]"
+    );
+}
+
+#[test]
+fn a_read_only_folder_can_be_named() {
+    let (project, outside) = (Project::new(), Project::sample());
+    let folder = outside.0.path().canonicalize().unwrap();
+    let plugin = project
+        .plugin()
+        .settings(json!({"read_only_dirs": [folder]}));
+    let reply = plugin.call("list_todos", json!({"path_prefix": folder.join("do")}));
+    assert_eq!(
+        column(&reply, "file"),
+        json!([folder.join("docs/README.md")])
     );
 }

@@ -36,8 +36,13 @@ fn a_file_with_too_many_markers_is_reported() {
         .file("over.py", "#TODO\n".repeat(100_000) + "#FIXME");
     let reply = project.stats(json!({}));
     assert_eq!(
-        reply.structured(),
-        &json!({"full.py": {"TODO": 100_000, "FIXME": 0}})
+        reply.structured()["full.py"],
+        json!({"TODO": 100_000, "FIXME": 0})
+    );
+    let total = &reply.structured()["[total]"];
+    assert_eq!(
+        (&total["files"], total["warnings"][0].as_str()),
+        (&json!(1), reply.text().lines().last())
     );
     assert!(reply.text().contains("over.py: has over 100000 markers"));
 }
@@ -61,12 +66,17 @@ fn pages_join_up_to_the_whole_list() {
     while !offset.is_null() {
         let reply = project.list(json!({"offset": offset}));
         assert!(reply.text().len() <= 32 << 10);
+        assert!(reply.structured().to_string().len() <= 32 << 10);
         assert_eq!(reply.structured()["total"], 2000);
         lines.extend(column(&reply, "line").as_array().unwrap().clone());
         offset = reply.structured()["next_offset"].clone();
         pages += 1;
     }
-    assert_eq!((lines, pages), ((1..=2000).map(Value::from).collect(), 3));
+    assert_eq!((lines, pages), ((1..=2000).map(Value::from).collect(), 5));
+    assert_eq!(
+        project.list(json!({"limit": 0})).structured(),
+        project.list(json!({})).structured()
+    );
     assert_eq!(
         column(&project.list(json!({"offset": 1, "limit": 2})), "line"),
         json!([2, 3])
@@ -81,13 +91,24 @@ fn pages_join_up_to_the_whole_list() {
 }
 
 #[test]
-fn stats_cut_only_their_text_unless_limited() {
+fn stats_fit_the_budget_in_both_forms_and_keep_their_totals() {
     let name = |number| format!("{number:0200}.py");
     let project = (0..200).fold(Project::new(), |project, number| {
         project.marked(&[&name(number)])
     });
     let all = project.stats(json!({}));
-    assert_eq!(all.structured().as_object().unwrap().len(), 200);
+    let shown = all.structured().as_object().unwrap().len() - 1;
+    assert!(all.structured().to_string().len() <= 32 << 10);
+    assert_eq!(
+        all.structured()["[total]"],
+        json!({"TODO": 200, "FIXME": 0, "files": 200, "next_offset": shown})
+    );
+    assert_eq!(
+        project.stats(json!({"limit": 0})).structured(),
+        all.structured()
+    );
+    let whole = project.stats(json!({"limit": 1000}));
+    assert_eq!(whole.structured().as_object().unwrap().len(), 200);
     assert!(all.text().len() <= 32 << 10 && all.text().contains("continue with offset="));
     let one = project.stats(json!({"offset": 3, "limit": 1}));
     assert_eq!(one.structured(), &json!({name(3): {"TODO": 1, "FIXME": 0}}));

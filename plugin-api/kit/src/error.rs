@@ -44,7 +44,7 @@ pub enum ErrorKind {
     #[error("is larger than {} MiB, the limit for loading a whole file", crate::MAX_FILE_BYTES >> 20)]
     TooLarge,
     /// The content holds NUL characters.
-    #[error("is binary (it holds NUL bytes); if it is UTF-16 text, pass `encoding`: utf-16le")]
+    #[error("is binary (it holds NUL bytes)")]
     Binary,
     /// The content is not valid in the encoding.
     #[error(

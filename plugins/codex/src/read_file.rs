@@ -1,8 +1,10 @@
-use bx_plugin::{Content, Context, Output, Result, bail, tool};
+use bx_documents::Format;
+use bx_plugin::{Context, Output, Result, bail, tool};
+use bx_plugin_kit::given;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::read::{self, Opened, Request, Start};
+use crate::read::{self, Opened, Request, Start, document};
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Arguments {
@@ -15,11 +17,15 @@ pub struct Arguments {
     tail: Option<u64>,
     /// Continues a cut line
     column: Option<u64>,
+    /// Of a PDF, e.g. 1-5
+    pages: Option<String>,
+    /// Of a notebook: all, 1-5; one cell shows its full output
+    cells: Option<String>,
     /// If not UTF-8, e.g. gbk
     encoding: Option<String>,
 }
 
-/// Reads a text file as `number<TAB>line`, or an image.
+/// Reads text as `number<TAB>line`, an image, a PDF or a notebook.
 #[tool(read_only)]
 pub fn read_file(#[args] arguments: Arguments, context: &Context) -> Result<Output> {
     // Some clients fill every optional number with 0.
@@ -47,8 +53,18 @@ pub fn read_file(#[args] arguments: Arguments, context: &Context) -> Result<Outp
     let root = read::root(context)?;
     let path = root.resolve(&arguments.path)?;
     let file = Opened::new(&path)?;
-    Ok(match file.image_type() {
-        Some(mime_type) => Content::image(&file.into_image()?, mime_type).into(),
-        None => Output::text(file.into_lines(&request, context)?),
-    })
+    let [pages, cells] = [&arguments.pages, &arguments.cells]
+        .map(|typed| given(typed.as_deref()).filter(|&typed| typed != "0"));
+    let is_from_top = start == Start::At { line: 1, column: 1 };
+    match (file.format(), pages, cells) {
+        (Some(Format::Image(format)), ..) => document::image(&path, format, pages, context),
+        (Some(Format::Pdf), ..) if pages.is_some() || is_from_top => {
+            document::pdf(&path, pages, request.budget, context).map(Output::text)
+        }
+        (None, _, Some(cells)) => document::cells(&path, cells, request.budget, context),
+        (None, Some(_), _) => {
+            bail!("`pages` is for a PDF, which {path} is not; use `offset` and `limit`")
+        }
+        _ => file.into_lines(&request, context).map(Output::text),
+    }
 }

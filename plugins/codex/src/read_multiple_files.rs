@@ -1,7 +1,8 @@
+use bx_documents::Format;
 use bx_plugin::{Context, Output, Result, bail, tool};
 use bx_plugin_kit::{RootPath, clip};
 
-use crate::read::{self, Opened, Request, Start};
+use crate::read::{self, Opened, Request, Start, document};
 
 const MAX_PATHS: usize = 100;
 
@@ -62,8 +63,9 @@ pub fn read_multiple_files(
 
 fn text_of(path: &RootPath, request: &Request, context: &Context) -> Result<String> {
     let file = Opened::new(path)?;
-    if file.image_type().is_some() {
-        bail!("{path} is an image; view it with read_file");
+    match file.format() {
+        Some(Format::Image(_)) => bail!("{path} is an image; view it with read_file"),
+        Some(Format::Pdf) => document::pdf(path, None, request.budget, context),
+        None => file.into_lines(request, context),
     }
-    file.into_lines(request, context)
 }

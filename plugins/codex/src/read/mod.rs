@@ -1,13 +1,15 @@
 //! Reads part of a file of any size, in bounded memory.
 
+pub mod document;
 mod numbered;
 mod seek;
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek};
 
+use bx_documents::Format;
 use bx_plugin::{Context, Result, bail};
-use bx_plugin_kit::{DEFAULT_BUDGET, Encoding, Error, ErrorKind, MAX_BUDGET, Root, RootPath};
+use bx_plugin_kit::{DEFAULT_BUDGET, Encoding, Error, MAX_BUDGET, Root, RootPath};
 
 use self::numbered::{End, Numbered};
 use crate::cancellable::Cancellable;
@@ -20,9 +22,6 @@ const MAX_LOADED_BYTES: u64 = 2 << 20;
 
 /// How much of a larger file is looked at to tell text from images and other binaries.
 const HEAD_BYTES: u64 = 8 << 10;
-
-/// In base64 this still fits in one result.
-const MAX_IMAGE_BYTES: u64 = 5 << 20;
 
 /// The work dir and the read-only folders of the settings. Tools that write do not use this.
 pub fn root(context: &Context) -> Result<Root> {
@@ -56,11 +55,11 @@ pub enum Start {
     Tail(u64),
 }
 
-/// The bytes of lines that a call may return, less room for its closing note. Asking for a few
+/// The bytes of lines that a call may return, less room for its closing notes. Asking for a few
 /// lines is not asking for a megabyte of one of them, so the budget grows with their number.
 pub fn budget(lines_asked_for: Option<u64>) -> usize {
     let asked_for = lines_asked_for.unwrap_or(0).saturating_mul(1 << 10);
-    asked_for.clamp(DEFAULT_BUDGET as u64, MAX_BUDGET as u64) as usize - 200
+    asked_for.clamp(DEFAULT_BUDGET as u64, MAX_BUDGET as u64) as usize - 250
 }
 
 pub struct Opened<'p> {
@@ -77,12 +76,14 @@ impl<'p> Opened<'p> {
             .open()
             .map_err(|error| crate::hints::explain(error, path))?;
         let mut head = Vec::with_capacity(HEAD_BYTES as usize);
-        let mut ends_within = |bytes| -> io::Result<bool> {
-            Ok(((&file).take(bytes).read_to_end(&mut head)? as u64) < bytes)
+        let ends_within = |bytes, head: &mut Vec<u8>| -> io::Result<bool> {
+            Ok(((&file).take(bytes).read_to_end(head)? as u64) < bytes)
         };
-        let is_loaded = ends_within(HEAD_BYTES)?
-            || file.metadata()?.len() <= MAX_LOADED_BYTES
-                && ends_within(MAX_LOADED_BYTES - HEAD_BYTES + 1)?;
+        // An image or a PDF is loaded later, when it is its turn.
+        let is_loaded = ends_within(HEAD_BYTES, &mut head)?
+            || Format::of(&head).is_none()
+                && file.metadata()?.len() <= MAX_LOADED_BYTES
+                && ends_within(MAX_LOADED_BYTES - HEAD_BYTES + 1, &mut head)?;
         Ok(Self {
             path,
             file,
@@ -91,46 +92,21 @@ impl<'p> Opened<'p> {
         })
     }
 
-    /// The media type, for the kinds of image that models accept.
-    pub fn image_type(&self) -> Option<&'static str> {
-        match self.head[..] {
-            [0x89, b'P', b'N', b'G', b'\r', b'\n', ..] => Some("image/png"),
-            [0xFF, 0xD8, 0xFF, ..] => Some("image/jpeg"),
-            [b'G', b'I', b'F', b'8', b'7' | b'9', b'a', ..] if self.head.contains(&0) => {
-                Some("image/gif")
-            }
-            [
-                b'R',
-                b'I',
-                b'F',
-                b'F',
-                _,
-                _,
-                _,
-                _,
-                b'W',
-                b'E',
-                b'B',
-                b'P',
-                ..,
-            ] => Some("image/webp"),
-            _ => None,
-        }
-    }
-
-    pub fn into_image(mut self) -> Result<Vec<u8>> {
-        self.file
-            .take(MAX_IMAGE_BYTES)
-            .read_to_end(&mut self.head)?;
-        if self.head.len() as u64 > MAX_IMAGE_BYTES {
-            let (path, limit) = (self.path, MAX_IMAGE_BYTES >> 20);
-            bail!("{path} is larger than {limit} MiB, the limit for an image; scale it down first");
-        }
-        Ok(self.head)
+    /// Whether it is an image or a PDF.
+    pub fn format(&self) -> Option<Format> {
+        Format::of(&self.head)
     }
 
     /// The numbered lines, and a note that gives the hash or says how to go on.
     pub fn into_lines(self, request: &Request, context: &Context) -> Result<String> {
+        if request.encoding.is_binary(&self.head) {
+            return Err(match self.format() {
+                Some(Format::Pdf) => {
+                    format!("{} is a PDF, which has no lines; pass `pages`", self.path).into()
+                }
+                _ => document::binary_error(self.path, &self.head),
+            });
+        }
         let (lines, total) = self
             .select(request, context)
             .map_err(|error| error.at(self.path))?;
@@ -170,7 +146,7 @@ impl<'p> Opened<'p> {
             }
             End::OfFile => "[end of file]".into(),
         };
-        Ok(text + &note)
+        Ok(text + document::notebook_hint(self.path) + &note)
     }
 
     /// Also gives the file's number of lines, where that costs nothing more.
@@ -180,9 +156,6 @@ impl<'p> Opened<'p> {
         context: &Context,
     ) -> Result<(Numbered, Option<u64>), Error> {
         let encoding = request.encoding.or_bom(&self.head);
-        if encoding.is_binary(&self.head) {
-            return Err(ErrorKind::Binary.into());
-        }
         let (head, malformed) = encoding.decode_lossy(&self.head);
         // A decoder marks bad bytes with U+FFFD, which a sound file may hold too. Streamed UTF-8
         // has no decoder.

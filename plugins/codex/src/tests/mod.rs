@@ -3,6 +3,7 @@
 mod apply_patch;
 mod confinement;
 mod damaged_code;
+mod documents;
 mod edit_file;
 mod edit_properties;
 mod find_symbol;

@@ -154,17 +154,36 @@ fn a_large_file_is_streamed() {
 
 #[test]
 fn an_image_is_sent_as_one_and_other_binaries_are_refused() {
-    let png = b"\x89PNG\r\n\x1a\n\0";
+    let gif = b"GIF89a\x01\0\x01\0\x80\0\0\0\0\0\xFF\xFF\xFF\x2C\0\0\0\0\x01\0\x01\0\0\x02\x02\x44\x01\0\x3B";
     let project = Project::new()
-        .with("a", png)
-        .with("huge", [&png[..], &vec![0; 5 << 20]].concat())
+        .with("a", gif)
+        .with("heavy", [&gif[..], &vec![0; 5 << 20]].concat())
+        .with("cut", b"\x89PNG\r\n\x1a\n\0")
         .with("b", b"\x7fELF\0");
-    let reply = project.plugin().call("read_file", json!({"path": "a"}));
+    let content = |path| {
+        project
+            .plugin()
+            .call("read_file", json!({"path": path}))
+            .json()["content"]
+            .clone()
+    };
     assert_eq!(
-        reply.json()["content"],
-        json!([{"type": "image", "data": "iVBORw0KGgoA", "mimeType": "image/png"}])
+        content("a"),
+        json!([{"type": "image", "data": "R0lGODlhAQABAIAAAAAAAP///ywAAAAAAQABAAACAkQBADs=", "mimeType": "image/gif"}])
     );
-    project.refuses("read_file", json!({"path": "huge"}), "5 MiB");
+    let heavy = content("heavy");
+    assert_eq!(
+        (&heavy[0]["mimeType"], &heavy[1]["text"]),
+        (
+            &json!("image/png"),
+            &json!("[compressed again to fit in 5 MB]")
+        )
+    );
+    project.refuses(
+        "read_file",
+        json!({"path": "cut"}),
+        "cut: is a PNG image that is cut short",
+    );
     project.refuses("read_file", json!({"path": "b"}), "b: is binary");
 }
 

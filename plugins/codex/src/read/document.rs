@@ -1,0 +1,123 @@
+//! Reads the files that are not shown as lines: images, PDFs and a notebook's cells.
+
+use std::sync::{Condvar, Mutex, PoisonError};
+use std::time::Duration;
+
+use bx_documents::image::{self, Image, ImageFormat};
+use bx_documents::notebook::Notebook;
+use bx_documents::{describe_binary, pdf};
+use bx_plugin::{Content, Context, Output, Result};
+use bx_plugin_kit::{Encoding, RootPath};
+
+use crate::hash;
+
+/// Each of these files is loaded whole and grows as it is decoded. So that memory does not grow
+/// with the number of calls, all but this many wait.
+const MAX_AT_ONCE: usize = 2;
+
+pub fn image(
+    path: &RootPath,
+    format: ImageFormat,
+    page: Option<&str>,
+    context: &Context,
+) -> Result<Output> {
+    let _permit = Permit::wait(context)?;
+    let prepared = image::prepare(path.read()?, format, page, &|| context.is_cancelled());
+    let image = prepared.map_err(|problem| format!("{path}: {problem}"))?;
+    let output = Output::from(content(&image));
+    Ok(image.note.into_iter().fold(output, Output::with))
+}
+
+pub fn pdf(
+    path: &RootPath,
+    pages: Option<&str>,
+    budget: usize,
+    context: &Context,
+) -> Result<String> {
+    let _permit = Permit::wait(context)?;
+    let text = pdf::text(path.read()?, pages.unwrap_or("all"), budget, &|| {
+        context.is_cancelled()
+    });
+    Ok(text.map_err(|problem| format!("{path}: {problem}"))?)
+}
+
+pub fn cells(path: &RootPath, cells: &str, budget: usize, context: &Context) -> Result<Output> {
+    let _permit = Permit::wait(context)?;
+    let bytes = path.read()?;
+    // JSON is Unicode, whatever the setting says of other files.
+    let (text, _) = Encoding::default().decode_lossy(&bytes);
+    let shown = Notebook::parse(&text)
+        .and_then(|notebook| notebook.show(cells, budget, &|| context.is_cancelled()))
+        .map_err(|problem| format!("{path}: {problem}"))?;
+    let output = Output::text(format!("{}\n[hash {}]", shown.text, hash::of(&bytes)));
+    Ok(shown.images.iter().map(content).fold(output, Output::with))
+}
+
+/// For a plain read of a notebook, whose JSON can be many times as long as its code.
+pub fn notebook_hint(path: &RootPath) -> &'static str {
+    match path.relative().extension() {
+        Some(extension) if extension.eq_ignore_ascii_case("ipynb") => {
+            "[a notebook: read_file with cells=all shows its cells, with short outputs]\n"
+        }
+        _ => "",
+    }
+}
+
+/// Why the binary file that begins with `start` is not read.
+pub fn binary_error(path: &RootPath, start: &[u8]) -> bx_plugin::Error {
+    // In UTF-16, every other byte of Latin text is a NUL.
+    let is_latin = |letter: usize| {
+        let is_letter = |pair: &[u8; 2]| {
+            pair[1 - letter] == 0 && matches!(pair[letter], b'\t'..=b'\r' | b' '..=b'~')
+        };
+        let pairs = start.as_chunks().0;
+        pairs.iter().filter(|pair| is_letter(pair)).count() * 2 > pairs.len()
+    };
+    let utf16 = [(0, "utf-16le"), (1, "utf-16be")]
+        .into_iter()
+        .find(|(letter, _)| is_latin(*letter));
+    match (utf16, describe_binary(start)) {
+        (Some((_, label)), _) => format!(
+            "{path}: is binary, or UTF-16 text with no BOM; for that, pass `encoding`: {label}"
+        ),
+        (None, Some(what)) => {
+            format!("{path}: is binary: {what}. Only text, images and PDFs are read")
+        }
+        (None, None) => format!("{path}: is binary, in a format that is not recognized"),
+    }
+    .into()
+}
+
+fn content(image: &Image) -> Content {
+    Content::image(&image.bytes, image.format.mime_type())
+}
+
+/// One of the [`MAX_AT_ONCE`] places, until it is dropped.
+struct Permit;
+
+static IN_USE: Mutex<usize> = Mutex::new(0);
+static RELEASED: Condvar = Condvar::new();
+
+impl Permit {
+    fn wait(context: &Context) -> Result<Self> {
+        const CHECK_INTERVAL: Duration = Duration::from_millis(50);
+        loop {
+            context.check_cancelled()?;
+            let in_use = IN_USE.lock().unwrap_or_else(PoisonError::into_inner);
+            let waited = RELEASED
+                .wait_timeout_while(in_use, CHECK_INTERVAL, |in_use| *in_use == MAX_AT_ONCE);
+            let (mut in_use, _) = waited.unwrap_or_else(PoisonError::into_inner);
+            if *in_use < MAX_AT_ONCE {
+                *in_use += 1;
+                return Ok(Self);
+            }
+        }
+    }
+}
+
+impl Drop for Permit {
+    fn drop(&mut self) {
+        *IN_USE.lock().unwrap_or_else(PoisonError::into_inner) -= 1;
+        RELEASED.notify_one();
+    }
+}

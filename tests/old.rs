@@ -1,9 +1,10 @@
 //! The `old` set across processes, and under the confinement that it asks for.
 
 use std::fs;
-use std::io::ErrorKind;
-use std::net::TcpListener;
+use std::io::{self, BufRead, BufReader, ErrorKind, Write};
+use std::net::{TcpListener, TcpStream};
 use std::process::Command;
+use std::thread;
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
@@ -164,7 +165,10 @@ server.serve_forever()
 ";
 
 #[test]
-fn https_checks_the_certificate_and_no_proxy_is_used() {
+fn https_checks_the_certificate_and_a_proxy_is_used_only_when_asked() {
+    if !bx_test_support::has_program("openssl") {
+        return;
+    }
     let sandbox = Sandbox::new();
     for name in ["other", "cert"] {
         let arguments = format!(
@@ -184,7 +188,8 @@ fn https_checks_the_certificate_and_no_proxy_is_used() {
             .args(["-c", HTTPS_SERVER])
             .current_dir(sandbox.path("tmp")),
     );
-    let url = format!("url=https://127.0.0.1:{}/", site.receive(|_| true));
+    let port: u16 = serde_json::from_value(site.receive(|_| true)).unwrap();
+    let url = format!("url=https://127.0.0.1:{port}/");
 
     let proxy = TcpListener::bind("127.0.0.1:0").unwrap();
     proxy.set_nonblocking(true).unwrap();
@@ -201,4 +206,42 @@ fn https_checks_the_certificate_and_no_proxy_is_used() {
     assert_contains(&fetch_trusting("tmp/cert.pem"), "# Secure");
     assert_contains(&fetch_trusting("tmp/other.pem"), "invalid peer certificate");
     assert_eq!(proxy.accept().unwrap_err().kind(), ErrorKind::WouldBlock);
+
+    sandbox.configure("[plugins.old]\nallow_hosts = ['127.0.0.1']\nproxy = 'env'");
+    proxy.set_nonblocking(false).unwrap();
+    let listener = proxy.try_clone().unwrap();
+    let tunnelled = thread::spawn(move || tunnel(&listener, port));
+    assert_contains(&fetch_trusting("tmp/cert.pem"), "# Secure");
+    // If the proxy was not used, this ends its wait, and the next line fails.
+    drop(TcpStream::connect(proxy.local_addr().unwrap()));
+    assert_eq!(
+        tunnelled.join().unwrap(),
+        format!("CONNECT 127.0.0.1:{port} HTTP/1.1")
+    );
+}
+
+/// Joins one client of `proxy` to `port` on loopback, and returns the client's request line.
+fn tunnel(proxy: &TcpListener, port: u16) -> String {
+    let (client, _) = proxy.accept().unwrap();
+    let lines = BufReader::new(&client).lines().map_while(Result::ok);
+    let mut head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
+    assert!(!head.is_empty(), "the proxy was not used");
+    let site = TcpStream::connect(("127.0.0.1", port)).unwrap();
+    (&client).write_all(b"HTTP/1.1 200 OK\r\n\r\n").unwrap();
+    thread::scope(|scope| {
+        scope.spawn(|| io::copy(&mut &client, &mut &site).ok());
+        io::copy(&mut &site, &mut &client).ok();
+    });
+    head.remove(0)
+}
+
+#[test]
+fn the_skills_in_the_home_folder_are_read_when_confined() {
+    let sandbox = Sandbox::new();
+    sandbox.write("home/.agents/skills/mine/SKILL.md", "Use $ARGUMENTS");
+    let reply = sandbox.serve(OLD).request(
+        "prompts/get",
+        json!({"name": "mine", "arguments": {"task": "this"}}),
+    );
+    assert_contains(&reply["result"]["messages"].to_string(), "Use this");
 }

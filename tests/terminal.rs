@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use bx_test_support::has_program;
 use rustix::process::Signal;
 use serde_json::json;
 
@@ -73,6 +74,9 @@ fn loader(client: &mut Client) -> u32 {
 
 #[test]
 fn no_command_survives_a_crash_of_the_plugin() {
+    if !has_program("setsid") {
+        return;
+    }
     let (sandbox, mut client) = serve();
     let (session, pids) = scatter(&sandbox, &mut client);
     let waiting = client.start_call(
@@ -91,6 +95,9 @@ fn no_command_survives_a_crash_of_the_plugin() {
 
 #[test]
 fn no_command_survives_a_reload_of_the_plugin() {
+    if !has_program("setsid") {
+        return;
+    }
     let (sandbox, mut client) = serve();
     let (_, pids) = scatter(&sandbox, &mut client);
 
@@ -110,6 +117,9 @@ fn no_command_survives_a_reload_of_the_plugin() {
 
 #[test]
 fn no_command_survives_the_host() {
+    if !has_program("setsid") {
+        return;
+    }
     let ways: [fn(&mut Client); 2] = [Client::kill, |client| assert!(client.close().success())];
     for end in ways {
         let (sandbox, mut client) = serve();
@@ -121,6 +131,9 @@ fn no_command_survives_the_host() {
 
 #[test]
 fn reloading_another_plugin_disturbs_no_command() {
+    if !has_program("setsid") {
+        return;
+    }
     let (sandbox, mut client) = serve();
     let (session, pids) = scatter(&sandbox, &mut client);
 
@@ -145,6 +158,9 @@ fn reloading_another_plugin_disturbs_no_command() {
 
 #[test]
 fn cancelling_a_call_kills_its_command_and_no_other() {
+    if !has_program("setsid") {
+        return;
+    }
     let (sandbox, mut client) = serve();
     let other = client.call(
         "run_terminal_command",

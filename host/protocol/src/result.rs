@@ -55,7 +55,9 @@ impl Exchange {
         };
         let result = match request.kind {
             _ if request.completion.is_some() => Ok(completion(&result)),
-            _ if is_question => normalize::<InputRequiredResult>(&result),
+            _ if is_question => {
+                normalize::<InputRequiredResult>(&result).map(without_elicitation_ids)
+            }
             Kind::Tool => normalize::<CallToolResult>(&result),
             Kind::Prompt => normalize::<GetPromptResult>(&result),
             Kind::Resource | Kind::ResourceTemplate => normalize::<ReadResourceResult>(&result)
@@ -138,6 +140,19 @@ fn with_cache_hints(mut result: Value, revision: &Revision) -> Value {
     {
         fields.entry("ttlMs").or_insert(0.into());
         fields.entry("cacheScope").or_insert("private".into());
+    }
+    result
+}
+
+/// rmcp gives each URL elicitation an id, which 2026-07-28 has removed.
+fn without_elicitation_ids(mut result: Value) -> Value {
+    let questions = result
+        .get_mut("inputRequests")
+        .and_then(Value::as_object_mut);
+    for (_, question) in questions.into_iter().flatten() {
+        if let Some(Value::Object(params)) = question.get_mut("params") {
+            params.remove("elicitationId");
+        }
     }
     result
 }

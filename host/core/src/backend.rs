@@ -18,6 +18,9 @@ pub trait Backend: Send + Sync {
     /// signal 11".
     fn call<'a>(&'a self, invocation: Invocation<'a>) -> BoxFuture<'a, Result<Vec<u8>, String>>;
 
+    /// Says that a call in `work_dir` is coming, so that its instance can start meanwhile.
+    fn prepare(&self, _work_dir: &Path) {}
+
     /// Called when a result says that the plugin's manifest has changed.
     fn refresh_manifest(&self);
 }

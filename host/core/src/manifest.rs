@@ -235,6 +235,10 @@ impl Item {
         Ok(Some(Schema::new(schema.clone())))
     }
 
+    pub(crate) fn is_compiled(&self) -> bool {
+        self.input.as_ref().is_none_or(Schema::is_compiled)
+    }
+
     /// Returns arguments that are valid under the item's schema. They are copied only if they hold
     /// an alias or need a repair.
     pub(crate) fn prepare_arguments<'a>(

@@ -183,6 +183,11 @@ impl Session {
     ) -> Result<Output, CallError> {
         // The item is looked up again, so that a call that had to wait runs on the newest version.
         let (Entry { plugin, item }, variables) = self.find(request.kind, &request.key)?;
+        if !item.is_compiled() {
+            // A first schema takes milliseconds to compile. The yield lets the plugin's start begin before that.
+            plugin.backend.prepare(&call.work_dir);
+            tokio::task::yield_now().await;
+        }
         let valid_arguments = || item.prepare_arguments(&request.arguments);
         let (method, arguments, uri) = match request.kind {
             _ if request.completion.is_some() && !plugin.manifest.completions => {

@@ -43,6 +43,10 @@ impl Schema {
         Self { aliases, ..self }
     }
 
+    pub fn is_compiled(&self) -> bool {
+        self.validator.get().is_some()
+    }
+
     pub fn compile(&self) -> Result<&Validator, String> {
         let locate = |error: ValidationError<'_>| match error.instance_path() {
             at if at.is_empty() => error.to_string(),

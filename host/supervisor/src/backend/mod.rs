@@ -66,24 +66,35 @@ impl WorkerBackend {
         self.main.describe().await
     }
 
-    fn other_instance(&self, work_dir: &Path) -> Arc<Instance> {
+    /// Also returns the manifest that the instance's workers are compared with, if any.
+    fn instance(&self, work_dir: &Path) -> (Arc<Instance>, Option<&Arc<ListedManifest>>) {
+        if work_dir == self.program.settings.work_dir {
+            return (self.main.clone(), Some(&self.listed));
+        }
         let new = || Instance::new(self.program.clone(), work_dir, None);
         let mut others = self.others.lock();
-        others.entry(work_dir.into()).or_insert_with(new).clone()
+        (
+            others.entry(work_dir.into()).or_insert_with(new).clone(),
+            None,
+        )
     }
 }
 
 impl Backend for WorkerBackend {
     fn call<'a>(&'a self, invocation: Invocation<'a>) -> BoxFuture<'a, Result<Vec<u8>, String>> {
+        let (instance, listed) = self.instance(invocation.work_dir);
         Box::pin(async move {
-            let outcome = if invocation.work_dir == self.program.settings.work_dir {
-                self.main.call(invocation, Some(&self.listed)).await
-            } else {
-                let instance = self.other_instance(invocation.work_dir);
-                instance.call(invocation, None).await
-            };
-            outcome.map_err(|error| error.cause)
+            instance
+                .call(invocation, listed)
+                .await
+                .map_err(|it| it.cause)
         })
+    }
+
+    fn prepare(&self, work_dir: &Path) {
+        let (instance, listed) = self.instance(work_dir);
+        let listed = listed.cloned();
+        tokio::spawn(async move { instance.connection(listed.as_ref()).await.map(drop) });
     }
 
     fn refresh_manifest(&self) {

@@ -18,7 +18,7 @@ pub fn fixed_manifest(library: &Path, work_dir: &Path) -> Result<Option<String>,
     // SAFETY: this build has just made the library, against this very ABI crate, and it is never unloaded.
     let definition = unsafe {
         let library = mem::ManuallyDrop::new(Library::new(library.as_os_str())?);
-        &**library.get::<*const BxToolDefinition>("TOOL_DEFINITION")?
+        &**library.get::<*const BxToolDefinition>(b"TOOL_DEFINITION")?
     };
     let request = json!({"work_dir": work_dir.to_string_lossy(), "settings": {}}).to_string();
     let reply = OnceLock::new();

@@ -1,7 +1,6 @@
 //! The names of shared libraries, and loading one.
 #![allow(unsafe_code, reason = "loading a library runs its code")]
 
-use std::error::Error;
 use std::fs::File;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
@@ -29,8 +28,9 @@ pub unsafe fn load(file: &File) -> Result<&'static Library, String> {
     match unsafe { unix::Library::open(Some(path.as_os_str()), RTLD_NOW | RTLD_LOCAL) } {
         Ok(library) => Ok(Box::leak(Box::new(library.into()))),
         Err(error) => {
-            let reason = error.source().unwrap_or(&error).to_string();
-            let reason = reason.replace(&format!("{}: ", path.display()), "");
+            let reason = error
+                .to_string()
+                .replace(&format!("{}: ", path.display()), "");
             Err(format!("it cannot be loaded: {reason}"))
         }
     }

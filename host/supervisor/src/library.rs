@@ -61,12 +61,12 @@ pub fn load(snapshot: &File) -> Result<Exports, String> {
         |symbol| format!("it is no bx-mcp plugin: it does not export the symbol `{symbol}`");
     // SAFETY: the ABI gives the symbol this type, and `check` reads the magic before it follows a pointer.
     let definition = unsafe {
-        let symbol = library.get::<*const BxToolDefinition>("TOOL_DEFINITION");
+        let symbol = library.get::<*const BxToolDefinition>(b"TOOL_DEFINITION");
         symbol.ok().and_then(|pointer| pointer.as_ref())
     };
     let describe = (definition.ok_or_else(|| missing("TOOL_DEFINITION"))?).check()?;
     // SAFETY: the check passed, so `handle` has the signature of this ABI version.
-    let handle = *unsafe { library.get::<Entry>("handle") }.map_err(|_| missing("handle"))?;
+    let handle = *unsafe { library.get::<Entry>(b"handle") }.map_err(|_| missing("handle"))?;
     Ok(Exports { describe, handle })
 }
 

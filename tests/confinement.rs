@@ -1,4 +1,4 @@
-//! The limits that the kernel holds a worker to. These tests need Landlock 4 (Linux 6.7).
+//! The limits that the kernel holds a worker to.
 
 use std::fs;
 use std::net::TcpListener;
@@ -8,6 +8,15 @@ use serde_json::json;
 
 use crate::support::plugins::{compile_c, scripted};
 use crate::support::{Finished, Sandbox, assert_contains};
+
+/// Whether the kernel can enforce every limit. If it cannot, the test is reported as skipped.
+pub fn has_landlock() -> bool {
+    let is_supported = bx_os::sandbox::is_fully_supported();
+    if !is_supported {
+        bx_test_support::skip("the kernel lacks Landlock 4, which came with Linux 6.7");
+    }
+    is_supported
+}
 
 /// Which of the work dir, the data folder, the home folder, its temp folder and TCP the probe can use.
 fn reach(config: &str, flags: &[&str]) -> Vec<&'static str> {
@@ -52,6 +61,9 @@ fn a_plugin_that_declares_nothing_is_unconfined() {
 
 #[test]
 fn declared_needs_are_enforced() {
+    if !has_landlock() {
+        return;
+    }
     assert_eq!(reach("plugins.probe.needs = []", &[]), ["temp"]);
     assert_eq!(
         reach("plugins.probe.needs = ['work_dir']", &[]),
@@ -65,6 +77,9 @@ fn declared_needs_are_enforced() {
 
 #[test]
 fn configured_limits_are_enforced_and_needs_cannot_widen_them() {
+    if !has_landlock() {
+        return;
+    }
     assert_eq!(
         reach("limits.probe.network = false", &[]),
         ["work", "data", "home", "shared temp", "temp"]
@@ -75,6 +90,9 @@ fn configured_limits_are_enforced_and_needs_cannot_widen_them() {
 
 #[test]
 fn under_read_only_a_tool_that_lies_changes_nothing() {
+    if !has_landlock() {
+        return;
+    }
     assert_eq!(
         reach(
             "plugins.probe.needs = ['work_dir', 'network']",
@@ -105,6 +123,9 @@ fn under_read_only_a_tool_that_lies_changes_nothing() {
 
 #[test]
 fn configured_limits_apply_before_any_plugin_code_runs() {
+    if !has_landlock() {
+        return;
+    }
     let sandbox = Sandbox::new();
     sandbox.configure("limits.limited.writes = []");
     for name in ["limited", "free"] {
@@ -127,6 +148,9 @@ fn configured_limits_apply_before_any_plugin_code_runs() {
 
 #[test]
 fn plugin_list_shows_what_is_enforced() {
+    if !has_landlock() {
+        return;
+    }
     let sandbox = Sandbox::new();
     for (set, confinement) in [
         ("todo", "no writes; no network (TCP)"),

@@ -5,6 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 
 use serde_json::json;
 
+use crate::confinement::has_landlock;
 use crate::support::processes::{descendants, is_running};
 use crate::support::{Sandbox, assert_contains, eventually};
 
@@ -190,6 +191,9 @@ fn the_interpreter_may_be_a_wrapper_that_closes_descriptors() {
 
 #[test]
 fn a_tool_file_is_contained_like_a_library() {
+    if !has_landlock() {
+        return;
+    }
     let sandbox = Sandbox::new();
     sandbox.configure("limits.limited.writes = []");
     sandbox.write(

@@ -35,6 +35,8 @@ pub struct Root {
     read_only_roots: OnceLock<Vec<Root>>,
     /// Whether this is one of another root's read-only folders.
     is_read_only: bool,
+    /// The data dir in which transactions keep their journals.
+    pub(crate) journal: Option<PathBuf>,
 }
 
 impl Root {
@@ -57,6 +59,7 @@ impl Root {
             read_only_paths: Vec::new(),
             read_only_roots: OnceLock::new(),
             is_read_only: false,
+            journal: None,
         })
     }
 

@@ -1,0 +1,377 @@
+//! The steps that a transaction has taken so far, and the scratch files that they own.
+
+use std::ffi::{OsStr, OsString};
+use std::hash::{BuildHasher, RandomState};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use cap_fs_ext::DirExt;
+use cap_std::fs::{Dir, Metadata, MetadataExt};
+
+use super::journal::{Abandoned, Journal};
+use super::step::Step;
+use super::sys;
+use crate::error::At;
+use crate::root::or_dot;
+use crate::{Result, Root};
+
+/// How the name of every scratch file begins.
+pub(super) const SCRATCH: &str = ".bx-undo-";
+
+/// Replacing one file takes this many steps.
+const STEPS_OF_ONE_FILE: usize = 3;
+
+/// Dropping it rolls back whatever has not been committed.
+#[derive(Debug)]
+pub(super) struct Log<'r> {
+    pub(super) root: &'r Root,
+    pub(super) id: u64,
+    pub(super) steps: Vec<Step>,
+    journal: Option<Journal>,
+    /// Whether the steps were read from another process's journal. Then the last one may not have
+    /// been taken, and anyone may have changed the files since.
+    pub(super) is_recovered: bool,
+    /// Set when a failed step could not be taken back. Nothing more may be built on it.
+    is_broken: bool,
+    /// What a rollback had to leave as it was.
+    pub(super) conflicts: Vec<String>,
+}
+
+impl<'r> Log<'r> {
+    pub(super) fn begin(root: &'r Root) -> Self {
+        let id = RandomState::new().hash_one(());
+        Self {
+            root,
+            id,
+            steps: Vec::new(),
+            journal: Journal::create(root, id),
+            is_recovered: false,
+            is_broken: false,
+            conflicts: Vec::new(),
+        }
+    }
+
+    pub(super) fn resume(root: &'r Root, Abandoned { journal, id, steps }: Abandoned) -> Self {
+        Self {
+            root,
+            id,
+            steps,
+            journal: Some(journal),
+            is_recovered: true,
+            is_broken: false,
+            conflicts: Vec::new(),
+        }
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.steps.len()
+    }
+
+    /// Writes down a step that is about to be taken.
+    pub(super) fn record(&mut self, step: Step) -> io::Result<()> {
+        if self.is_broken {
+            return Err(io::Error::other("an earlier step failed"));
+        }
+        if let Some(journal) = &mut self.journal
+            && let Err(error) = journal.append(&step)
+        {
+            self.is_broken = journal.truncate(self.steps.len()).is_err();
+            return Err(error);
+        }
+        self.steps.push(step);
+        Ok(())
+    }
+
+    /// Writes down `step` and takes it with `action`, which must change nothing if it fails.
+    pub(super) fn take(
+        &mut self,
+        step: Step,
+        action: impl FnOnce(&Self) -> io::Result<()>,
+    ) -> io::Result<()> {
+        self.record(step)?;
+        action(self).inspect_err(|_| self.is_broken = self.pop().is_err())
+    }
+
+    /// Forgets the last step. As each step is struck out when it has been reversed, only the last
+    /// one in a journal is ever in doubt.
+    fn pop(&mut self) -> io::Result<()> {
+        if let Some(journal) = &mut self.journal {
+            journal.truncate(self.steps.len().saturating_sub(1))?;
+        }
+        self.steps.pop();
+        Ok(())
+    }
+
+    /// Reverses the steps that `work` took, if it fails.
+    pub(super) fn all_or_none<T, E>(
+        &mut self,
+        work: impl FnOnce(&mut Self) -> Result<T, E>,
+    ) -> Result<T, E> {
+        let start = self.len();
+        work(self).inspect_err(|_| self.give_up_since(start))
+    }
+
+    pub(super) fn give_up_since(&mut self, start: usize) {
+        self.is_broken |= self.roll_back_to(start).is_err();
+    }
+
+    /// Reverses steps, the last first, until `length` are left.
+    pub(super) fn roll_back_to(&mut self, length: usize) -> Result<()> {
+        while let Some(step) = self.steps.get(length..).and_then(<[_]>::last).cloned() {
+            let path = step.path().display();
+            let conflict = self.revert(self.len() - 1, &step).at(&path)?;
+            self.conflicts.extend(conflict);
+            self.pop().at(path)?;
+        }
+        Ok(())
+    }
+
+    /// Reverses every step. If that fails, the journal stays for recovery.
+    pub(super) fn roll_back(&mut self) -> Result<()> {
+        let outcome = self.roll_back_to(0);
+        self.close(outcome.is_ok());
+        outcome
+    }
+
+    pub(super) fn commit(&mut self) -> Result<()> {
+        self.record(Step::Committed)?;
+        if let Some(journal) = self.journal.as_ref()
+            && self.len() > STEPS_OF_ONE_FILE + 1
+            && (self.steps.iter()).any(|step| matches!(step, Step::Staged(_) | Step::Removed(_)))
+        {
+            // Old content is about to go. A power cut must not bring back a journal that needs it.
+            _ = journal.sync();
+        }
+        self.clean_up()
+    }
+
+    /// Deletes the scratch files of a committed transaction.
+    pub(super) fn clean_up(&mut self) -> Result<()> {
+        let (mut outcome, mut is_clean) = (Ok(()), true);
+        let moves: Vec<_> = (self.steps.iter().enumerate())
+            .filter(|(_, step)| matches!(step, Step::Moved { .. }))
+            .collect();
+        for (index, step) in self.steps.iter().enumerate() {
+            let is_in_use = matches!(self.steps.get(index + 2), Some(Step::Replaced(..)));
+            let path = match step {
+                Step::Staged(path) if !is_in_use => path,
+                Step::Removed(path) => path,
+                _ => continue,
+            };
+            // A scratch file beside its path went along when a later step moved that folder.
+            let later = &moves[moves.partition_point(|&(at, _)| at < index)..];
+            let folder = path.parent().unwrap_or(path);
+            let folder = later.iter().fold(folder.to_owned(), moved_by);
+            let path = folder.join(path.file_name().unwrap_or_default());
+            if let Err(error) = self.discard(index, &path) {
+                match self.put_back_folder(index, &path) {
+                    Ok(true) => outcome = outcome.and(Err(error).at(path.display())),
+                    _ => is_clean = false,
+                }
+            }
+        }
+        self.close(is_clean);
+        outcome
+    }
+
+    fn close(&mut self, is_finished: bool) {
+        self.steps.clear();
+        if let Some(journal) = self.journal.take()
+            && is_finished
+        {
+            // If this fails, recovery finds nothing left to do but to delete it.
+            _ = journal.remove();
+        }
+    }
+
+    /// Opens the folder that holds `path`.
+    pub(super) fn parent<'p>(&self, path: &'p Path) -> io::Result<(Dir, &'p OsStr)> {
+        let (parent, name) =
+            (path.parent().zip(path.file_name())).ok_or(io::ErrorKind::NotFound)?;
+        Ok((self.root.open_folder(parent)?, name))
+    }
+
+    /// What is in a folder, apart from this transaction's scratch files.
+    pub(super) fn names_in(&self, folder: &Path) -> io::Result<Vec<OsString>> {
+        let own = format!("{SCRATCH}{:016x}", self.id);
+        let entries = self.root.open_folder(folder)?.entries()?;
+        let mut names = (entries.map(|it| Ok(it?.file_name()))).collect::<io::Result<Vec<_>>>()?;
+        names.retain(|name| !name.as_encoded_bytes().starts_with(own.as_bytes()));
+        Ok(names)
+    }
+
+    pub(super) fn scratch_name(&self, index: usize) -> OsString {
+        format!("{SCRATCH}{:016x}-{index}", self.id).into()
+    }
+
+    pub(super) fn private_folder(&self) -> Option<&Dir> {
+        self.journal.as_ref()?.private_folder()
+    }
+
+    /// Makes the scratch file of the last step: beside the journal if `make` can, which takes the
+    /// same file system, else in `folder`. Returns the folder that it is in.
+    pub(super) fn make_scratch<'a, T>(
+        &'a self,
+        folder: &'a Dir,
+        make: impl Fn(&Dir, &OsStr) -> io::Result<T>,
+    ) -> io::Result<(&'a Dir, T)> {
+        let name = self.scratch_name(self.len().saturating_sub(1));
+        (self.private_folder())
+            .and_then(|private| Some((private, make(private, &name).ok()?)))
+            .map_or_else(|| Ok((folder, make(folder, &name)?)), Ok)
+    }
+
+    /// Finds the scratch file of the step at `index`, which is about `path`.
+    pub(super) fn find_scratch(&self, index: usize, path: &Path) -> io::Result<Option<Found>> {
+        let name = self.scratch_name(index);
+        if let Some(folder) = self.private_folder()
+            && let Some(metadata) = unless_missing(folder.symlink_metadata(&name))?
+        {
+            return Ok(Some(Found {
+                folder: folder.try_clone()?,
+                name,
+                metadata,
+            }));
+        }
+        self.find(&path.with_file_name(name))
+    }
+
+    pub(super) fn find(&self, path: &Path) -> io::Result<Option<Found>> {
+        unless_missing(self.parent(path).and_then(|(folder, name)| {
+            Ok(Found {
+                metadata: folder.symlink_metadata(name)?,
+                name: name.to_owned(),
+                folder,
+            })
+        }))
+    }
+
+    pub(super) fn discard(&self, index: usize, path: &Path) -> io::Result<()> {
+        match self.find_scratch(index, path)? {
+            Some(found) if found.metadata.is_dir() => sys::remove_tree(&found.folder, &found.name),
+            Some(found) => sys::unlink(&found.folder, &found.name),
+            None => Ok(()),
+        }
+    }
+
+    /// Gives a folder that cannot be deleted its name again, rather than leave it hidden.
+    fn put_back_folder(&self, index: usize, path: &Path) -> io::Result<bool> {
+        match self.find_scratch(index, path)? {
+            Some(found) if found.metadata.is_dir() && self.discard(index, path).is_err() => {
+                let (folder, name) = self.parent(path)?;
+                sys::rename(&found.folder, &found.name, &folder, name).map(|()| true)
+            }
+            _ => Ok(false),
+        }
+    }
+
+    /// Creates `folder` and its parents where they are missing.
+    pub(super) fn make_folders(&mut self, folder: &Path) -> io::Result<()> {
+        let is_missing = |folder: &&Path| !self.root.dir().is_dir(or_dot(folder));
+        let missing: Vec<&Path> = folder.ancestors().take_while(is_missing).collect();
+        // Each parent is opened from the one before, not from the root again.
+        let mut previous: Option<(Dir, &OsStr)> = None;
+        for folder in missing.into_iter().rev() {
+            let (parent, name) = match previous.zip(folder.file_name()) {
+                Some(((above, parent), name)) => (above.open_dir_nofollow(parent)?, name),
+                None => self.parent(folder)?,
+            };
+            let step = Step::MadeFolder(folder.to_owned());
+            match self.take(step, |_| sys::make_folder(&parent, name)) {
+                // Someone else was quicker, or a file is in the way, which opening it will report.
+                Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
+                made => made?,
+            }
+            previous = Some((parent, name));
+        }
+        Ok(())
+    }
+
+    pub(super) fn symlink(&mut self, path: &Path, target: &Path) -> io::Result<()> {
+        let (folder, name) = self.parent(path)?;
+        let step = Step::Linked(path.to_owned(), target.to_owned());
+        self.take(step, |_| sys::symlink(&folder, name, target))
+    }
+
+    pub(super) fn set_mode(&mut self, path: &Path, new: u32) -> io::Result<()> {
+        let (folder, name) = self.parent(path)?;
+        let (old, new) = (folder.symlink_metadata(name)?.mode() & 0o7777, new & 0o7777);
+        if old == new {
+            return Ok(());
+        }
+        let path = path.to_owned();
+        let step = Step::ModeSet { path, old, new };
+        self.take(step, |_| sys::set_mode(&folder, name, new))
+    }
+
+    pub(super) fn rename(&mut self, from: &Path, to: &Path) -> io::Result<()> {
+        let ((source, name), (target, new_name)) = (self.parent(from)?, self.parent(to)?);
+        let step = Step::Moved {
+            from: from.to_owned(),
+            to: to.to_owned(),
+            inode: source.symlink_metadata(name)?.ino(),
+        };
+        self.take(step, |_| sys::rename(&source, name, &target, new_name))
+    }
+
+    pub(super) fn remove(&mut self, path: &Path) -> io::Result<()> {
+        self.set_aside(path, sys::rename)
+    }
+
+    /// Gives `path` a second name, so that a rename can then replace it.
+    pub(super) fn keep_link(&mut self, path: &Path) -> io::Result<()> {
+        self.set_aside(path, sys::link)
+    }
+
+    fn set_aside(
+        &mut self,
+        path: &Path,
+        call: fn(&Dir, &OsStr, &Dir, &OsStr) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let (folder, name) = self.parent(path)?;
+        self.take(Step::Removed(path.to_owned()), |log| {
+            let made = log.make_scratch(&folder, |to, scratch| call(&folder, name, to, scratch));
+            made.map(drop)
+        })
+    }
+}
+
+impl Drop for Log<'_> {
+    fn drop(&mut self) {
+        _ = self.roll_back();
+    }
+}
+
+/// Something that exists, in its open folder.
+pub(super) struct Found {
+    pub(super) folder: Dir,
+    pub(super) name: OsString,
+    pub(super) metadata: Metadata,
+}
+
+pub(super) fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    use rustix::io::Errno;
+    match result {
+        // The last two mean that a folder on the way has become a file or a link.
+        Err(error)
+            if error.kind() == io::ErrorKind::NotFound
+                || matches!(
+                    Errno::from_io_error(&error),
+                    Some(Errno::NOTDIR | Errno::LOOP)
+                ) =>
+        {
+            Ok(None)
+        }
+        result => result.map(Some),
+    }
+}
+
+fn moved_by(folder: PathBuf, &(_, step): &(usize, &Step)) -> PathBuf {
+    match step {
+        Step::Moved { from, to, .. } => match folder.strip_prefix(from) {
+            Ok(rest) => to.join(rest),
+            Err(_) => folder,
+        },
+        _ => folder,
+    }
+}

@@ -102,6 +102,18 @@ impl Root {
         self.resolve_typed(path.as_ref(), false)
     }
 
+    /// The place that has exactly this path from the root, such as one that a walk gave earlier.
+    /// No other spelling is tried, and a change there follows no link on the way.
+    pub fn exact(&self, relative: &Path) -> Result<RootPath<'_>> {
+        if !(relative.components()).all(|it| matches!(it, Component::Normal(_))) {
+            return Err(self.outside().at(relative.display()));
+        }
+        Ok(RootPath {
+            root: self,
+            relative: relative.to_owned(),
+        })
+    }
+
     /// Keeps `~/a`, `file:///a`, `C:\a` and `src\a` from becoming odd new names.
     fn resolve_typed(&self, path: &Path, follow_last: bool) -> Result<RootPath<'_>> {
         let on_disk = |path: &Path| self.path.join(path).symlink_metadata().is_ok();

@@ -31,7 +31,7 @@ mod syntax;
 mod tests;
 mod write_file;
 
-use bx_plugin::{Context, Needs, Plugin, Result};
+use bx_plugin::{Context, Level, Needs, Plugin, Result};
 use bx_plugin_kit::{Encoding, Root, RootPath, given};
 
 use crate::settings::Settings;
@@ -64,14 +64,24 @@ fn setup(plugin: &mut Plugin) -> Result<()> {
     plugin.add_tool(lint_code::tool(&settings.linters));
     // A linter keeps caches in the home folder and may fetch dependencies.
     if settings.linters.is_empty() {
-        plugin.needs(Needs::nothing().write_work_dir());
+        plugin.needs(Needs::nothing().write_work_dir().write_data_dir());
     }
     Ok(())
 }
 
-/// The work dir, which no path leaves.
+/// The work dir, which no path leaves, with no change in it that a kill left half done.
 fn root(context: &Context) -> Result<Root> {
-    Ok(Root::open(context.work_dir())?.protect(context.protected_paths()))
+    let root = Root::open(context.work_dir())?
+        .protect(context.protected_paths())
+        .journal_in(context.data_dir());
+    // If recovery fails, reading can go on. A change tries again, and fails with the same message.
+    for note in root
+        .recover()
+        .unwrap_or_else(|error| vec![error.to_string()])
+    {
+        context.log(Level::Warning, note);
+    }
+    Ok(root)
 }
 
 /// Where an optional `path` leads: to the work dir if it stands for none. A folder may really be

@@ -16,7 +16,7 @@ mod store;
 mod tests;
 mod tree;
 
-use bx_plugin::{Context, Needs, Plugin, Result};
+use bx_plugin::{Context, Level, Needs, Plugin, Result};
 use bx_plugin_kit::Root;
 
 bx_plugin::export!(
@@ -43,6 +43,17 @@ fn setup(plugin: &mut Plugin) -> Result<()> {
     Ok(())
 }
 
+/// The work dir, with no change in it that a kill left half done.
 fn root(context: &Context) -> Result<Root> {
-    Ok(Root::open(context.work_dir())?.protect(context.protected_paths()))
+    let root = Root::open(context.work_dir())?
+        .protect(context.protected_paths())
+        .journal_in(context.data_dir());
+    // If recovery fails, reading can go on. A change tries again, and fails with the same message.
+    for note in root
+        .recover()
+        .unwrap_or_else(|error| vec![error.to_string()])
+    {
+        context.log(Level::Warning, note);
+    }
+    Ok(root)
 }

@@ -1,11 +1,10 @@
 //! Tests of the kit's file handling, through its public API.
 
 mod confinement;
+pub(crate) mod faults;
 mod like_git;
 mod output;
 mod read_only;
-pub(crate) mod faults;
-mod output;
 mod recovery;
 mod text;
 mod walks;

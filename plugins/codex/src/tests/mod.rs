@@ -65,7 +65,9 @@ impl Project {
     }
 
     fn plugin(&self) -> TestPlugin {
-        bx_plugin::test_plugin!().work_dir(self.path(""))
+        bx_plugin::test_plugin!()
+            .work_dir(self.path(""))
+            .data_dir(self.0.path().join("data"))
     }
 
     /// The text of a call that must succeed.

@@ -1,5 +1,6 @@
 //! Against the real `zip`, `unzip`, `tar` and Python.
 
+use bx_test_support::has_program;
 use serde_json::json;
 
 use super::{Project, assert_has};
@@ -17,6 +18,9 @@ fn with_tree() -> Project {
 
 #[test]
 fn what_other_tools_write_is_read() {
+    if !has_program("zip") {
+        return;
+    }
     for (name, command) in [
         ("a.zip", "zip -qr a.zip src"),
         ("a.zip", "zip -qr0 -fz a.zip src"),
@@ -55,6 +59,9 @@ fn what_other_tools_write_is_read() {
 
 #[test]
 fn what_is_created_is_read_by_other_tools_and_by_itself() {
+    if !has_program("unzip") {
+        return;
+    }
     for (name, command) in [
         ("a.zip", "unzip -q a.zip -d out"),
         ("a.tar.gz", "tar xzf a.tar.gz -C out"),
@@ -100,6 +107,9 @@ fn python_reads_chinese_names_in_a_created_zip() {
 
 #[test]
 fn gbk_names_need_the_encoding() {
+    if !has_program("zip") {
+        return;
+    }
     for (name, command) in [
         ("a.zip", "LC_ALL=C zip -qr a.zip src"),
         ("a.tar", "tar cf a.tar src"),

@@ -68,9 +68,13 @@ impl Project {
         String::from_utf8(output.stdout).unwrap()
     }
 
-    /// Every name in and beside the work dir, with each file's checksum.
+    /// Every name in and beside the work dir, with each file's checksum. The journals' own folder
+    /// may come to be, but nothing may be left in it.
     fn snapshot(&self) -> String {
-        self.shell("find .. | sort; find .. -type f -exec cksum {} + | sort")
+        let names = "find .. ! -path ../data ! -path ../data/journal | sort";
+        self.shell(&format!(
+            "{names}; find .. -type f -exec cksum {{}} + | sort"
+        ))
     }
 
     #[track_caller]

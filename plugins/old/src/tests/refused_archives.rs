@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use bx_test_support::has_program;
 use serde_json::json;
 
 use super::{Project, assert_has};
@@ -144,6 +145,9 @@ fn sizes_and_counts_past_the_limits() {
 
 #[test]
 fn damaged_and_foreign_files() {
+    if !has_program("zip") {
+        return;
+    }
     let project = Project::new();
     tar(
         &project,

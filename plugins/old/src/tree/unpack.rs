@@ -1,14 +1,11 @@
 //! Writes items below a destination: all of them, or none.
 
 use std::collections::HashSet;
-use std::fs::Permissions;
 use std::io::Read;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
 
 use bx_plugin::{Context, Result, bail};
 use bx_plugin_kit::{Root, RootPath, Transaction};
-use cap_std::fs::Dir;
 
 use super::{Exact, Item, Kind, Totals, Visit};
 use crate::page::excerpt;
@@ -31,7 +28,6 @@ pub struct Unpacker<'r> {
 
 struct Progress<'r> {
     transaction: Transaction<'r>,
-    top: Dir,
     /// An archive may hold a name twice, and then the later one counts.
     written: HashSet<PathBuf>,
     totals: Totals,
@@ -54,9 +50,11 @@ impl<'r> Unpacker<'r> {
             }
             Ok(())
         })?;
+        let transaction = self.root.transaction(&to_lock)?;
+        // After a cancellation, the host leaves this process time to roll back.
+        let _section = self.context.critical_section()?;
         let mut progress = Progress {
-            transaction: self.root.transaction(&to_lock)?,
-            top: Dir::open_ambient_dir(self.root.path(), cap_std::ambient_authority())?,
+            transaction,
             written: HashSet::new(),
             totals: Totals::default(),
         };
@@ -94,11 +92,7 @@ impl<'r> Unpacker<'r> {
             Kind::Folder => {
                 progress.transaction.create_dir(&place)?;
                 if let (None, Some(mode)) = (existing, item.mode) {
-                    let permissions =
-                        cap_std::fs::Permissions::from_std(Permissions::from_mode(mode | 0o700));
-                    progress
-                        .top
-                        .set_permissions(place.relative(), permissions)?;
+                    progress.transaction.set_mode(&place, mode | 0o700)?;
                 }
                 progress.totals.add(&item.kind);
             }
@@ -124,10 +118,8 @@ impl<'r> Unpacker<'r> {
             left: size,
             context: self.context,
         };
-        progress.transaction.write_from(place, content, item.mode)?;
-        if let Some(time) = item.modified {
-            place.open()?.set_modified(time.try_into()?)?;
-        }
+        let modified = item.modified.map(TryInto::try_into).transpose()?;
+        (progress.transaction).write_dated(place, content, item.mode, modified)?;
         Ok(())
     }
 

@@ -4,7 +4,7 @@ use bx_plugin::{Context, Result};
 use bx_plugin_kit::{Encoding, Root, RootPath, Transaction};
 
 use crate::lines::with_notes;
-use crate::report;
+use crate::{check, report};
 
 const NOTES_BUDGET: usize = 2 << 10;
 
@@ -12,6 +12,7 @@ const NOTES_BUDGET: usize = 2 << 10;
 /// writes nothing.
 pub struct Change<'r> {
     context: &'r Context<'r>,
+    root: &'r Root,
     transaction: Transaction<'r>,
     encoding: Encoding,
     queue: Vec<Operation<'r>>,
@@ -32,6 +33,7 @@ impl<'r> Change<'r> {
     ) -> Result<Self> {
         Ok(Self {
             context,
+            root,
             transaction: root.transaction(paths)?,
             encoding: crate::encoding(None, context)?,
             queue: Vec::new(),
@@ -62,11 +64,38 @@ impl<'r> Change<'r> {
 
     /// Makes all the changes or none, and returns `summary` with any notes after it.
     pub fn commit(mut self, summary: String) -> Result<String> {
+        let checked = self.queue.iter().filter_map(|operation| match operation {
+            Operation::Write(path, ..) if check::is_checked(path.relative()) => {
+                Some(path.read().ok())
+            }
+            _ => None,
+        });
+        let old: Vec<_> = checked.collect();
         let notes =
             (self.apply()).map_err(|error| format!("{}\nNo file was changed.", error.message()))?;
         self.transaction.commit()?;
         let notes = report::list(notes, NOTES_BUDGET, "notes");
-        Ok(with_notes(summary, [notes.get(1..).map(str::to_owned)]))
+        let written = self.queue.iter().filter_map(|operation| match operation {
+            Operation::Write(path, new, _) if check::is_checked(path.relative()) => {
+                Some((path, new))
+            }
+            _ => None,
+        });
+        let changes = written.zip(&old).map(|((path, new), old)| check::Change {
+            path: path.relative(),
+            old: old.as_deref(),
+            new,
+        });
+        let errors = check::added_errors(
+            self.context,
+            self.root,
+            self.encoding,
+            &changes.collect::<Vec<_>>(),
+        );
+        Ok(with_notes(
+            summary,
+            [notes.get(1..).map(str::to_owned), errors],
+        ))
     }
 
     fn apply(&mut self) -> Result<Vec<String>> {

@@ -4,6 +4,7 @@ mod aliases;
 mod apply_patch;
 mod cancellable;
 mod change;
+mod check;
 mod delete_file;
 mod diff;
 mod edit;

@@ -32,6 +32,8 @@ pub struct Args {
     /// Rename in comments too
     #[serde(default)]
     comments: bool,
+    /// Rename only these: path:line[:column]
+    sites: Option<Vec<String>>,
     /// Whole definition, signature included
     body: Option<String>,
     /// Picks one of several definitions
@@ -44,7 +46,7 @@ pub struct Args {
     encoding: Option<String>,
 }
 
-/// Renames a symbol across files, or replaces or inserts next to its definition. Refuses new syntax errors. Not type-aware: rename changes every identifier of that name under `path`, but no string.
+/// Renames a symbol across files, or replaces or inserts next to its definition. Refuses new syntax errors. Rename `Class.method` to spare namesakes; it lists the uses left.
 #[tool(destructive)]
 pub fn refactor_code(#[args] mut args: Args, context: &Context) -> Result<String> {
     // Some clients fill in every optional argument.

@@ -1,6 +1,7 @@
 //! Tests of the tools, through the plugin's real exports.
 
 mod apply_patch;
+mod check;
 mod confinement;
 mod damaged_code;
 mod documents;
@@ -17,6 +18,7 @@ mod patch_properties;
 mod read_file;
 mod read_only_dirs;
 mod refactor_code;
+mod rename;
 mod samples;
 mod unset_arguments;
 mod visible_files;

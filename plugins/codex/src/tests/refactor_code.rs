@@ -81,7 +81,7 @@ fn a_refused_rename_changes_no_file() {
     let code = "class A:\n    def go(self): pass\n    def stop(self): pass\nclass B:\n    def go(self): pass\n";
     let project = Project::new().with("a.py", code);
     for (arguments, expected) in [
-        (rename("A.go", "run"), "a.py:5 B.go"),
+        (rename("C.go", "run"), "a.py:5 B.go"),
         (rename("go", "stop"), "a.py:3 already defines `stop`"),
         (rename("go", "class"), "is a keyword"),
         (rename("go", "a b"), "one identifier"),

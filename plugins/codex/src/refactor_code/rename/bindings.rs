@@ -1,0 +1,518 @@
+//! Variables: where each is visible, and its type where the code states one.
+//!
+//! There are many ways to bind a name, and missing one would give a variable the type of another.
+//! So this lists the ways to *read* a name, and takes any other mention for a possible binding.
+
+use std::ops::Range;
+
+use tree_sitter::Node;
+
+use crate::syntax::{Language, Source, Symbol};
+
+/// Code nested deeper than this is not analysed, which keeps the time linear.
+pub const MAX_DEPTH: usize = 200;
+
+/// What an expression stands for, as far as its text shows.
+#[derive(Clone, PartialEq)]
+pub enum Value {
+    /// A type, a module or a global variable, such as `sys` or `click.Context`.
+    Named(Vec<String>),
+    /// A value of the named type.
+    Instance(Vec<String>),
+    /// `super` inside the named class.
+    Super(Vec<String>),
+    /// A string, a list or the like.
+    Builtin,
+    Unknown,
+}
+
+#[derive(PartialEq, Clone, Copy)]
+pub enum Level {
+    File,
+    Class,
+    Local,
+}
+
+pub struct Binding {
+    pub offset: usize,
+    /// The code that can see it.
+    pub scope: Range<usize>,
+    pub level: Level,
+    /// False for a mention that may be a read after all.
+    pub is_certain: bool,
+    pub is_parameter: bool,
+    /// Whether `value` is a declared type, which later assignments must respect.
+    is_declared: bool,
+    value: Value,
+}
+
+/// All the bindings of one name in one file.
+pub struct Bindings(Vec<Binding>);
+
+impl Bindings {
+    pub fn of(source: &Source<'_>, name: &str) -> Self {
+        let hits = source.identifiers(&source.mentions(name), name.len());
+        let mut found = Vec::new();
+        for_each_identifier(source, &hits, name.len(), |node, ancestors| {
+            found.extend(binding(source, node, ancestors));
+        });
+        found.sort_by_key(|binding| (binding.scope.start, usize::MAX - binding.scope.end));
+        Self(found)
+    }
+
+    /// The bindings in the innermost scope around `offset`.
+    pub fn at(&self, offset: usize) -> &[Binding] {
+        let before = &self.0[..self.0.partition_point(|it| it.scope.start <= offset)];
+        let is_visible = |it: &Binding| it.scope.contains(&offset);
+        let Some(last) = before.iter().rposition(is_visible) else {
+            return &[];
+        };
+        let scope = &before[last].scope;
+        let key = |scope: &Range<usize>| (scope.start, usize::MAX - scope.end);
+        &before[before.partition_point(|it| key(&it.scope) < key(scope))..=last]
+    }
+
+    /// The value of the variable at `offset`, if all that bind it agree.
+    pub fn value_at(&self, offset: usize) -> Value {
+        agreed(self.at(offset).iter())
+    }
+
+    /// The value of the field of the class whose body is `body`.
+    pub fn field(&self, body: Range<usize>) -> Value {
+        let is_field = |it: &&Binding| it.level == Level::Class && it.scope == body;
+        agreed(self.0.iter().filter(is_field))
+    }
+
+    pub fn has_parameter(&self) -> bool {
+        self.0.iter().any(|binding| binding.is_parameter)
+    }
+}
+
+fn agreed<'a>(bindings: impl Iterator<Item = &'a Binding> + Clone) -> Value {
+    let is_declared = bindings.clone().any(|binding| binding.is_declared);
+    let mut values = bindings
+        .filter(|binding| binding.is_declared == is_declared)
+        .map(|binding| &binding.value);
+    match values.next() {
+        Some(first) if values.all(|value| value == first) => first.clone(),
+        _ => Value::Unknown,
+    }
+}
+
+/// Calls `each` with the smallest node around each of the sorted `hits`, and its ancestors.
+pub fn for_each_identifier<'t>(
+    source: &'t Source<'_>,
+    hits: &[usize],
+    length: usize,
+    mut each: impl FnMut(Node<'t>, &[Node<'t>]),
+) {
+    source.visit(|node, ancestors| {
+        let next = hits.get(hits.partition_point(|&hit| hit < node.start_byte()));
+        if next.is_none_or(|&hit| hit + length > node.end_byte()) {
+            return false;
+        }
+        let is_leaf = node.named_child_count() == 0;
+        if is_leaf && node.byte_range().len() == length && ancestors.len() <= MAX_DEPTH {
+            each(node, ancestors);
+        }
+        !is_leaf && ancestors.len() < MAX_DEPTH
+    });
+}
+
+/// The token before `node`, if it selects a member as in `a.b`, `a->b` or `a::b`.
+pub fn selector<'t>(
+    source: &Source<'_>,
+    node: Node<'t>,
+    ancestors: &[Node<'t>],
+) -> Option<Node<'t>> {
+    // In `a.b<T>` and `a::$b`, the name is wrapped.
+    let wraps = |parent: &&Node<'_>| {
+        let kind = parent.kind();
+        matches!(
+            kind,
+            "generic_name"
+                | "variable_name"
+                | "template_function"
+                | "template_method"
+                | "template_type"
+        )
+    };
+    let token = previous(
+        ancestors
+            .last()
+            .filter(wraps)
+            .map_or(node, |parent| *parent),
+    )?;
+    let selects = match source.text_of(token) {
+        "." | "?." | "&." | "::" | "?->" | "\\" => true,
+        "->" => ancestors.last().is_some_and(|parent| {
+            parent.kind() == "field_expression"
+                || parent.kind().contains("member")
+                || wraps(&parent)
+        }),
+        _ => false,
+    };
+    selects.then_some(token)
+}
+
+/// The sibling before `node`, comments aside.
+pub fn previous(node: Node<'_>) -> Option<Node<'_>> {
+    std::iter::successors(node.prev_sibling(), Node::prev_sibling).find(|node| !node.is_extra())
+}
+
+pub fn is_field(parent: Node<'_>, field: &str, child: Node<'_>) -> bool {
+    parent.child_by_field_name(field) == Some(child)
+}
+
+fn binding(source: &Source<'_>, node: Node<'_>, ancestors: &[Node<'_>]) -> Option<Binding> {
+    if selector(source, node, ancestors).is_some() || is_read(node, ancestors) {
+        return None;
+    }
+    // Climbs from `a` to the whole declaration, as in `T *a = x` or `a, b := x, y`.
+    let (mut child, mut level) = (node, ancestors.len());
+    let (mut declared, mut assigned) = (None, None);
+    let (mut is_certain, mut is_parameter, mut is_whole) = (false, false, true);
+    for parent in ancestors.iter().rev() {
+        let kind = parent.kind();
+        is_certain |= is_field(*parent, "name", child);
+        let is_wrapper = matches!(
+            kind,
+            "variable_name" | "mut_pattern" | "expression_list" | "pattern_list" | "tuple_pattern"
+        );
+        let declares = kind.contains("parameter")
+            || kind.contains("declarator")
+            || kind.ends_with("_declaration")
+            || kind.ends_with("_definition")
+            || kind.contains("assignment")
+            || matches!(
+                kind,
+                "var_spec" | "const_spec" | "declaration" | "function_item"
+            );
+        if !is_wrapper && !declares {
+            break;
+        }
+        let field = |name| parent.child_by_field_name(name).filter(|it| *it != child);
+        is_certain |= declares;
+        is_parameter |= kind.contains("parameter");
+        is_whole &= !(is_wrapper && parent.named_child_count() > 1 && kind != "mut_pattern")
+            && !["array", "function", "method", "variadic", "spread"]
+                .iter()
+                .any(|it| kind.contains(it))
+            && field("dimensions").is_none();
+        declared = declared.or(field("type"));
+        // C# gives the value of a declarator no field.
+        let last = parent
+            .named_child(1)
+            .filter(|_| kind == "variable_declarator");
+        assigned = assigned.or(field("value")).or(field("right")).or(last);
+        (child, level) = (*parent, level - 1);
+        if declared.is_some() || !(is_wrapper || kind.contains("declarator")) {
+            break;
+        }
+    }
+    let is_assignment = child.kind().contains("assignment") && declared.is_none();
+    let assigning_binds = binds_by_assignment(source.language);
+    let is_script = matches!(
+        source.language,
+        Language::JavaScript | Language::TypeScript | Language::Tsx
+    );
+    if is_assignment && !assigning_binds && !is_script {
+        return None;
+    }
+    let declared = declared.map(|node| source.text_of(node));
+    let declared = declared.filter(|text| !["var", "auto"].contains(text));
+    let value = match (declared, assigned) {
+        _ if !is_whole => Value::Unknown,
+        (Some(text), _) => type_named(text),
+        (None, Some(node)) if !is_parameter => constructed(source, node),
+        _ => Value::Unknown,
+    };
+    let (mut scope, scope_level) = scope(source.language, &ancestors[..level]);
+    // In `let a = a + 1`, and before it, `a` is still the outer variable.
+    if scope_level == Level::Local
+        && matches!(child.kind(), "let_declaration" | "short_var_declaration")
+    {
+        scope.start = child.end_byte();
+    }
+    Some(Binding {
+        offset: node.start_byte(),
+        scope,
+        level: scope_level,
+        is_certain: is_certain && (assigning_binds || !is_assignment),
+        is_parameter,
+        is_declared: declared.is_some(),
+        value,
+    })
+}
+
+/// Whether an assignment makes a variable that the whole function sees.
+fn binds_by_assignment(language: Language) -> bool {
+    matches!(
+        language,
+        Language::Python | Language::Ruby | Language::Php | Language::Bash
+    )
+}
+
+fn is_read(node: Node<'_>, ancestors: &[Node<'_>]) -> bool {
+    let mut child = node;
+    for parent in ancestors.iter().rev() {
+        let kind = parent.kind();
+        if matches!(kind, "variable_name" | "expression_list") {
+            child = *parent;
+            continue;
+        }
+        let fields = [
+            "argument",
+            "condition",
+            "function",
+            "method",
+            "object",
+            "operand",
+            "path",
+            "receiver",
+            "return_type",
+            "right",
+            "superclass",
+            "type",
+            "value",
+        ];
+        let kinds = [
+            "argument",
+            "binary",
+            "boolean",
+            "call",
+            "comparison",
+            "export",
+            "expression_statement",
+            "generic",
+            "import",
+            "interpolation",
+            "invocation",
+            "jsx",
+            "literal_element",
+            "member",
+            "method_reference",
+            "operator",
+            "parenthesized",
+            "qualified",
+            "reference_expression",
+            "return",
+            "scoped",
+            "substitution",
+            "token_tree",
+            "type",
+            "unary",
+            "use_",
+        ];
+        let is_declaration =
+            kind.contains("parameter") || kind.contains("declarator") || kind.contains("pattern");
+        return match kind {
+            "dotted_name" | "decorator" | "array" | "list" | "tuple" | "object" | "pair" => true,
+            "extends_clause" | "implements_clause" | "subscript" | "new_expression" => true,
+            "field_initializer" | "shorthand_field_initializer" => true,
+            // In Ruby a name alone is a statement.
+            "body_statement" | "block_body" | "else" | "program" | "then" => true,
+            "enum_specifier" | "struct_specifier" | "union_specifier" => {
+                parent.child_by_field_name("body").is_none()
+            }
+            "pair_pattern" => is_field(*parent, "key", child),
+            "assignment_pattern" => is_field(*parent, "right", child),
+            // `with a as b` and `case T() as b` read only what stands before `as`.
+            "as_pattern" => parent.named_child(0) == Some(child),
+            _ if fields.iter().any(|field| is_field(*parent, field, child)) => true,
+            _ => {
+                let declares = is_declaration
+                    || kind.ends_with("_declaration")
+                        && !kind.contains("import")
+                        && !kind.contains("use_");
+                !declares && kinds.iter().any(|it| kind.contains(it))
+            }
+        };
+    }
+    false
+}
+
+/// The code that sees what a declaration with these ancestors binds.
+fn scope(language: Language, ancestors: &[Node<'_>]) -> (Range<usize>, Level) {
+    for (index, node) in ancestors.iter().enumerate().rev() {
+        let kind = node.kind();
+        let parent = index.checked_sub(1).map(|above| ancestors[above]);
+        if parent.is_some_and(|parent| is_class(parent.kind()) && is_field(parent, "body", *node)) {
+            return (node.byte_range(), Level::Class);
+        }
+        let is_function = [
+            "function",
+            "method",
+            "lambda",
+            "closure",
+            "func_literal",
+            "constructor",
+        ]
+        .iter()
+        .any(|word| kind.contains(word))
+            && !["declarator", "invocation", "parameters", "call"]
+                .iter()
+                .any(|word| kind.contains(word));
+        let is_block = [
+            "block",
+            "compound_statement",
+            "for_",
+            "if_",
+            "catch",
+            "match_arm",
+            "while_",
+            "switch",
+            "try_with",
+        ]
+        .iter()
+        .any(|word| kind.contains(word));
+        let is_comprehension = kind.contains("comprehension") || kind == "generator_expression";
+        if is_function || is_comprehension || (is_block && !binds_by_assignment(language)) {
+            return (node.byte_range(), Level::Local);
+        }
+    }
+    (0..usize::MAX, Level::File)
+}
+
+/// Whether a node of this kind has members, and a `self` inside them.
+pub fn is_class(kind: &str) -> bool {
+    matches!(
+        kind,
+        "abstract_class_declaration"
+            | "class"
+            | "class_declaration"
+            | "class_definition"
+            | "class_specifier"
+            | "enum_declaration"
+            | "enum_item"
+            | "impl_item"
+            | "interface_declaration"
+            | "record_declaration"
+            | "struct_declaration"
+            | "struct_item"
+            | "struct_specifier"
+            | "trait_declaration"
+            | "trait_item"
+    )
+}
+
+/// Splits `a.b::c(d)` into `a`, `b` and `c`, and the rest.
+pub fn leading_path(mut text: &str) -> (Vec<String>, &str) {
+    let mut words = Vec::new();
+    let mut rest = text;
+    loop {
+        let end = text.find(|c: char| !c.is_alphanumeric() && !"_$#".contains(c));
+        let (word, after) = text.split_at(end.unwrap_or(text.len()));
+        if !Symbol::is_identifier(word) {
+            return (words, rest);
+        }
+        words.push(word.to_owned());
+        rest = after;
+        let separators = ["::", ".", "?.", "->", "\\"];
+        match separators
+            .iter()
+            .find_map(|it| after.trim_start().strip_prefix(it))
+        {
+            Some(next) => text = next.trim_start(),
+            None => return (words, rest),
+        }
+    }
+}
+
+/// The value of a variable whose declared type is `text`.
+fn type_named(text: &str) -> Value {
+    let mut text = text.trim_end_matches(['"', '\'', '?', '*', '&', ' ']);
+    for absent in ["| None", "| null", "| undefined"] {
+        text = text.trim_end_matches(absent).trim_end();
+    }
+    loop {
+        text = text.trim_start_matches([':', ' ', '&', '*', '?', '"', '\\']);
+        let (words, rest) = leading_path(text.trim_start_matches('\''));
+        let Some(last) = words.last().map(String::as_str) else {
+            return Value::Unknown;
+        };
+        let is_pointer =
+            ["Arc", "Box", "Optional", "Rc", "shared_ptr", "unique_ptr"].contains(&last);
+        if rest.starts_with(' ')
+            && (text.starts_with('\'') || ["const", "dyn", "impl", "mut", "struct"].contains(&last))
+        {
+            text = rest;
+        } else if is_pointer
+            && rest.len() > 2
+            && rest.starts_with(['<', '['])
+            && rest.ends_with(['>', ']'])
+        {
+            text = rest[1..rest.len() - 1].trim_end_matches(['"', '\'']);
+        } else if rest.ends_with("[]") || is_builtin(&words) {
+            return Value::Builtin;
+        } else if rest.is_empty() || is_one_group(rest) {
+            return Value::Instance(words);
+        } else {
+            return Value::Unknown;
+        }
+    }
+}
+
+fn is_builtin(path: &[String]) -> bool {
+    let names = "Array Date HashMap HashSet Map Promise Set String Vec bytes dict list set str string tuple";
+    matches!(path, [name] if names.split(' ').any(|builtin| builtin == name))
+}
+
+/// Whether `text` is one pair of brackets and what they hold.
+fn is_one_group(text: &str) -> bool {
+    let (open, close) = match text.chars().next() {
+        Some('(') => ('(', ')'),
+        Some('[') => ('[', ']'),
+        Some('{') => ('{', '}'),
+        Some('<') => ('<', '>'),
+        _ => return false,
+    };
+    let mut depth = 0;
+    let closes = |c: char| {
+        depth += i64::from(c == open) - i64::from(c == close);
+        depth == 0
+    };
+    text.find(closes) == Some(text.len() - 1)
+}
+
+/// The value of an expression that is a literal or makes an object, as `T()` and `new T` do.
+pub fn constructed(source: &Source<'_>, mut node: Node<'_>) -> Value {
+    while matches!(
+        node.kind(),
+        "parenthesized_expression"
+            | "expression_list"
+            | "unary_expression"
+            | "reference_expression"
+    ) && node.named_child_count() == 1
+    {
+        node = node.named_child(0).unwrap_or(node);
+    }
+    let kind = node.kind();
+    let is_literal = matches!(
+        kind,
+        "array" | "dictionary" | "hash" | "list" | "regex" | "set" | "tuple"
+    );
+    if is_literal || kind.contains("string") || kind.ends_with("comprehension") {
+        return Value::Builtin;
+    }
+    let text = |field| node.child_by_field_name(field).map(|it| source.text_of(it));
+    let made = match kind {
+        "new_expression"
+        | "object_creation_expression"
+        | "composite_literal"
+        | "struct_expression" => {
+            let first = node.named_child(0).map(|it| source.text_of(it));
+            text("constructor").or(text("type")).or(first)
+        }
+        "call" if text("method") == Some("new") => text("receiver"),
+        // Whether this is a class shows when the name is looked up.
+        "call" => text("function"),
+        "call_expression" => text("function").and_then(|function| {
+            function
+                .strip_suffix("::new")
+                .or(function.strip_suffix("::default"))
+        }),
+        _ => None,
+    };
+    made.map_or(Value::Unknown, type_named)
+}

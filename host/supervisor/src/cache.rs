@@ -22,7 +22,6 @@ const VERSION: &str = "v1";
 /// be in use by turns.
 const KEPT_PER_TYPE: usize = 3;
 
-#[derive(Clone)]
 pub struct CacheEntry {
     folder: PathBuf,
     hash: u64,

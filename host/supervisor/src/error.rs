@@ -27,6 +27,12 @@ impl ErrorKind {
     }
 }
 
+impl PluginError {
+    pub(crate) fn unreadable(error: std::io::Error) -> Self {
+        format!("it cannot be read: {error}").into()
+    }
+}
+
 impl From<String> for PluginError {
     fn from(cause: String) -> Self {
         ErrorKind::Plugin.because(cause)

@@ -1,21 +1,20 @@
 //! Takes a file to a plugin that is ready to serve, and keeps its manifest up to date.
 
 use std::io::{self, BufReader};
-use std::path::Path;
+use std::path::{self, Path};
 use std::sync::Arc;
 use std::time::Duration;
-use std::{fmt, path};
 
 use bx_core::{Manifest, Plugin, PluginId};
-use bx_os::{FileStamp, LIBRARY_EXTENSION};
-use serde_json::Value;
+use bx_os::LIBRARY_EXTENSION;
+use futures::FutureExt;
+use serde_json::{Value, json};
 
 use crate::backend::{Program, WorkerBackend};
-use crate::cache::CacheEntry;
-use crate::discover::{self, FileKind, PluginFile};
+use crate::discover::{self, PluginFile};
 use crate::error::blocking;
 use crate::snapshot::Snapshot;
-use crate::{BundledLibrary, Confinement, ErrorKind, PluginError, Settings, library, python};
+use crate::{Confinement, ErrorKind, PluginError, Settings, Source};
 
 /// The types of file in a plugin's cache entry. The first holds the size of the code, and the manifest.
 const MANIFEST: &str = "json";
@@ -23,52 +22,12 @@ const CODE: &str = "code";
 /// An empty file, which records that the plugin's file equals the embedded library.
 const SAME_AS_EMBEDDED: &str = "same";
 
-/// Where a plugin's code comes from.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Source {
-    Bundled(&'static str),
-    File(PluginFile),
-}
-
-impl Source {
-    pub fn name(&self) -> &str {
-        match self {
-            Self::Bundled(set) => set,
-            Self::File(file) => &file.name,
-        }
-    }
-
-    pub fn set(&self) -> Option<&str> {
-        match self {
-            Self::Bundled(set) => Some(set),
-            Self::File(file) => file.set.as_deref(),
-        }
-    }
-
-    pub(crate) fn file(&self) -> Option<&PluginFile> {
-        match self {
-            Self::Bundled(_) => None,
-            Self::File(file) => Some(file),
-        }
-    }
-}
-
-impl fmt::Display for Source {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Bundled(set) => write!(formatter, "bundled {}", bx_os::library_file_name(set)),
-            Self::File(file) => file.path.display().fmt(formatter),
-        }
-    }
-}
-
 /// One version of a plugin, with what the supervisor knows of it and the core does not.
 #[derive(Clone)]
 pub struct LoadedPlugin {
     pub plugin: Arc<Plugin>,
     pub confinement: Confinement,
     pub(crate) backend: Arc<WorkerBackend>,
-    cache: Option<CacheEntry>,
 }
 
 pub enum Outcome {
@@ -92,19 +51,18 @@ pub struct Load {
 
 impl Load {
     pub async fn run(self) -> Outcome {
-        let (cache, load) = (self.cache_entry(), Arc::new(self));
-        if let Some(loaded) = load.without_worker(None, cache.as_ref()) {
+        if let Some(loaded) = self.without_worker(matches!(self.source, Source::Bundled(_))) {
             return Outcome::Loaded(loaded);
         }
+        let load = Arc::new(self);
         let reader = load.clone();
-        let snapshot = blocking(move || reader.new_snapshot()).await;
-        let (error, snapshot) = match snapshot {
-            Ok(Ok(snapshot)) => match load.start(snapshot.clone(), cache).await {
+        let (error, snapshot) = match blocking(move || Ok(reader.new_snapshot())).await {
+            Ok(Ok(snapshot)) => match load.start(snapshot.clone()).await {
                 Ok(loaded) => return Outcome::Loaded(loaded),
                 Err(error) => (error, Some(snapshot)),
             },
+            Err(error) | Ok(Err(Outcome::Refused(error, _))) => (error, None),
             Ok(Err(outcome)) => return outcome,
-            Err(error) => (error, None),
         };
         match load.source.file() {
             Some(file) if !file.is_unchanged() => Outcome::NothingNew,
@@ -112,123 +70,60 @@ impl Load {
         }
     }
 
-    fn kind(&self) -> FileKind {
-        self.source.file().map_or(FileKind::Library, |it| it.kind)
-    }
-
-    /// The embedded library of this plugin's name, and its manifest from the build.
-    fn embedded(&self) -> Option<(&'static [u8], Option<&'static str>)> {
-        match self.settings.bundled_library(self.source.name())? {
-            &BundledLibrary::Embedded { bytes, manifest } => Some((bytes, manifest)),
-            BundledLibrary::Built(_) => None,
-        }
-    }
-
-    /// The library that a debug build made, if that is what is being loaded.
-    fn built(&self) -> Option<&Path> {
-        match (
-            &self.source,
-            self.settings.bundled_library(self.source.name())?,
-        ) {
-            (Source::Bundled(_), BundledLibrary::Built(path)) => Some(path),
-            _ => None,
-        }
-    }
-
-    /// The key covers all that the manifest of a lazy plugin may depend on.
-    fn cache_entry(&self) -> Option<CacheEntry> {
-        let (settings, name) = (&*self.settings, self.source.name());
-        let file = self.source.file().map(|file| {
-            let siblings = Vec::from_iter(file.siblings.iter().map(|it| it.stamp));
-            (&file.path, file.stamp, siblings)
-        });
-        let code = (file, self.built().map(FileStamp::of_path), &settings.python);
-        let config = (settings.plugin_settings.get(name), settings.limits_of(name));
-        CacheEntry::new(settings, name, (code, config, settings.lazy))
-    }
-
     /// Serves a plugin whose manifest is known from the build or the cache, and leaves its worker to
     /// the first call. A reload always starts a worker, so that a bad version never replaces a good one.
-    fn without_worker(
-        &self,
-        snapshot: Option<&Snapshot>,
-        cache: Option<&CacheEntry>,
-    ) -> Option<LoadedPlugin> {
-        let name = self.source.name();
+    fn without_worker(&self, is_bundled: bool) -> Option<LoadedPlugin> {
         if self.serving.is_some() {
             return None;
         }
-        let embedded = self.embedded().filter(|_| {
-            matches!(self.source, Source::Bundled(_))
-                || matches!(snapshot, Some(Snapshot::Embedded(_)))
-                || cache.is_some_and(|it| it.open(SAME_AS_EMBEDDED, None).is_some())
-        });
+        let (settings, name) = (&*self.settings, self.source.name());
+        let cache = self.source.cache_entry(settings);
+        let cached = |extension, size| cache.as_ref()?.open(extension, size);
+        let embedded = self.source.embedded(settings);
+        let embedded = embedded.filter(|_| is_bundled || cached(SAME_AS_EMBEDDED, None).is_some());
         let (snapshot, json) = match embedded {
-            Some((bytes, Some(json))) if !self.settings.plugin_settings.contains_key(name) => {
+            Some((bytes, Some(json))) if !settings.plugin_settings.contains_key(name) => {
                 (Snapshot::Embedded(bytes), serde_json::from_str(json).ok()?)
             }
             _ => {
-                let stored = BufReader::new(cache?.open(MANIFEST, None)?);
+                let stored = BufReader::new(cached(MANIFEST, None)?);
                 let (size, json): (u64, Value) = serde_json::from_reader(stored).ok()?;
                 match embedded {
                     Some((bytes, _)) => (Snapshot::Embedded(bytes), json),
-                    None => (Snapshot::Cached(cache?.open(CODE, Some(size))?), json),
+                    None => (Snapshot::Cached(cached(CODE, Some(size))?), json),
                 }
             }
         };
-        let confinement = Confinement::predict(&self.settings, name, &json)?;
+        let confinement = Confinement::predict(settings, name, &json)?;
         let manifest = Arc::new(Manifest::parse(json).ok()?);
         let backend = WorkerBackend::new(self.program(snapshot.into()), manifest, None);
-        Some(self.loaded(backend, confinement, cache.cloned()))
+        Some(self.loaded(backend, confinement))
     }
 
     /// Takes a snapshot, or gives the outcome if there is nothing new to load.
-    fn new_snapshot(&self) -> Result<Result<Arc<Snapshot>, Outcome>, PluginError> {
-        let Some(snapshot) = self.snapshot()? else {
-            return Ok(Err(Outcome::NothingNew));
-        };
+    fn new_snapshot(&self) -> Result<Arc<Snapshot>, Outcome> {
+        let snapshot = self.source.snapshot(&self.settings);
+        let snapshot = snapshot.map_err(|error| Outcome::Refused(error, None))?;
+        let snapshot = snapshot.ok_or(Outcome::NothingNew)?;
         let equals = |known: &Option<Arc<Snapshot>>| {
             (known.as_ref()).is_some_and(|it| it.equals(&snapshot).unwrap_or(false))
         };
-        Ok(if equals(&self.serving) {
+        if equals(&self.serving) {
             Err(Outcome::AlreadyServing)
         } else if equals(&self.refused) {
             Err(Outcome::NothingNew)
         } else {
             Ok(Arc::new(snapshot))
-        })
+        }
     }
 
-    /// Returns `None` if the file changed meanwhile.
-    fn snapshot(&self) -> Result<Option<Snapshot>, PluginError> {
-        let embedded = self.embedded().map(|(bytes, _)| bytes);
-        let snapshot = match (self.source.file(), self.built()) {
-            (Some(file), _) if file.kind == FileKind::Python => return python::snapshot(file),
-            (Some(file), _) => library::snapshot(&file.path, file.stamp, embedded),
-            (None, Some(path)) => {
-                let stamp = FileStamp::of_path(path).ok_or_else(|| {
-                    let path = path.display();
-                    format!(
-                        "a debug build loads it from {path}, which is not built; run `cargo build`"
-                    )
-                })?;
-                library::snapshot(path, stamp, None)
-            }
-            (None, None) => Ok(embedded.map(Snapshot::Embedded)),
-        };
-        Ok(snapshot.map_err(|error| format!("it cannot be read: {error}"))?)
-    }
-
-    async fn start(
-        &self,
-        snapshot: Arc<Snapshot>,
-        cache: Option<CacheEntry>,
-    ) -> Result<LoadedPlugin, PluginError> {
+    async fn start(&self, snapshot: Arc<Snapshot>) -> Result<LoadedPlugin, PluginError> {
+        let cache = self.source.cache_entry(&self.settings);
         let is_embedded = matches!(*snapshot, Snapshot::Embedded(_));
         if is_embedded && self.source.file().is_some() {
             // The release tarball has such files. The next start need not compare them again.
             (cache.iter()).for_each(|entry| entry.store(SAME_AS_EMBEDDED, io::empty()));
-            if let Some(loaded) = self.without_worker(Some(&snapshot), cache.as_ref()) {
+            if let Some(loaded) = self.without_worker(true) {
                 return Ok(loaded);
             }
         }
@@ -236,41 +131,30 @@ impl Load {
         let launched = program.launch(&self.settings.work_dir).await?;
         let manifest = compile(launched.manifest, &self.settings).await?;
         let is_lazy = manifest.lazy || self.settings.lazy && manifest.refresh_interval.is_none();
-        if let Some(entry) = cache.clone()
-            && is_lazy
-            && let Ok(stored) = snapshot
-                .size()
-                .map(|size| serde_json::json!([size, manifest.json]))
-        {
+        if let (Some(entry), true, Ok(size)) = (cache, is_lazy, snapshot.size()) {
+            let stored = json!([size, manifest.json]).to_string();
             blocking(move || {
                 if !is_embedded && let Ok(code) = snapshot.reader() {
                     entry.store(CODE, code);
                 }
-                entry.store(MANIFEST, stored.to_string().as_bytes());
+                entry.store(MANIFEST, stored.as_bytes());
                 Ok(())
             })
             .await?;
         }
         let backend = WorkerBackend::new(program, manifest, Some(launched.connection));
-        Ok(self.loaded(backend, launched.confinement, cache))
+        Ok(self.loaded(backend, launched.confinement))
     }
 
-    fn program(&self, snapshot: Arc<Snapshot>) -> Program {
-        Program {
-            name: self.source.name().to_owned(),
-            kind: self.kind(),
+    fn program(&self, snapshot: Arc<Snapshot>) -> Arc<Program> {
+        Arc::new(Program {
+            source: self.source.clone(),
             snapshot,
             settings: self.settings.clone(),
-        }
+        })
     }
 
-    fn loaded(
-        &self,
-        backend: WorkerBackend,
-        confinement: Confinement,
-        cache: Option<CacheEntry>,
-    ) -> LoadedPlugin {
-        let backend = Arc::new(backend);
+    fn loaded(&self, backend: Arc<WorkerBackend>, confinement: Confinement) -> LoadedPlugin {
         let plugin = Arc::new(Plugin {
             id: self.id.clone(),
             name: self.source.name().to_owned(),
@@ -283,7 +167,6 @@ impl Load {
             plugin,
             confinement,
             backend,
-            cache,
         }
     }
 }
@@ -291,33 +174,44 @@ impl Load {
 impl LoadedPlugin {
     /// Starts the plugin if it has been listed without a worker, to learn whether it can start.
     pub async fn ensure_started(&self) -> Result<(), PluginError> {
-        self.backend.ensure_started().await
+        self.backend.main.connection().await.map(drop)
     }
 
     /// Returns once the plugin describes itself differently.
     pub(crate) async fn with_next_manifest(mut self) -> Self {
+        let WorkerBackend {
+            program,
+            listed,
+            main,
+            ..
+        } = &*self.backend;
         let current = self.plugin.manifest.clone();
         let interval = current.refresh_interval.unwrap_or(Duration::MAX);
         let mut last_cause = None;
         let manifest = loop {
-            let _ = tokio::time::timeout(interval, self.backend.listed.outdated.notified()).await;
-            let manifest = match self.backend.describe().await {
+            let _ = tokio::time::timeout(interval, listed.outdated.notified()).await;
+            let manifest = match main.describe().await {
                 Ok(json) if json == current.json => continue,
-                Ok(json) => compile(json, &self.backend.program.settings).await,
+                Ok(json) => compile(json, &program.settings).await,
                 Err(error) => Err(error),
             };
-            match manifest {
+            let error = match manifest {
                 Ok(manifest) => break manifest,
-                Err(error) if last_cause.as_ref() == Some(&error.cause) => {}
-                Err(error) => {
-                    let (origin, cause) = (&self.plugin.origin, last_cause.insert(error.cause));
-                    tracing::warn!("{origin} keeps its last manifest: {cause}");
-                }
+                Err(error) => error,
+            };
+            // Describing may have started a worker, which signals again. If the plugin then crashed,
+            // acting on that signal would restart it without end.
+            listed.outdated.notified().now_or_never();
+            if last_cause.as_ref() != Some(&error.cause) {
+                tracing::warn!("{} keeps its last manifest: {error}", program.source);
+                last_cause = Some(error.cause);
             }
         };
         // The next start must not list the old one.
-        self.cache.iter().for_each(|entry| entry.remove(MANIFEST));
-        *self.backend.listed.manifest.lock() = manifest.clone();
+        if let Some(entry) = program.source.cache_entry(&program.settings) {
+            entry.remove(MANIFEST);
+        }
+        *listed.manifest.lock() = manifest.clone();
         Arc::make_mut(&mut self.plugin).manifest = manifest;
         self
     }
@@ -333,9 +227,8 @@ pub async fn load_file(
     path: &Path,
     settings: &Settings,
 ) -> Result<(PluginFile, Option<LoadedPlugin>), PluginError> {
-    let unreadable = |error| format!("it cannot be read: {error}");
-    let path = path::absolute(path).map_err(unreadable)?;
-    if path.metadata().map_err(unreadable)?.is_dir() {
+    let path = path::absolute(path).map_err(PluginError::unreadable)?;
+    if path.metadata().map_err(PluginError::unreadable)?.is_dir() {
         let example = bx_os::library_file_name("NAME");
         let cause = format!("it is a folder; name the built file, such as target/debug/{example}");
         return Err(cause.into());

@@ -97,7 +97,7 @@ impl Slot {
         self.missing_since = is_missing.then(|| self.missing_since.unwrap_or_else(Instant::now));
         if self
             .missing_since
-            .is_some_and(|since| since.elapsed() < REMOVAL_GRACE)
+            .is_some_and(|at| at.elapsed() < REMOVAL_GRACE)
         {
             return true;
         }
@@ -120,12 +120,8 @@ impl Slot {
     }
 
     fn deserves_retry(&self) -> bool {
-        !self.is_loading()
-            && self.retries < MAX_RETRIES
-            && self
-                .error
-                .as_ref()
-                .is_some_and(|it| it.kind == ErrorKind::System)
+        let kind = self.error.as_ref().map(|error| error.kind);
+        kind == Some(ErrorKind::System) && !self.is_loading() && self.retries < MAX_RETRIES
     }
 
     /// Dropping a load under way ends its worker.
@@ -189,15 +185,15 @@ impl Slot {
     }
 
     pub(crate) fn log_error(&self) {
-        let Some(error) = &self.error else { return };
-        match &self.serving {
-            Some(_) => tracing::warn!(
-                "{} is not served, so the last good version stays: {}",
-                self.source,
-                error.cause
-            ),
-            None if error.kind == ErrorKind::NotAPlugin => {}
-            None => tracing::warn!("{} is not served: {}", self.source, error.cause),
+        let source = &self.source;
+        match &self.error {
+            Some(error) if self.serving.is_some() => {
+                tracing::warn!("{source} is not served, so the last good version stays: {error}");
+            }
+            Some(error) if error.kind != ErrorKind::NotAPlugin => {
+                tracing::warn!("{source} is not served: {error}");
+            }
+            _ => {}
         }
     }
 

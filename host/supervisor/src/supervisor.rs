@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::future::poll_fn;
+use std::iter::repeat_with;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::task::Poll;
@@ -18,6 +19,8 @@ use crate::{ErrorKind, Settings, Slot, Source};
 
 /// The folders are also polled, since no event tells of a new plugin dir or a change behind a symlink.
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
+/// Watching the folders takes a thread and a second scan, which a client's first requests need not wait for.
+const WATCH_DELAY: Duration = Duration::from_millis(50);
 /// How long a server waits for slow plugins before it begins without them.
 pub const START_PATIENCE: Duration = Duration::from_secs(3);
 
@@ -35,19 +38,16 @@ impl Supervisor {
         views: impl IntoIterator<Item = Sets>,
         patience: Duration,
     ) -> Self {
-        let views = views
-            .into_iter()
-            .map(|sets| (sets, Sender::default()))
-            .collect();
+        let folders = discover::folders(&settings.plugin_dirs);
         let mut supervisor = Self {
             settings,
             slots: BTreeMap::new(),
-            views,
+            views: views
+                .into_iter()
+                .zip(repeat_with(Sender::default))
+                .collect(),
         };
-        supervisor.scan(
-            &discover::folders(&supervisor.settings.plugin_dirs),
-            &HashSet::new(),
-        );
+        supervisor.scan(&folders, &HashSet::new());
         let all_loaded = async {
             while supervisor.slots().any(Slot::is_loading) {
                 supervisor.next_change().await;
@@ -78,19 +78,14 @@ impl Supervisor {
     /// These are not errors, since a name may be meant for a plugin that is added later.
     fn warn_of_unknown_names(&self) {
         let settings = &self.settings;
-        for name in settings
-            .plugin_settings
-            .keys()
-            .chain(settings.limits.keys())
-        {
-            let has_file =
-                |folder: &Folder| folder.plugin_files().iter().any(|it| it.name == *name);
-            if settings.bundled_library(name).is_none()
-                && !self.slots().any(|slot| slot.source.name() == name)
-                && !discover::folders(&settings.plugin_dirs)
-                    .iter()
-                    .any(has_file)
-            {
+        let is_plugin = |name: &str| {
+            let folders = discover::folders(&settings.plugin_dirs);
+            let mut files = folders.iter().flat_map(Folder::plugin_files);
+            settings.bundled_library(name).is_some() || files.any(|file| file.name == name)
+        };
+        let limited = settings.limits.keys();
+        for name in settings.plugin_settings.keys().chain(limited) {
+            if !self.slots().any(|slot| slot.source.name() == name) && !is_plugin(name) {
                 tracing::warn!(
                     "the config names the plugin `{name}`, and there is none of that name yet"
                 );
@@ -118,6 +113,7 @@ impl Supervisor {
 
     /// Reloads plugins as their files change. It never returns.
     pub async fn follow(mut self) {
+        tokio::time::sleep(WATCH_DELAY).await;
         let mut watcher = Watcher::new();
         let mut poll = interval(POLL_INTERVAL);
         poll.set_missed_tick_behavior(MissedTickBehavior::Delay);
@@ -141,11 +137,12 @@ impl Supervisor {
 
     async fn next_change(&mut self) -> (SlotId, Change) {
         poll_fn(|context| {
-            let mut changes = self
-                .slots
-                .iter_mut()
-                .map(|(id, slot)| slot.poll_change(context).map(|it| (id.clone(), it)));
-            changes.find(Poll::is_ready).unwrap_or(Poll::Pending)
+            for (id, slot) in &mut self.slots {
+                if let Poll::Ready(change) = slot.poll_change(context) {
+                    return Poll::Ready((id.clone(), change));
+                }
+            }
+            Poll::Pending
         })
         .await
     }
@@ -173,9 +170,7 @@ impl Supervisor {
         let count = self.slots.len();
         self.slots.retain(|id, slot| {
             let file = files.remove(id);
-            let is_touched = file
-                .as_ref()
-                .is_some_and(|file| touched.contains(&file.path));
+            let is_touched = file.iter().any(|file| touched.contains(&file.path));
             let stays = slot.observe(file, is_touched);
             if !stays {
                 tracing::info!("removed {}", slot.source);
@@ -183,30 +178,22 @@ impl Supervisor {
             stays
         });
         let has_shrunk = self.slots.len() < count;
-        let bundled: Vec<_> = self
+        let files = files.into_iter().map(|(id, file)| (id, Source::File(file)));
+        let bundled = self
             .settings
             .bundled_sets()
-            .filter(|set| self.serves(Some(set)))
-            .collect();
-        let files = files.into_iter().map(|(id, file)| (id, Source::File(file)));
-        for (id, source) in files.chain(
-            bundled
-                .into_iter()
-                .map(|set| (SlotId::Bundled(set), Source::Bundled(set))),
-        ) {
-            self.slots
-                .entry(id)
-                .or_insert_with_key(|id| Slot::new(id, source, self.settings.clone()));
+            .filter(|set| self.serves(Some(set)));
+        let bundled = bundled.map(|set| (SlotId::Bundled(set), Source::Bundled(set)));
+        for (id, source) in Vec::from_iter(files.chain(bundled)) {
+            let new = |id: &SlotId| Slot::new(id, source, self.settings.clone());
+            self.slots.entry(id).or_insert_with_key(new);
         }
         has_shrunk
     }
 
     fn files_by_slot(&self, folders: &[Folder]) -> BTreeMap<SlotId, PluginFile> {
         let mut files = BTreeMap::new();
-        for folder in folders
-            .iter()
-            .filter(|folder| self.serves(folder.set.as_deref()))
-        {
+        for folder in folders.iter().filter(|it| self.serves(it.set.as_deref())) {
             for file in folder.plugin_files() {
                 let id = SlotId::of_bundled_replacement(&file, &self.settings)
                     .filter(|id| !files.contains_key(id));
@@ -230,18 +217,13 @@ impl Supervisor {
             let previous = published.borrow().clone();
             let plugins = self
                 .slots()
-                .filter_map(|slot| Some(slot.serving.as_ref()?.plugin.clone()));
-            let plugins = plugins
-                .filter(|plugin| sets.include(plugin.set.as_deref()))
-                .collect();
-            let catalog = Catalog::new(plugins, &previous, &self.settings.tool_filter);
-            new_clashes.extend(
-                catalog
-                    .clashes
-                    .iter()
-                    .filter(|it| !previous.clashes.contains(it))
-                    .cloned(),
-            );
+                .flat_map(|slot| &slot.serving)
+                .map(|it| &it.plugin);
+            let plugins = plugins.filter(|plugin| sets.include(plugin.set.as_deref()));
+            let filter = &self.settings.tool_filter;
+            let catalog = Catalog::new(plugins.cloned().collect(), &previous, filter);
+            let is_new = |clash: &&_| !previous.clashes.contains(clash);
+            new_clashes.extend(catalog.clashes.iter().filter(is_new).cloned());
             published.send_replace(Arc::new(catalog));
         }
         for clash in new_clashes {

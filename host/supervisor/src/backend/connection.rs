@@ -29,16 +29,20 @@ pub struct Connection {
     pub context: String,
     /// This is gone once the worker is.
     requests: Weak<Requests>,
-    waiters: Arc<Mutex<Waiters>>,
-    /// This is set from the end of loading until the host hangs up. An exit in that time is a crash.
-    is_serving: Arc<AtomicBool>,
+    shared: Arc<Shared>,
     next_id: AtomicU64,
     folders: WorkerFolders,
     _hang_up: oneshot::Sender<()>,
 }
 
-/// The requests that await an answer or, once the worker has ended, the reason why it did.
-type Waiters = Result<HashMap<u64, Waiter>, PluginError>;
+/// What a connection shares with the task that reads its worker's frames.
+struct Shared {
+    plugin: String,
+    /// The requests that await an answer or, once the worker has ended, the reason why it did.
+    waiters: Mutex<Result<HashMap<u64, Waiter>, PluginError>>,
+    /// This is set from the end of loading until the host hangs up. An exit in that time is a crash.
+    is_serving: AtomicBool,
+}
 
 struct Waiter {
     answer: oneshot::Sender<Answer>,
@@ -46,29 +50,20 @@ struct Waiter {
 }
 
 impl Connection {
-    pub fn open(
-        plugin: &str,
-        context: String,
-        keeper: Keeper,
-        requests: Requests,
-        replies: Replies,
-    ) -> Self {
-        let owned = Arc::new(requests);
+    pub fn open(plugin: &str, context: String, worker: (Keeper, Requests, Replies)) -> Self {
+        let (keeper, owned, replies) = (worker.0, Arc::new(worker.1), worker.2);
         let requests = Arc::downgrade(&owned);
-        let waiters = Arc::new(Mutex::new(Ok(HashMap::new())));
-        let is_serving = Arc::<AtomicBool>::default();
-        let (_hang_up, hung_up) = oneshot::channel();
-        let reader = ReplyReader {
+        let shared = Arc::new(Shared {
             plugin: plugin.to_owned(),
-            waiters: waiters.clone(),
-            is_serving: is_serving.clone(),
-        };
-        tokio::spawn(reader.run(keeper, owned, replies, hung_up));
+            waiters: Mutex::new(Ok(HashMap::new())),
+            is_serving: AtomicBool::new(false),
+        });
+        let (_hang_up, hung_up) = oneshot::channel();
+        tokio::spawn(shared.clone().run(keeper, owned, replies, hung_up));
         Self {
             context,
             requests,
-            waiters,
-            is_serving,
+            shared,
             next_id: AtomicU64::new(1),
             folders: WorkerFolders::default(),
             _hang_up,
@@ -77,7 +72,7 @@ impl Connection {
 
     pub fn begin_serving(&mut self, folders: WorkerFolders) {
         self.folders = folders;
-        self.is_serving.store(true, Relaxed);
+        self.shared.is_serving.store(true, Relaxed);
     }
 
     pub fn can_serve(&self) -> bool {
@@ -93,7 +88,7 @@ impl Connection {
     ) -> (u64, impl Future<Output = Answer> + use<>) {
         let id = self.next_id.fetch_add(1, Relaxed);
         let (answer, answered) = oneshot::channel();
-        match &mut *self.waiters.lock() {
+        match &mut *self.shared.waiters.lock() {
             Ok(waiters) => drop(waiters.insert(id, Waiter { answer, notices })),
             Err(failure) => drop(answer.send(Err(failure.clone()))),
         }
@@ -109,7 +104,7 @@ impl Connection {
 
     /// If the request is still running, sets its flag, and returns a new way to wait for its end.
     pub fn cancel(&self, id: u64) -> Option<oneshot::Receiver<Answer>> {
-        let mut waiters = self.waiters.lock();
+        let mut waiters = self.shared.waiters.lock();
         let waiter = waiters.as_mut().ok()?.get_mut(&id)?;
         let (answer, answered) = oneshot::channel();
         *waiter = Waiter {
@@ -130,20 +125,14 @@ impl Connection {
 
 impl Drop for Connection {
     fn drop(&mut self) {
-        self.is_serving.store(false, Relaxed);
+        self.shared.is_serving.store(false, Relaxed);
     }
 }
 
-/// The task that reads a worker's frames, and fails its requests when it ends.
-struct ReplyReader {
-    plugin: String,
-    waiters: Arc<Mutex<Waiters>>,
-    is_serving: Arc<AtomicBool>,
-}
-
-impl ReplyReader {
+impl Shared {
+    /// Reads the worker's frames until it ends, and then fails the requests that are left.
     async fn run(
-        self,
+        self: Arc<Self>,
         mut keeper: Keeper,
         requests: Arc<Requests>,
         replies: Replies,
@@ -190,41 +179,24 @@ impl ReplyReader {
         }
     }
 
-    fn deliver(&self, kind: Kind, id: u64, payload: Vec<u8>) {
+    /// Returns `None` for a frame that is malformed, or that nobody is waiting for.
+    fn deliver(&self, kind: Kind, id: u64, payload: Vec<u8>) -> Option<()> {
         let notice = match kind {
-            Kind::Result => return self.answer(id, Ok(payload)),
-            Kind::Failure => {
-                return self.answer(
-                    id,
-                    Err(String::from_utf8_lossy(&payload).into_owned().into()),
-                );
+            Kind::Result | Kind::Failure => {
+                let waiter = self.waiters.lock().as_mut().ok()?.remove(&id)?;
+                let answer = match kind {
+                    Kind::Result => Ok(payload),
+                    _ => Err(ErrorKind::Plugin.because(String::from_utf8_lossy(&payload))),
+                };
+                return waiter.answer.send(answer).ok();
             }
-            Kind::Progress => serde_json::from_slice(&payload).ok().map(Notice::Progress),
-            Kind::Log => serde_json::from_slice(&payload)
-                .ok()
-                .map(|log| Notice::Log(self.record(log))),
-            Kind::Confine | Kind::Describe | Kind::Call | Kind::Cancel => None,
+            Kind::Progress => Notice::Progress(serde_json::from_slice(&payload).ok()?),
+            Kind::Log => Notice::Log(self.record(serde_json::from_slice(&payload).ok()?)),
+            Kind::Confine | Kind::Describe | Kind::Call | Kind::Cancel => return None,
         };
-        if let (Some(notice), Ok(waiters)) = (notice, &*self.waiters.lock())
-            && let Some(Waiter {
-                notices: Some(notices),
-                ..
-            }) = waiters.get(&id)
-        {
-            let _ = notices.try_send(notice);
-        }
-    }
-
-    fn answer(&self, id: u64, answer: Answer) {
-        if let Some(waiter) = self
-            .waiters
-            .lock()
-            .as_mut()
-            .ok()
-            .and_then(|waiters| waiters.remove(&id))
-        {
-            let _ = waiter.answer.send(answer);
-        }
+        let waiters = self.waiters.lock();
+        let notices = waiters.as_ref().ok()?.get(&id)?.notices.as_ref()?;
+        notices.try_send(notice).ok()
     }
 
     fn record(&self, log: Log) -> Log {

@@ -21,8 +21,10 @@ const FIRST_BACKOFF: Duration = Duration::from_millis(100);
 const MAX_BACKOFF: Duration = Duration::from_secs(30);
 
 pub struct Instance {
-    program: Program,
+    program: Arc<Program>,
     work_dir: PathBuf,
+    /// It is marked outdated if a new worker's manifest differs, as it may after a crash.
+    listed: Option<Arc<ListedManifest>>,
     state: Arc<Mutex<State>>,
 }
 
@@ -38,22 +40,24 @@ enum State {
 }
 
 impl Instance {
-    pub fn new(program: Program, work_dir: &Path, connection: Option<Connection>) -> Arc<Self> {
+    pub fn new(
+        program: &Arc<Program>,
+        work_dir: &Path,
+        listed: Option<Arc<ListedManifest>>,
+        connection: Option<Connection>,
+    ) -> Arc<Self> {
         let state = connection.map_or(State::Stopped, |it| State::Running(Arc::new(it)));
         Arc::new(Self {
-            program,
+            program: program.clone(),
+            listed,
             work_dir: work_dir.to_owned(),
             state: Arc::new(Mutex::new(state)),
         })
     }
 
     /// Dropping the future cancels the call.
-    pub async fn call(
-        self: &Arc<Self>,
-        invocation: Invocation<'_>,
-        listed: Option<&Arc<ListedManifest>>,
-    ) -> Answer {
-        let connection = self.connection(listed).await?;
+    pub async fn call(self: &Arc<Self>, invocation: Invocation<'_>) -> Answer {
+        let connection = self.connection().await?;
         let mut request = serde_json::to_vec(&invocation.request).map_err(|it| it.to_string())?;
         // This joins two JSON objects into one.
         request.pop();
@@ -70,7 +74,7 @@ impl Instance {
     }
 
     pub async fn describe(self: &Arc<Self>) -> Result<Value, PluginError> {
-        let connection = self.connection(None).await?;
+        let connection = self.connection().await?;
         let limit = self.program.settings.load_timeout;
         let Ok(answer) = timeout(limit, connection.describe()).await else {
             self.retire(&connection).await;
@@ -79,12 +83,8 @@ impl Instance {
         launch::read_manifest(answer)
     }
 
-    /// Returns a worker that can serve. If that is a new one whose manifest differs from `listed`,
-    /// as it may after a crash or when the manifest came from a cache, `listed` is marked outdated.
-    pub async fn connection(
-        self: &Arc<Self>,
-        listed: Option<&Arc<ListedManifest>>,
-    ) -> Result<Arc<Connection>, PluginError> {
+    /// Returns a worker that can serve, and starts one if there is none.
+    pub async fn connection(self: &Arc<Self>) -> Result<Arc<Connection>, PluginError> {
         let mut state = self.state.clone().lock_owned().await;
         let backoff = match &*state {
             State::Running(connection) if connection.can_serve() => return Ok(connection.clone()),
@@ -95,7 +95,7 @@ impl Instance {
             State::Running(_) | State::Stopped => FIRST_BACKOFF,
         };
         *state = State::Stopped;
-        let (instance, listed) = (self.clone(), listed.cloned());
+        let instance = self.clone();
         // The launch has a task of its own, so that it finishes even if this call is cancelled.
         let launch = tokio::spawn(async move {
             let launched = instance.program.launch(&instance.work_dir).await;
@@ -110,7 +110,9 @@ impl Instance {
                 }
                 error
             })?;
-            if let Some(listed) = listed.filter(|it| it.manifest.lock().json != launched.manifest) {
+            if let Some(listed) = &instance.listed
+                && listed.manifest.lock().json != launched.manifest
+            {
                 listed.outdated.notify_one();
             }
             let connection = Arc::new(launched.connection);
@@ -149,7 +151,7 @@ impl Drop for CancelOnDrop<'_> {
         let (instance, connection) = (self.instance.clone(), self.connection.clone());
         runtime.spawn(async move {
             if timeout(CANCEL_GRACE, answer).await.is_err() && instance.retire(&connection).await {
-                let name = &instance.program.name;
+                let name = instance.program.source.name();
                 tracing::warn!("the plugin {name} ignored a cancellation for {CANCEL_GRACE:?}, so it gets a new worker");
             }
         });

@@ -10,17 +10,14 @@ use super::connection::{Answer, Connection};
 use super::folders::WorkerFolders;
 use super::keeper::Keeper;
 use crate::confinement::declared_needs;
-use crate::discover::FileKind;
 use crate::error::blocking;
 use crate::frame::Kind;
 use crate::snapshot::Snapshot;
-use crate::{Confinement, ErrorKind, Limits, Place, PluginError, Settings};
+use crate::{Confinement, ErrorKind, Limits, Place, PluginError, Settings, Source};
 
 /// One version of a plugin, from which any number of workers can start.
-#[derive(Clone)]
 pub struct Program {
-    pub name: String,
-    pub kind: FileKind,
+    pub source: Source,
     pub snapshot: Arc<Snapshot>,
     pub settings: Arc<Settings>,
 }
@@ -32,36 +29,38 @@ pub struct Launched {
 }
 
 impl Program {
-    pub async fn launch(&self, work_dir: &Path) -> Result<Launched, PluginError> {
+    pub async fn launch(self: &Arc<Self>, work_dir: &Path) -> Result<Launched, PluginError> {
         let limit = self.settings.load_timeout;
         let launched = tokio::time::timeout(limit, self.handshake(work_dir)).await;
         launched.map_err(|_| format!("it hung while loading: timed out after {limit:?}"))?
     }
 
-    async fn handshake(&self, work_dir: &Path) -> Result<Launched, PluginError> {
+    async fn handshake(self: &Arc<Self>, work_dir: &Path) -> Result<Launched, PluginError> {
         if !work_dir.is_dir() {
             let cause = format!("the work dir {} is gone", work_dir.display());
             return Err(ErrorKind::System.because(cause));
         }
+        let name = self.source.name();
         let cannot_start =
             |error| ErrorKind::System.because(format!("its worker cannot start: {error}"));
-        let file = match self.snapshot.existing_file(&self.name, &self.settings) {
+        let file = match self.snapshot.existing_file(name, &self.settings) {
             Some(file) => file,
             None => {
                 let this = self.clone();
-                let create = move || this.snapshot.create_file(&this.name, &this.settings);
+                let create = move || {
+                    this.snapshot
+                        .create_file(this.source.name(), &this.settings)
+                };
                 blocking(move || create().map_err(cannot_start)).await?
             }
         };
-        let interpreter = (self.kind == FileKind::Python).then_some(&*self.settings.python);
-        let (keeper, requests, replies) =
-            Keeper::spawn(&self.name, file, interpreter, work_dir).map_err(cannot_start)?;
-        let temp_dir = keeper.temp_dir.clone();
-        let context = self.context(work_dir);
-        let mut connection = Connection::open(&self.name, context, keeper, requests, replies);
+        let interpreter = self.source.is_python().then_some(&*self.settings.python);
+        let worker = Keeper::spawn(name, file, interpreter, work_dir).map_err(cannot_start)?;
+        let mut temp_dir = Some(worker.0.temp_dir.clone());
+        let mut connection = Connection::open(name, self.context(work_dir), worker);
 
         let mut confinement = Confinement::default();
-        let limits = self.settings.limits_of(&self.name);
+        let limits = self.settings.limits_of(name);
         let confined = self.confine(&connection, &limits, work_dir)?;
         let described = connection.describe();
         confinement.add(&limits, self.unenforced(confined.await)?);
@@ -73,7 +72,6 @@ impl Program {
 
         // A Python tool may use relative paths, so it depends on its current folder.
         let mut pinned = Vec::from_iter(interpreter.map(|_| work_dir.to_owned()));
-        let mut temp_dir = Some(temp_dir);
         if let Some(writable) = self.writable(&confinement.limits, work_dir) {
             pinned.extend(writable.into_iter().chain(temp_dir.take()));
         }
@@ -90,9 +88,9 @@ impl Program {
         let protected = settings.protected_paths.iter();
         let context = json!({
             "work_dir": work_dir.to_string_lossy(),
-            "data_dir": settings.data_dir_of(&self.name).to_string_lossy(),
+            "data_dir": settings.data_dir_of(self.source.name()).to_string_lossy(),
             "protected_paths": Vec::from_iter(protected.map(|path| path.to_string_lossy())),
-            "settings": settings.plugin_settings.get(&self.name).cloned().unwrap_or_default(),
+            "settings": settings.plugin_settings.get(self.source.name()).cloned().unwrap_or_default(),
         });
         context.to_string()
     }
@@ -100,7 +98,7 @@ impl Program {
     fn writable(&self, limits: &Limits, work_dir: &Path) -> Option<Vec<PathBuf>> {
         let folder = |place: &Place| match place {
             Place::WorkDir => work_dir.to_owned(),
-            Place::DataDir => self.settings.data_dir_of(&self.name),
+            Place::DataDir => self.settings.data_dir_of(self.source.name()),
         };
         Some(limits.writes.as_ref()?.iter().map(folder).collect())
     }

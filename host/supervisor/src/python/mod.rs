@@ -25,11 +25,10 @@ const MAX_SIZE: u64 = 16 << 20;
 
 /// Returns `None` if a file changed meanwhile.
 pub fn snapshot(tool: &PluginFile) -> Result<Option<Snapshot>, PluginError> {
-    let unreadable = |error| format!("it cannot be read: {error}");
-    let Some(bundle) = bundle(tool).map_err(unreadable)? else {
+    let Some(bundle) = bundle(tool).map_err(PluginError::unreadable)? else {
         return Err(ErrorKind::NotAPlugin.because("it has no TOOL_DEFINITION, so it is no tool"));
     };
-    let copy = sealed_copy(&tool.name, &mut &*bundle).map_err(unreadable)?;
+    let copy = sealed_copy(&tool.name, &mut &*bundle).map_err(PluginError::unreadable)?;
     Ok(tool.is_unchanged().then_some(Snapshot::Sealed(copy)))
 }
 

@@ -1,0 +1,108 @@
+//! Where a plugin's code comes from, and taking a snapshot of it there.
+
+use std::fmt;
+use std::path::Path;
+
+use bx_os::FileStamp;
+
+use crate::cache::CacheEntry;
+use crate::discover::PluginFile;
+use crate::snapshot::Snapshot;
+use crate::{BundledLibrary, PluginError, Settings, library, python};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Source {
+    Bundled(&'static str),
+    File(PluginFile),
+}
+
+impl Source {
+    pub fn name(&self) -> &str {
+        match self {
+            Self::Bundled(set) => set,
+            Self::File(file) => &file.name,
+        }
+    }
+
+    pub fn set(&self) -> Option<&str> {
+        match self {
+            Self::Bundled(set) => Some(set),
+            Self::File(file) => file.set.as_deref(),
+        }
+    }
+
+    pub(crate) fn file(&self) -> Option<&PluginFile> {
+        match self {
+            Self::Bundled(_) => None,
+            Self::File(file) => Some(file),
+        }
+    }
+
+    pub(crate) fn is_python(&self) -> bool {
+        self.file().is_some_and(PluginFile::is_python)
+    }
+
+    /// The embedded library of this plugin's name, and its manifest from the build.
+    pub(crate) fn embedded(
+        &self,
+        settings: &Settings,
+    ) -> Option<(&'static [u8], Option<&'static str>)> {
+        match settings.bundled_library(self.name())? {
+            &BundledLibrary::Embedded { bytes, manifest } => Some((bytes, manifest)),
+            BundledLibrary::Built(_) => None,
+        }
+    }
+
+    /// The library that a debug build made, if that is the source.
+    fn built<'a>(&self, settings: &'a Settings) -> Option<&'a Path> {
+        match (self, settings.bundled_library(self.name())?) {
+            (Self::Bundled(_), BundledLibrary::Built(path)) => Some(path),
+            _ => None,
+        }
+    }
+
+    /// The key covers all that the manifest of a lazy plugin may depend on.
+    pub(crate) fn cache_entry(&self, settings: &Settings) -> Option<CacheEntry> {
+        let name = self.name();
+        let file = self.file().map(|file| {
+            let siblings = Vec::from_iter(file.siblings.iter().map(|it| it.stamp));
+            (&file.path, file.stamp, siblings)
+        });
+        let code = (file, self.built(settings).map(FileStamp::of_path));
+        let config = (settings.plugin_settings.get(name), settings.limits_of(name));
+        CacheEntry::new(
+            settings,
+            name,
+            (code, config, &settings.python, settings.lazy),
+        )
+    }
+
+    /// Returns `None` if the file changed meanwhile.
+    pub(crate) fn snapshot(&self, settings: &Settings) -> Result<Option<Snapshot>, PluginError> {
+        let embedded = self.embedded(settings).map(|(bytes, _)| bytes);
+        let snapshot = match (self.file(), self.built(settings)) {
+            (Some(file), _) if file.is_python() => return python::snapshot(file),
+            (Some(file), _) => library::snapshot(&file.path, file.stamp, embedded),
+            (None, Some(path)) => {
+                let stamp = FileStamp::of_path(path).ok_or_else(|| {
+                    let path = path.display();
+                    format!(
+                        "a debug build loads it from {path}, which is not built; run `cargo build`"
+                    )
+                })?;
+                library::snapshot(path, stamp, None)
+            }
+            (None, None) => Ok(embedded.map(Snapshot::Embedded)),
+        };
+        snapshot.map_err(PluginError::unreadable)
+    }
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Bundled(set) => write!(formatter, "bundled {}", bx_os::library_file_name(set)),
+            Self::File(file) => file.path.display().fmt(formatter),
+        }
+    }
+}

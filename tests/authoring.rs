@@ -159,6 +159,7 @@ fn the_copied_kit_resolves_with_the_copied_sdk() {
         .filter(|line| line.starts_with("bx-plugin"))
         .collect();
     assert_eq!(local.len(), 4, "{tree}");
+    assert_contains(&tree, "/work/files/sdk/process");
     assert!(
         local.iter().all(|line| line.contains("/work/files/sdk")),
         "{tree}"
@@ -217,6 +218,9 @@ fn a_name_that_cannot_work_is_refused_and_nothing_is_overwritten() {
 
 #[test]
 fn the_c_starter_goes_to_the_users_plugin_dir() {
+    if !bx_test_support::has_program("make") {
+        return;
+    }
     let sandbox = Sandbox::new();
     let run =
         |arguments: &[&str]| Finished::of(sandbox.command(arguments).env_remove("MCP_PLUGIN_DIR"));
@@ -251,6 +255,9 @@ fn the_c_starter_goes_to_the_users_plugin_dir() {
 
 #[test]
 fn a_build_that_would_not_load_leaves_the_placed_file_alone() {
+    if !bx_test_support::has_program("make") {
+        return;
+    }
     let sandbox = Sandbox::new();
     sandbox
         .run(&["plugin", "new", "clock", "--lang", "c"])

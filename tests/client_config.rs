@@ -1,6 +1,7 @@
 //! `bx-mcp config`, run in a home folder of its own.
 
 mod check;
+mod editors;
 mod print;
 mod probe;
 mod secrets;

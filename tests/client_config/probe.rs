@@ -309,3 +309,46 @@ fn a_remote_failure_says_why_without_the_url() {
     let url = format!("http://{}/{SECRET}", closed.local_addr().unwrap());
     probe(json!({"url": url})).has(&["cannot connect: Connection refused"], &[]);
 }
+
+/// The answer of a server that speaks only revision 2026-07-28, which has no `initialize`.
+fn stateless_answer(method: &str, id: u64) -> Value {
+    let result = match method {
+        "server/discover" => json!({
+            "resultType": "complete", "supportedVersions": ["2026-07-28"], "capabilities": {"tools": {}},
+            "ttlMs": 0, "cacheScope": "private",
+        }),
+        "tools/list" => {
+            json!({"resultType": "complete", "tools": [{"name": "new", "inputSchema": {"type": "object"}}]})
+        }
+        _ => return json!({"jsonrpc": "2.0", "id": id, "error": {"code": -32601, "message": "No"}}),
+    };
+    json!({"jsonrpc": "2.0", "id": id, "result": result})
+}
+
+#[test]
+fn a_server_of_the_stateless_revision_alone_lists_its_tools() {
+    let steps = [("initialize", 0), ("server/discover", 0), ("tools/list", 1)];
+    let steps =
+        steps.map(|(method, id)| format!("read a; echo '{}'", stateless_answer(method, id)));
+    probe(shell(&steps.join("; ")))
+        .has(&[], &[])
+        .shows("1 tool: new");
+
+    let handle = async |headers: HeaderMap, body: String| {
+        let header = |name| headers.get(name).and_then(|value| value.to_str().ok());
+        match (
+            header("mcp-protocol-version"),
+            header("mcp-method"),
+            id_of(&body),
+        ) {
+            (Some("2026-07-28"), Some(method), Some(id)) => {
+                stateless_answer(method, id).to_string().into_response()
+            }
+            _ => StatusCode::BAD_REQUEST.into_response(),
+        }
+    };
+    let (_server, origin) = serve(Router::new().route("/mcp", post(handle)));
+    probe(json!({"url": format!("{origin}/mcp")}))
+        .has(&[], &[])
+        .shows("1 tool: new");
+}

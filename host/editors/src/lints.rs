@@ -66,7 +66,7 @@ pub fn rejected_keys(entry: &Node, editor: &Editor, report: &mut Report) {
 /// Warns of text that would be one of the editor's placeholders, but lacks its `$` or its braces.
 pub fn mistyped_placeholders(path: &str, node: &Node, expander: &Expander, report: &mut Report) {
     let (literal, _) = placeholder::outline(node.text().unwrap_or_default());
-    let pattern = regex!(r"(\{\{[^{}]+\}\}|\{[^{}]+\})|[$%]\(?(workspace[A-Z][A-Za-z]+|userHome)");
+    let pattern = regex!(r"(\{\{[^{}]+\}\}|\{[^{}]+\})|[$%]\(?(workspace[A-Z][A-Za-z]+|userHome)\b");
     for parts in pattern.captures_iter(&literal) {
         let meant = match parts.extract().1 {
             [braced] if braced.starts_with('{') => format!("${braced}"),

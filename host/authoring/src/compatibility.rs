@@ -1,7 +1,5 @@
 //! Finds what the protocol allows in a manifest, but some clients reject.
 
-use std::fmt;
-
 use bx_core::{Kind, Manifest};
 use serde_json::Value;
 
@@ -10,185 +8,108 @@ const SAFE_NAME_LENGTH: usize = 40;
 const MAX_NAME_LENGTH: usize = 60;
 
 const UNIONS: [&str; 3] = ["oneOf", "anyOf", "allOf"];
-/// The keywords that hold a schema or a list of them.
-const NESTING: [&str; 11] = [
-    "additionalProperties",
-    "allOf",
-    "anyOf",
-    "contains",
-    "else",
-    "if",
-    "items",
-    "not",
-    "oneOf",
-    "prefixItems",
-    "then",
-];
-/// The keywords that hold schemas by name.
-const NESTING_BY_NAME: [&str; 5] = [
-    "$defs",
-    "definitions",
-    "dependentSchemas",
-    "patternProperties",
-    "properties",
-];
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Severity {
+#[derive(Debug, thiserror::Error)]
+pub enum Finding {
     /// Some client rejects the plugin.
-    Error,
-    Warning,
-}
-
-pub struct Finding {
-    pub severity: Severity,
-    text: String,
-}
-
-impl fmt::Display for Finding {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let severity = match self.severity {
-            Severity::Error => "error",
-            Severity::Warning => "warning",
-        };
-        write!(formatter, "{severity}: {}", self.text)
-    }
+    #[error("error: {0}")]
+    Error(String),
+    #[error("warning: {0}")]
+    Warning(String),
 }
 
 pub fn findings(manifest: &Manifest) -> Vec<Finding> {
-    let tools = manifest.items.iter().filter(|item| item.kind == Kind::Tool);
-    let mut findings: Vec<_> = tools
-        .flat_map(|tool| ToolLinter::run(&tool.key, &tool.definition))
-        .collect();
     if manifest.items.is_empty() {
-        findings.push(Finding {
-            severity: Severity::Warning,
-            text: "it offers nothing; in Rust, list each tool in `export!`".into(),
-        });
+        let text = "it offers nothing; in Rust, list each tool in `export!`";
+        return vec![Finding::Warning(text.to_owned())];
     }
-    findings
+    let tools = manifest.items.iter().filter(|item| item.kind == Kind::Tool);
+    Vec::from_iter(tools.flat_map(|tool| lint_tool(&tool.key, &tool.definition)))
 }
 
-struct ToolLinter<'a> {
-    tool: &'a str,
-    findings: Vec<Finding>,
+fn lint_tool(name: &str, definition: &Value) -> Vec<Finding> {
+    let (mut errors, mut warnings) = (Vec::new(), Vec::new());
+    if name.contains('.') {
+        errors.push("some clients reject a `.` in a name; use `_`".to_owned());
+    }
+    if name.contains(|it: char| it.is_ascii_uppercase()) {
+        warnings.push("a name in lower case is safest with every client".to_owned());
+    }
+    let too_long = format!(
+        "clients add a prefix to a name and cut it at about {MAX_NAME_LENGTH} characters; keep it within {SAFE_NAME_LENGTH}"
+    );
+    if name.len() > MAX_NAME_LENGTH {
+        errors.push(too_long);
+    } else if name.len() > SAFE_NAME_LENGTH {
+        warnings.push(too_long);
+    }
+    let description = definition["description"].as_str().unwrap_or_default();
+    if description.trim().is_empty() {
+        warnings.push("it has no description, so a model cannot tell when to use it".to_owned());
+    }
+    for field in ["inputSchema", "outputSchema"] {
+        let dialect = definition[field]["$schema"].as_str();
+        if dialect.is_some_and(|it| !it.contains("2020-12")) {
+            errors.push(format!(
+                "some clients take only JSON Schema 2020-12; remove `$schema` from its {field}"
+            ));
+        }
+    }
+    let schema = &definition["inputSchema"];
+    for keyword in UNIONS.iter().filter(|it| schema.get(it).is_some()) {
+        errors.push(format!(
+            "some clients reject `{keyword}` at the root of an inputSchema; list every argument under `properties`"
+        ));
+    }
+    let required = schema["required"].as_array().into_iter().flatten();
+    for name in required.filter_map(Value::as_str) {
+        if schema["properties"].get(name).is_none() {
+            warnings.push(format!("`{name}` is required, but not in `properties`"));
+        }
+    }
+    lint_schema(schema, "inputSchema", &mut errors);
+    let about = |text| format!("tool `{name}`: {text}");
+    let errors = errors.into_iter().map(about).map(Finding::Error);
+    let warnings = warnings.into_iter().map(about).map(Finding::Warning);
+    errors.chain(warnings).collect()
 }
 
-impl<'a> ToolLinter<'a> {
-    fn run(tool: &'a str, definition: &Value) -> Vec<Finding> {
-        let mut linter = Self {
-            tool,
-            findings: Vec::new(),
-        };
-        linter.name();
-        if definition["description"]
-            .as_str()
-            .is_none_or(|it| it.trim().is_empty())
-        {
-            linter.warning("it has no description, so a model cannot tell when to use it");
-        }
-        for field in ["inputSchema", "outputSchema"] {
-            let dialect = definition[field]["$schema"].as_str();
-            if dialect.is_some_and(|it| !it.contains("2020-12")) {
-                linter.error(format!(
-                    "some clients take only JSON Schema 2020-12; remove `$schema` from its {field}"
-                ));
-            }
-        }
-        linter.input_root(&definition["inputSchema"]);
-        linter.input_part(&definition["inputSchema"], "inputSchema");
-        linter.findings
+/// Checks `schema` and all that it nests. The JSON parser has already limited the depth.
+fn lint_schema(schema: &Value, path: &str, errors: &mut Vec<String>) {
+    let types = schema["type"].as_array();
+    let lists_type = |name: &str| types.into_iter().flatten().any(|it| it == name);
+    let mut members = UNIONS
+        .iter()
+        .filter_map(|it| schema[it].as_array())
+        .flatten();
+    if lists_type("null") || members.any(|member| member["type"] == "null") {
+        errors.push(format!(
+            "some clients reject the union with null at {path}; take null out, and leave the argument out of `required`"
+        ));
     }
-
-    fn name(&mut self) {
-        let name = self.tool;
-        if name.contains('.') {
-            self.error("some clients reject a `.` in a name; use `_`");
-        }
-        if name.contains(|it: char| it.is_ascii_uppercase()) {
-            self.warning("a name in lower case is safest with every client");
-        }
-        if name.len() > SAFE_NAME_LENGTH {
-            let text = format!(
-                "clients add a prefix to a name and cut it at about {MAX_NAME_LENGTH} characters; keep it within {SAFE_NAME_LENGTH}"
-            );
-            match name.len() {
-                ..=MAX_NAME_LENGTH => self.warning(text),
-                _ => self.error(text),
-            }
-        }
+    if (schema["type"] == "array" || lists_type("array")) && schema.get("items").is_none() {
+        errors.push(format!(
+            "some clients reject the array without `items` at {path}; say what it holds"
+        ));
     }
-
-    fn input_root(&mut self, schema: &Value) {
-        for keyword in UNIONS.iter().filter(|it| schema.get(it).is_some()) {
-            self.error(format!(
-                "some clients reject `{keyword}` at the root of an inputSchema; list every argument under `properties`"
-            ));
-        }
-        let required = schema["required"].as_array().into_iter().flatten();
-        for name in required.filter_map(Value::as_str) {
-            if schema["properties"].get(name).is_none() {
-                self.warning(format!(
-                    "`{name}` is required, and is not among its `properties`"
-                ));
-            }
-        }
-    }
-
-    /// The recursion is bounded, because the JSON parser limits nesting.
-    fn input_part(&mut self, schema: &Value, at: &str) {
-        let is_null_union = (schema["type"].is_array() && has_type(schema, "null"))
-            || UNIONS
-                .iter()
-                .filter_map(|it| schema[it].as_array())
-                .flatten()
-                .any(|it| it["type"] == "null");
-        if is_null_union {
-            self.error(format!(
-                "some clients reject the union with null at {at}; take null out, and leave the argument out of `required`"
-            ));
-        }
-        if has_type(schema, "array") && schema.get("items").is_none() {
-            self.error(format!(
-                "some clients reject the array without `items` at {at}; say what it holds"
-            ));
-        }
-        for keyword in NESTING {
-            match &schema[keyword] {
-                Value::Array(parts) => {
-                    for (index, part) in parts.iter().enumerate() {
-                        self.input_part(part, &format!("{at}/{keyword}/{index}"));
-                    }
+    for (keyword, value) in schema.as_object().into_iter().flatten() {
+        let path = format!("{path}/{keyword}");
+        match keyword.as_str() {
+            "$defs" | "definitions" | "dependentSchemas" | "patternProperties" | "properties" => {
+                for (name, part) in value.as_object().into_iter().flatten() {
+                    lint_schema(part, &format!("{path}/{name}"), errors);
                 }
-                part @ Value::Object(_) => self.input_part(part, &format!("{at}/{keyword}")),
-                _ => {}
             }
-        }
-        for keyword in NESTING_BY_NAME {
-            for (name, part) in schema[keyword].as_object().into_iter().flatten() {
-                self.input_part(part, &format!("{at}/{keyword}/{name}"));
+            "allOf" | "anyOf" | "oneOf" | "prefixItems" | "items" if value.is_array() => {
+                for (index, part) in value.as_array().into_iter().flatten().enumerate() {
+                    lint_schema(part, &format!("{path}/{index}"), errors);
+                }
             }
+            "additionalProperties" | "contains" | "items" | "not" | "if" | "then" | "else" => {
+                lint_schema(value, &path, errors);
+            }
+            _ => {}
         }
-    }
-
-    fn error(&mut self, text: impl fmt::Display) {
-        self.add(Severity::Error, text);
-    }
-
-    fn warning(&mut self, text: impl fmt::Display) {
-        self.add(Severity::Warning, text);
-    }
-
-    fn add(&mut self, severity: Severity, text: impl fmt::Display) {
-        let text = format!("tool `{}`: {text}", self.tool);
-        self.findings.push(Finding { severity, text });
-    }
-}
-
-fn has_type(schema: &Value, name: &str) -> bool {
-    match &schema["type"] {
-        Value::Array(names) => names.iter().any(|it| it == name),
-        only => only == name,
     }
 }
 
@@ -200,7 +121,7 @@ mod tests {
 
     fn lint(name: &str, schema: Value) -> Vec<String> {
         let definition = json!({"description": "Does it.", "inputSchema": schema});
-        ToolLinter::run(name, &definition)
+        lint_tool(name, &definition)
             .iter()
             .map(Finding::to_string)
             .collect()

@@ -1,53 +1,44 @@
 //! A plugin author's commands: start a plugin ([`new`]), rebuild it on each save ([`dev`]), and
 //! [`check`] a built one.
 //!
-//! This crate must not know how a call is served, or how the command line is parsed. It loads a
-//! plugin only through a [`PluginLoader`], and is given the SDK's sources as data.
+//! This crate must not know how a call is served, or how the command line is parsed. It has the
+//! supervisor load a plugin, and is given the SDK's sources as data.
 
 mod compatibility;
 pub mod dev;
 pub mod new;
 
 use std::io::{Write, stdout};
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::path::Path;
 
 use anyhow::{Context, Result};
-use bx_core::Manifest;
+use bx_supervisor::discover::PluginFile;
+use bx_supervisor::{LoadedPlugin, Settings};
 
-use crate::compatibility::Severity;
-
-/// Finds and loads plugin files as a server would.
-pub trait PluginLoader {
-    /// Returns `None` for a Python module that defines no tool.
-    fn load(&self, file: &Path) -> impl Future<Output = Result<Option<LoadedPlugin>>>;
-
-    /// Every plugin file in the plugin dirs.
-    fn installed_files(&self) -> Vec<PathBuf>;
-}
-
-pub struct LoadedPlugin {
-    pub name: String,
-    pub manifest: Arc<Manifest>,
-    /// What the plugin is confined to, for people to read.
-    pub confinement: String,
-}
+use crate::compatibility::Finding;
 
 /// Prints what the plugin in `file` offers, and returns whether every client would accept it.
-pub async fn check(file: &Path, loader: &impl PluginLoader) -> Result<bool> {
+pub async fn check(file: &Path, settings: &Settings) -> Result<bool> {
     let shown = file.display();
-    let plugin = loader.load(file).await?;
-    let plugin =
-        plugin.with_context(|| format!("{shown} is no tool: it has no TOOL_DEFINITION"))?;
-    let version = plugin.manifest.version.as_deref().unwrap_or("(no version)");
-    writeln!(stdout(), "{} {version} loads from {shown}", plugin.name)?;
-    for item in &plugin.manifest.items {
+    let (_, loaded) = load(file, settings).await?;
+    let loaded =
+        loaded.with_context(|| format!("{shown} is no tool: it has no TOOL_DEFINITION"))?;
+    let (name, manifest) = (&loaded.plugin.name, &loaded.plugin.manifest);
+    let version = manifest.version.as_deref().unwrap_or("(no version)");
+    writeln!(stdout(), "{name} {version} loads from {shown}")?;
+    for item in &manifest.items {
         writeln!(stdout(), "  {} {}", item.kind, item.key)?;
     }
-    writeln!(stdout(), "  confinement: {}", plugin.confinement)?;
-    let findings = compatibility::findings(&plugin.manifest);
+    writeln!(stdout(), "  confinement: {}", loaded.confinement)?;
+    let findings = compatibility::findings(manifest);
     for finding in &findings {
         writeln!(stdout(), "{finding}")?;
     }
-    Ok(findings.iter().all(|it| it.severity != Severity::Error))
+    Ok(!findings.iter().any(|it| matches!(it, Finding::Error(_))))
+}
+
+/// Loads a file as a server would. A Python module that defines no tool gives no plugin.
+async fn load(file: &Path, settings: &Settings) -> Result<(PluginFile, Option<LoadedPlugin>)> {
+    let outcome = bx_supervisor::load_file(file, settings).await;
+    outcome.with_context(|| format!("{} would not be served", file.display()))
 }

@@ -9,8 +9,7 @@ use crate::transport::Monitor;
 
 /// Why a request to a server failed.
 ///
-/// Its `Display` holds no URL, header or text from the server, since those may hold secrets. The
-/// fields `message` and `cause` do hold such text.
+/// Its `Display` holds no URL, header or text from the server, since those may hold secrets.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum ClientError {
     #[error("the command was not found")]
@@ -35,24 +34,29 @@ pub enum ClientError {
     EmptyResponse,
     #[error("the answer is not JSON-RPC")]
     NotJsonRpc,
-    #[error("the server sent over {} MiB", .0 >> 20)]
-    TooMuchData(usize),
+    #[error("the server sent over 16 MiB")]
+    TooMuchData,
     #[error("the server speaks no revision of MCP that bx-mcp knows")]
     UnknownRevision,
     #[error("the answer to `{0}` is not what MCP describes")]
     InvalidResult(&'static str),
-    #[error("`{method}` got error {code}")]
-    Rpc {
-        method: &'static str,
-        code: i32,
-        message: String,
-    },
+    #[error("`{}` got error {}", .0, .1.code.0)]
+    Rpc(&'static str, Box<ErrorData>),
 }
 
 impl ClientError {
+    /// What the server or a library said of the failure. It may hold secrets.
+    pub fn detail(&self) -> Option<&str> {
+        match self {
+            Self::Rpc(_, error) => Some(&error.message),
+            Self::Connect { cause, .. } => Some(cause),
+            _ => None,
+        }
+    }
+
     pub(crate) fn of_handshake(error: ClientInitializeError, monitor: &Monitor) -> Self {
         match error {
-            ClientInitializeError::JsonRpcError(error) => Self::rpc("initialize", error),
+            ClientInitializeError::JsonRpcError(error) => Self::Rpc("initialize", error.into()),
             ClientInitializeError::NoCompatibleProtocolVersion { .. } => Self::UnknownRevision,
             ClientInitializeError::TransportError { .. }
             | ClientInitializeError::ConnectionClosed(_) => monitor.take_error(),
@@ -62,18 +66,9 @@ impl ClientError {
 
     pub(crate) fn of_request(method: &'static str, error: ServiceError, monitor: &Monitor) -> Self {
         match error {
-            ServiceError::McpError(error) => Self::rpc(method, error),
+            ServiceError::McpError(error) => Self::Rpc(method, error.into()),
             ServiceError::TransportSend(_) | ServiceError::TransportClosed => monitor.take_error(),
             _ => Self::InvalidResult(method),
-        }
-    }
-
-    fn rpc(method: &'static str, error: ErrorData) -> Self {
-        let (code, message) = (error.code.0, error.message.into_owned());
-        Self::Rpc {
-            method,
-            code,
-            message,
         }
     }
 

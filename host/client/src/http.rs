@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use futures::stream::BoxStream;
-use futures::{FutureExt, Stream, StreamExt, TryStreamExt, future};
+use futures::stream::{self, BoxStream};
+use futures::{FutureExt, StreamExt, TryStreamExt};
 use reqwest::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, WWW_AUTHENTICATE};
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use reqwest::redirect::Policy;
@@ -71,15 +71,14 @@ impl HttpServer {
     pub fn new(
         url: Url,
         headers: &[(String, String)],
-        monitor: Arc<Monitor>,
+        monitor: &Arc<Monitor>,
     ) -> Result<Self, ClientError> {
         let mut defaults = HeaderMap::new();
         for (name, value) in headers {
-            let header = HeaderName::try_from(name)
-                .ok()
-                .zip(value.trim().parse().ok());
-            let added = header.and_then(|(name, value)| defaults.try_insert(name, value).ok());
-            added.ok_or(ClientError::InvalidHeader)?;
+            let name = HeaderName::try_from(name).or(Err(ClientError::InvalidHeader))?;
+            let value = value.trim().parse().or(Err(ClientError::InvalidHeader))?;
+            let added = defaults.try_insert(name, value);
+            added.or(Err(ClientError::InvalidHeader))?;
         }
         let has_credentials = defaults.contains_key(AUTHORIZATION);
         // The headers hold secrets that are meant for this origin alone.
@@ -99,7 +98,7 @@ impl HttpServer {
             client,
             url,
             has_credentials,
-            monitor,
+            monitor: monitor.clone(),
         })
     }
 
@@ -116,21 +115,23 @@ impl HttpServer {
         let response = self.fetch(request.header(ACCEPT, EVENT_STREAM)).await?;
         let base = response.url().clone();
         let mut events = self.events(response);
-        let endpoint = data_of("endpoint", &mut events).next().await;
-        let url = base
-            .join(&endpoint.ok_or_else(|| self.monitor.take_error())?)
-            .ok();
-        let url = url.filter(|url| url.origin() == base.origin());
-        let url = url.ok_or(ClientError::ForeignEndpoint)?;
-        let server = Self {
-            url,
-            ..self.clone()
+        let endpoint = next_data("endpoint", &mut events).await;
+        let endpoint = endpoint.ok_or_else(|| self.monitor.take_error())?;
+        let mut server = self.clone();
+        server.url = match base.join(&endpoint) {
+            Ok(url) if url.origin() == base.origin() => url,
+            _ => return Err(ClientError::ForeignEndpoint),
         };
         let send = move |message| {
             let server = server.clone();
             async move { server.post(&message, None, Headers::new()).await.map(drop) }.boxed()
         };
-        let messages = data_of("message", events).filter_map(async |it| decode(it.as_bytes()).ok());
+        let data = stream::unfold(events, |mut events| async {
+            Some((next_data("message", &mut events).await?, events))
+        });
+        let messages = data
+            .fuse()
+            .filter_map(async |it| decode(it.as_bytes()).ok());
         let incoming = Arc::new(messages.boxed().into());
         Ok(Transport::Duplex(Box::new(send), incoming))
     }
@@ -182,12 +183,9 @@ impl HttpServer {
         let events = events.inspect_err(move |_| monitor.record(&ClientError::BrokenResponse));
         // rmcp parses the events of Streamable HTTP itself, so they are given to it in strict form.
         let events = events.map_ok(|mut event| {
-            let message = event
-                .data
-                .as_ref()
-                .and_then(|it| decode(it.as_bytes()).ok());
-            let strict = message.and_then(|it| serde_json::to_string(&it).ok());
-            event.data = strict.or(event.data);
+            if let Some(Ok(message)) = event.data.as_ref().map(|it| decode(it.as_bytes())) {
+                event.data = serde_json::to_string(&message).ok();
+            }
             event
         });
         events.boxed()
@@ -269,18 +267,14 @@ impl StreamableHttpClient for HttpServer {
     }
 }
 
-/// The data of each event of this kind, up to the first error.
-fn data_of(
-    kind: &'static str,
-    events: impl Stream<Item = Result<Sse, sse_stream::Error>>,
-) -> impl Stream<Item = String> {
-    let events = events.take_while(|event| future::ready(event.is_ok()));
-    events.filter_map(move |event| {
-        let event = event
-            .ok()
-            .filter(|it| it.event.as_deref().unwrap_or("message") == kind);
-        future::ready(event.and_then(|it| it.data).filter(|it| !it.is_empty()))
-    })
+/// Returns the data of the next event of this kind, or `None` at the end or an error.
+async fn next_data(kind: &str, events: &mut Events) -> Option<String> {
+    loop {
+        let event = events.next().await?.ok()?;
+        if event.event.as_deref().unwrap_or("message") == kind && event.data.is_some() {
+            return event.data;
+        }
+    }
 }
 
 fn header<'a>(response: &'a Response, name: &str) -> Option<&'a str> {

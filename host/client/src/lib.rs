@@ -19,7 +19,7 @@ use std::time::Duration;
 
 pub use rmcp::model::Tool;
 use rmcp::model::{ClientConfig, Implementation, ProtocolVersion};
-use rmcp::service::{ClientLifecycleMode, RoleClient, RunningService, serve_client_with_lifecycle};
+use rmcp::service::{self, ClientLifecycleMode as Lifecycle, RoleClient, RunningService};
 use tokio::time::timeout;
 pub use url::Url;
 
@@ -44,33 +44,28 @@ pub struct Client {
     monitor: Arc<Monitor>,
 }
 
+/// Where a server is.
+pub enum Endpoint<'a> {
+    Stdio(Box<Command>),
+    /// The headers are sent only to the URL's origin.
+    Http(Url, &'a [(String, String)], HttpTransport),
+}
+
 enum Server {
     Stdio(StdioServer),
     Http(HttpServer, HttpTransport),
 }
 
 impl Client {
-    /// Starts a local server, which may send `max_bytes` in all.
-    pub fn stdio(command: Command, max_bytes: usize) -> Result<Self, ClientError> {
-        let monitor = Monitor::new(max_bytes);
-        let server = Server::Stdio(StdioServer::spawn(command, monitor.clone())?);
-        Ok(Self {
-            session: None,
-            server,
-            monitor,
-        })
-    }
-
-    /// Prepares to reach a remote server, which may send `max_bytes` in all.
-    /// `headers` are sent only to the origin of `url`.
-    pub fn http(
-        url: Url,
-        headers: &[(String, String)],
-        transport: HttpTransport,
-        max_bytes: usize,
-    ) -> Result<Self, ClientError> {
-        let monitor = Monitor::new(max_bytes);
-        let server = Server::Http(HttpServer::new(url, headers, monitor.clone())?, transport);
+    /// Starts a local server. A remote one is not contacted yet.
+    pub fn new(endpoint: Endpoint) -> Result<Self, ClientError> {
+        let monitor = Arc::<Monitor>::default();
+        let server = match endpoint {
+            Endpoint::Stdio(command) => Server::Stdio(StdioServer::spawn(*command, &monitor)?),
+            Endpoint::Http(url, headers, transport) => {
+                Server::Http(HttpServer::new(url, headers, &monitor)?, transport)
+            }
+        };
         Ok(Self {
             session: None,
             server,
@@ -82,7 +77,10 @@ impl Client {
     pub async fn list_tools(&mut self) -> Result<Vec<Tool>, ClientError> {
         let monitor = self.monitor.clone();
         let listing = async {
-            let session = self.session().await?;
+            let session = match &self.session {
+                Some(session) => session,
+                None => self.session.insert(self.open_session().await?),
+            };
             let server = session.peer_info();
             if server.is_none_or(|server| server.capabilities.tools.is_none()) {
                 return Ok(Vec::new());
@@ -90,7 +88,9 @@ impl Client {
             let tools = session.list_all_tools().await;
             tools.map_err(|error| ClientError::of_request("tools/list", error, &monitor))
         };
-        monitor.enforce_limit(listing).await
+        let outcome = monitor.over_limit.run_until_cancelled(listing).await;
+        let outcome = outcome.filter(|_| !monitor.over_limit.is_cancelled());
+        outcome.unwrap_or(Err(ClientError::TooMuchData))
     }
 
     /// Ends the session. For a local server, it also ends its processes and says how it exited.
@@ -104,46 +104,31 @@ impl Client {
         }
     }
 
-    async fn session(&mut self) -> Result<&Session, ClientError> {
-        let session = match self.session.take() {
-            Some(session) => session,
-            None => self.open_session().await?,
-        };
-        Ok(self.session.insert(session))
-    }
-
     async fn open_session(&self) -> Result<Session, ClientError> {
-        let (server, transport) = match &self.server {
+        let legacy_sse = match &self.server {
             Server::Stdio(server) => return self.negotiate(|| server.transport()).await,
-            Server::Http(server, transport) => (server, *transport),
-        };
-        let events = if transport == HttpTransport::Sse {
-            server.open_legacy_sse().await?
-        } else {
-            match self.negotiate(|| server.streamable_http()).await {
-                Err(error)
-                    if error.suggests_other_protocol() && transport == HttpTransport::Either =>
-                {
+            Server::Http(server, HttpTransport::Sse) => server.open_legacy_sse().await?,
+            Server::Http(server, kind) => match self.negotiate(|| server.streamable_http()).await {
+                Err(error) if error.suggests_other_protocol() && *kind == HttpTransport::Either => {
                     server.open_legacy_sse().await.map_err(|_| error)?
                 }
                 outcome => return outcome,
-            }
+            },
         };
-        self.handshake(events, ClientLifecycleMode::Initialize)
-            .await
+        self.handshake(legacy_sse, Lifecycle::Initialize).await
     }
 
     /// Tries `initialize` first, as editors do, since some older servers exit or hang on any other
     /// first message. A server that refuses it may speak only 2026-07-28, which has `server/discover`.
     async fn negotiate(&self, transport: impl Fn() -> Transport) -> Result<Session, ClientError> {
-        let initialize = self.handshake(transport(), ClientLifecycleMode::Initialize);
+        let initialize = self.handshake(transport(), Lifecycle::Initialize);
         let refusal = match initialize.await {
-            Err(error @ ClientError::Rpc { .. }) => error,
+            Err(error @ ClientError::Rpc(..)) => error,
             Err(error) if error.suggests_other_protocol() => error,
             outcome => return outcome,
         };
         let preferred_versions = vec![ProtocolVersion::V_2026_07_28];
-        let discover = ClientLifecycleMode::Discover { preferred_versions };
+        let discover = Lifecycle::Discover { preferred_versions };
         let outcome = timeout(DISCOVER_TIMEOUT, self.handshake(transport(), discover)).await;
         outcome.ok().and_then(Result::ok).ok_or(refusal)
     }
@@ -151,12 +136,12 @@ impl Client {
     async fn handshake(
         &self,
         transport: Transport,
-        mode: ClientLifecycleMode,
+        mode: Lifecycle,
     ) -> Result<Session, ClientError> {
         let identity = Implementation::new("bx-mcp", env!("CARGO_PKG_VERSION"));
         let config = ClientConfig::new(Default::default(), identity)
             .with_protocol_version(ProtocolVersion::LATEST_WITH_INITIALIZE);
-        let session = serve_client_with_lifecycle(config, transport, mode).await;
+        let session = service::serve_client_with_lifecycle(config, transport, mode).await;
         session.map_err(|error| ClientError::of_handshake(error, &self.monitor))
     }
 }

@@ -38,7 +38,7 @@ pub struct StdioServer {
 }
 
 impl StdioServer {
-    pub fn spawn(mut command: Command, monitor: Arc<Monitor>) -> io::Result<Self> {
+    pub fn spawn(mut command: Command, monitor: &Arc<Monitor>) -> io::Result<Self> {
         command.stdin(Stdio::piped()).stdout(Stdio::piped());
         command.stderr(Stdio::piped());
         let mut tree = ProcessTree::spawn(command)?;
@@ -48,7 +48,8 @@ impl StdioServer {
         let stderr = ChildStderr::from_std(tree.stderr.take().ok_or(no_pipe)?)?;
         let (outgoing, queue) = mpsc::unbounded_channel();
         tokio::spawn(write_messages(stdin, queue));
-        let messages = stream::unfold((BufReader::new(stdout), monitor), |mut state| async {
+        let state = (BufReader::new(stdout), monitor.clone());
+        let messages = stream::unfold(state, |mut state| async {
             Some((read_message(&mut state.0, &state.1).await?, state))
         });
         let incoming = Arc::new(messages.fuse().boxed().into());

@@ -2,7 +2,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::{Client, ClientError};
+use crate::{Client, ClientError, Endpoint};
 
 /// A server that reads one line before each of `replies`. A null reply sends nothing.
 fn scripted(replies: &[Value]) -> Client {
@@ -11,7 +11,7 @@ fn scripted(replies: &[Value]) -> Client {
     let mut command = Command::new("sh");
     command.args(["-c", script, "server"]);
     command.args(replies.iter().map(Value::to_string));
-    Client::stdio(command, 1 << 20).unwrap()
+    Client::new(Endpoint::Stdio(command.into())).unwrap()
 }
 
 fn result(id: u32, result: Value) -> Value {
@@ -67,16 +67,16 @@ async fn a_server_that_refuses_initialize_is_asked_to_describe_itself() {
 async fn when_both_handshakes_fail_the_first_error_is_kept_and_not_displayed() {
     let error = scripted(&[refusal()]).list_tools().await.unwrap_err();
     assert_eq!(error.to_string(), "`initialize` got error -32022");
-    assert!(matches!(error, ClientError::Rpc { message, .. } if message == "Unsupported"));
+    assert_eq!(error.detail(), Some("Unsupported"));
 }
 
 #[tokio::test]
 async fn endless_output_is_refused_at_the_limit() {
-    for (program, argument) in [("cat", "/dev/zero"), ("yes", "a banner")] {
+    for (program, argument) in [("cat", "/dev/zero"), ("yes", &"banner ".repeat(1000))] {
         let mut command = Command::new(program);
         command.arg(argument);
-        let mut client = Client::stdio(command, 1 << 20).unwrap();
+        let mut client = Client::new(Endpoint::Stdio(command.into())).unwrap();
         let error = client.list_tools().await.unwrap_err();
-        assert_eq!(error.to_string(), "the server sent over 1 MiB");
+        assert_eq!(error.to_string(), "the server sent over 16 MiB");
     }
 }

@@ -16,16 +16,17 @@ use tokio_util::sync::CancellationToken;
 use crate::ClientError;
 use crate::http::HttpServer;
 
-pub type Sending = BoxFuture<'static, Result<(), ClientError>>;
+/// The most that one server may send.
+const MAX_BYTES: usize = 16 << 20;
+
+type Sender = Box<dyn Fn(ClientJsonRpcMessage) -> Sending + Send>;
+type Sending = BoxFuture<'static, Result<(), ClientError>>;
 pub type Incoming = Arc<tokio::sync::Mutex<BoxStream<'static, ServerJsonRpcMessage>>>;
 
 /// One type for every transport, so that rmcp's large generic session is compiled once.
 pub enum Transport {
     /// Stdio or legacy SSE, where all messages from the server come on one stream.
-    Duplex(
-        Box<dyn Fn(ClientJsonRpcMessage) -> Sending + Send>,
-        Incoming,
-    ),
+    Duplex(Sender, Incoming),
     StreamableHttp(StreamableHttpClientTransport<HttpServer>),
 }
 
@@ -65,36 +66,18 @@ impl rmcp::transport::Transport<RoleClient> for Transport {
 /// errors only as a closed connection.
 #[derive(Default)]
 pub struct Monitor {
-    max_bytes: usize,
     received_bytes: AtomicUsize,
-    over_limit: CancellationToken,
+    pub over_limit: CancellationToken,
     last_error: Mutex<Option<ClientError>>,
 }
 
 impl Monitor {
-    pub fn new(max_bytes: usize) -> Arc<Self> {
-        Arc::new(Self {
-            max_bytes,
-            ..Self::default()
-        })
-    }
-
     pub fn count(&self, bytes: usize) -> Result<(), ClientError> {
-        if self.received_bytes.fetch_add(bytes, Ordering::Relaxed) + bytes > self.max_bytes {
+        if self.received_bytes.fetch_add(bytes, Ordering::Relaxed) + bytes > MAX_BYTES {
             self.over_limit.cancel();
-            return Err(ClientError::TooMuchData(self.max_bytes));
+            return Err(ClientError::TooMuchData);
         }
         Ok(())
-    }
-
-    /// Runs `request`, and fails it as soon as the server has sent too much.
-    pub async fn enforce_limit<T>(
-        &self,
-        request: impl Future<Output = Result<T, ClientError>>,
-    ) -> Result<T, ClientError> {
-        let outcome = self.over_limit.run_until_cancelled(request).await;
-        let outcome = outcome.filter(|_| !self.over_limit.is_cancelled());
-        outcome.unwrap_or(Err(ClientError::TooMuchData(self.max_bytes)))
     }
 
     pub fn record(&self, error: &ClientError) {

@@ -3,20 +3,23 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
+use bx_client::HttpTransport;
 use etcetera::BaseStrategy;
 
 use crate::document::Syntax;
 use crate::placeholder::Form;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Transport {
     Stdio,
-    Http,
-    Sse,
-    /// Streamable HTTP, and legacy SSE if the server refuses that.
-    HttpThenSse,
+    Http(HttpTransport),
     WebSocket,
 }
+
+const STDIO: Transport = Transport::Stdio;
+pub const HTTP: Transport = Transport::Http(HttpTransport::Streamable);
+const SSE: Transport = Transport::Http(HttpTransport::Sse);
+const HTTP_OR_SSE: Transport = Transport::Http(HttpTransport::Either);
 
 /// How a file holds its servers.
 #[derive(Clone, Copy, PartialEq)]
@@ -120,7 +123,7 @@ const COMMON: Editor = Editor {
     token_key: None,
     names_variables: false,
     types: &[],
-    untyped_url: Some(Transport::HttpThenSse),
+    untyped_url: Some(HTTP_OR_SSE),
     enabled_tools_key: None,
     disabled_tools_key: None,
     tool_limit: None,
@@ -134,11 +137,7 @@ const COMMON: Editor = Editor {
 };
 
 const CONTINUE_INHERITS: Inherits = Inherits::BasicsAnd(&["USERNAME", "USERPROFILE"]);
-const USUAL_TYPES: &[(&str, Transport)] = &[
-    ("stdio", Transport::Stdio),
-    ("http", Transport::Http),
-    ("sse", Transport::Sse),
-];
+const USUAL_TYPES: &[(&str, Transport)] = &[("stdio", STDIO), ("http", HTTP), ("sse", SSE)];
 
 /// The first editor is the default.
 pub static EDITORS: [Editor; 9] = [
@@ -189,10 +188,10 @@ pub static EDITORS: [Editor; 9] = [
         project_variable: Some("CLAUDE_PROJECT_DIR"),
         layout: Layout::MapAndProjects,
         types: &[
-            ("stdio", Transport::Stdio),
-            ("http", Transport::Http),
-            ("streamable-http", Transport::Http),
-            ("sse", Transport::Sse),
+            ("stdio", STDIO),
+            ("http", HTTP),
+            ("streamable-http", HTTP),
+            ("sse", SSE),
             ("ws", Transport::WebSocket),
         ],
         untyped_url: None,
@@ -220,9 +219,9 @@ pub static EDITORS: [Editor; 9] = [
         syntax: Syntax::JsonWithCommentsAndCommas,
         servers_key: "servers",
         types: &[
-            ("stdio", Transport::Stdio),
-            ("http", Transport::HttpThenSse),
-            ("sse", Transport::HttpThenSse),
+            ("stdio", STDIO),
+            ("http", HTTP_OR_SSE),
+            ("sse", HTTP_OR_SSE),
         ],
         tool_limit: Some(128),
         forms: &[Form::Env, Form::Builtin, Form::Input],
@@ -242,11 +241,7 @@ pub static EDITORS: [Editor; 9] = [
         external_keys: &["uses"],
         headers_path: &["requestOptions", "headers"],
         token_key: Some("apiKey"),
-        types: &[
-            ("stdio", Transport::Stdio),
-            ("streamable-http", Transport::Http),
-            ("sse", Transport::Sse),
-        ],
+        types: &[("stdio", STDIO), ("streamable-http", HTTP), ("sse", SSE)],
         forms: &[Form::Template],
         inherits: CONTINUE_INHERITS,
         ..COMMON
@@ -277,7 +272,7 @@ pub static EDITORS: [Editor; 9] = [
         ],
         headers_path: &["http_headers"],
         names_variables: true,
-        untyped_url: Some(Transport::Http),
+        untyped_url: Some(HTTP),
         enabled_tools_key: Some("enabled_tools"),
         disabled_tools_key: Some("disabled_tools"),
         inherits: Inherits::BasicsAnd(&["LANG", "LC_ALL", "TMPDIR", "TZ"]),
@@ -310,7 +305,7 @@ pub static EDITORS: [Editor; 9] = [
         syntax: Syntax::JsonWithCommentsAndCommas,
         servers_key: "context_servers",
         external_keys: &["settings"],
-        untyped_url: Some(Transport::Http),
+        untyped_url: Some(HTTP),
         local_forms_known: false,
         ..COMMON
     },

@@ -19,11 +19,10 @@ pub struct Entry<'a> {
 
 impl<'a> Entry<'a> {
     fn new(name: &'a str, node: &'a Node) -> Self {
-        let project = None;
         Self {
             name,
             node,
-            project,
+            project: None,
         }
     }
 }

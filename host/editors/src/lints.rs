@@ -66,7 +66,8 @@ pub fn rejected_keys(entry: &Node, editor: &Editor, report: &mut Report) {
 /// Warns of text that would be one of the editor's placeholders, but lacks its `$` or its braces.
 pub fn mistyped_placeholders(path: &str, node: &Node, expander: &Expander, report: &mut Report) {
     let (literal, _) = placeholder::outline(node.text().unwrap_or_default());
-    let pattern = regex!(r"(\{\{[^{}]+\}\}|\{[^{}]+\})|[$%]\(?(workspace[A-Z][A-Za-z]+|userHome)\b");
+    let pattern =
+        regex!(r"(\{\{[^{}]+\}\}|\{[^{}]+\})|[$%]\(?(workspace[A-Z][A-Za-z]+|userHome)\b");
     for parts in pattern.captures_iter(&literal) {
         let meant = match parts.extract().1 {
             [braced] if braced.starts_with('{') => format!("${braced}"),
@@ -185,7 +186,7 @@ pub fn command(command: &StringField, report: &mut Report) {
         !program.contains(['/', '\\']) || rest.split(' ').any(|word| word.starts_with(['-', '/']));
     if !Path::new(&command.value).is_file()
         && (has_arguments || Path::new(program).is_file())
-        && let Some((program, args)) = redact::command_line(&command.typed, []).split_first()
+        && let Some((program, args)) = redact::command_line([&*command.typed]).split_first()
     {
         let message = "command holds arguments, but is taken as one program's name";
         let fix = format!("set command to {program:?}, and start args with {args:?}");

@@ -1,21 +1,19 @@
 //! Connects to each server as the editor would, and asks for its tools.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
-use bx_client::{Client, ClientError, HttpTransport, Url};
+use bx_client::{Client, ClientError, Endpoint, Url};
 use futures::{StreamExt, stream};
 
 use crate::editor::Transport;
 use crate::expand::Expander;
 use crate::report::Report;
 use crate::scrub::Scrubber;
-use crate::server::{Server, Target};
+use crate::server::{Local, Remote, Server, Target};
 
 const MAX_CONCURRENT_SERVERS: usize = 8;
-/// The most that one server may send.
-const MAX_BYTES: usize = 16 << 20;
 
 /// Why a server's tools were not listed.
 enum ProbeError {
@@ -84,29 +82,6 @@ async fn list_tools(
     expander: &Expander,
     timeout: Duration,
 ) -> Result<Vec<String>, ProbeError> {
-    let mut client = start(server, expander)?;
-    let outcome = tokio::time::timeout(timeout, client.list_tools()).await;
-    let exit = client.close().await;
-    let mut error = match (outcome, exit.status) {
-        (Ok(Ok(tools)), _) => return Ok(tools.into_iter().map(|it| it.name.into()).collect()),
-        (Ok(Err(error @ ClientError::OutputClosed)), Some(status)) => {
-            failed(format!("{error} (it {status})"), fix_for(&error))
-        }
-        (Ok(Err(error)), _) => error.into(),
-        (Err(_), _) => failed(
-            format!("it timed out after {} s", timeout.as_secs()),
-            "check that it speaks MCP over this transport, or raise --timeout",
-        ),
-    };
-    if let ProbeError::Failed { output, .. } = &mut error
-        && output.is_empty()
-    {
-        *output = exit.stderr;
-    }
-    Err(error)
-}
-
-fn start(server: &Server, expander: &Expander) -> Result<Client, ProbeError> {
     if server.is_disabled || server.has_errors {
         return Err(ProbeError::Skipped);
     }
@@ -114,66 +89,66 @@ fn start(server: &Server, expander: &Expander) -> Result<Client, ProbeError> {
         let cause = format!("only the editor has the value of {placeholder}");
         return Err(ProbeError::Inconclusive(cause));
     }
-    match &server.target {
-        Target::External => Err(ProbeError::Skipped),
-        Target::Local { cwd, .. } if !cwd.is_dir() => Err(failed(
-            "its working folder does not exist",
-            "create the folder, or correct `cwd`",
-        )),
-        Target::Local {
-            command,
-            args,
-            env,
-            cwd,
-        } => {
-            let editor = expander.editor;
-            let word = |value: &str| match editor.expands_tilde && Path::new(value).starts_with("~")
-            {
-                true => expander.resolve_path(value),
-                false => PathBuf::from(value),
-            };
-            let mut command = Command::new(word(&command.value));
-            if let Some(inherited) = &expander.inherited {
-                command.env_clear().envs(inherited);
-            }
-            command.envs(editor.project_variable.map(|name| (name, cwd)));
-            command.args(args.iter().map(|arg| word(&arg.value)));
-            command.envs(env).current_dir(cwd);
-            Ok(Client::stdio(command, MAX_BYTES)?)
+    let endpoint = match &server.target {
+        Target::Local(local) => local_endpoint(local, expander)?,
+        Target::Remote(remote) => remote_endpoint(remote)?,
+        Target::External => return Err(ProbeError::Skipped),
+    };
+    let mut client = Client::new(endpoint).map_err(|error| failed(&error, fix_for(&error)))?;
+    let outcome = tokio::time::timeout(timeout, client.list_tools()).await;
+    let exit = client.close().await;
+    let mut output = exit.stderr;
+    let (cause, fix) = match (outcome, exit.status) {
+        (Ok(Ok(tools)), _) => return Ok(tools.into_iter().map(|it| it.name.into()).collect()),
+        (Ok(Err(error @ ClientError::SignInRequired)), _) => {
+            return Err(ProbeError::Inconclusive(error.to_string()));
         }
-        Target::Remote {
-            url,
-            transport,
-            headers,
-        } => {
-            let fix = "give its placeholders values";
-            let url = Url::parse(&url.value);
-            let url = url.map_err(|error| failed(format!("the URL is not valid: {error}"), fix))?;
-            if !["http", "https"].contains(&url.scheme()) {
-                let cause = "the probe speaks only stdio and HTTP";
-                return Err(ProbeError::Inconclusive(cause.to_owned()));
-            }
-            let transport = match transport {
-                Transport::Sse => HttpTransport::Sse,
-                Transport::HttpThenSse => HttpTransport::Either,
-                _ => HttpTransport::Streamable,
-            };
-            Ok(Client::http(url, headers, transport, MAX_BYTES)?)
+        (Ok(Err(error @ ClientError::OutputClosed)), Some(status)) => {
+            (format!("{error} (it {status})"), fix_for(&error))
         }
-    }
+        (Ok(Err(error)), _) => {
+            output = error.detail().map_or(output, str::to_owned);
+            (error.to_string(), fix_for(&error))
+        }
+        (Err(_), _) => (
+            format!("it timed out after {} s", timeout.as_secs()),
+            "check that it speaks MCP over this transport, or raise --timeout",
+        ),
+    };
+    Err(ProbeError::Failed { cause, output, fix })
 }
 
-impl From<ClientError> for ProbeError {
-    fn from(error: ClientError) -> Self {
-        let (cause, fix) = (error.to_string(), fix_for(&error));
-        match error {
-            ClientError::SignInRequired => Self::Inconclusive(cause),
-            ClientError::Rpc {
-                message: output, ..
-            }
-            | ClientError::Connect { cause: output, .. } => Self::Failed { cause, output, fix },
-            _ => failed(cause, fix),
+fn local_endpoint(local: &Local, expander: &Expander) -> Result<Endpoint<'static>, ProbeError> {
+    let (Local { words, env, cwd }, editor) = (local, expander.editor);
+    if !cwd.is_dir() {
+        let fix = "create the folder, or correct `cwd`";
+        return Err(failed("its working folder does not exist", fix));
+    }
+    let mut words = words.iter().map(|word| match Path::new(&word.value) {
+        path if editor.expands_tilde && path.starts_with("~") => expander.resolve_path(&word.value),
+        path => path.to_owned(),
+    });
+    let mut command = Command::new(words.next().unwrap_or_default());
+    if let Some(inherited) = &expander.inherited {
+        command.env_clear().envs(inherited);
+    }
+    command.envs(editor.project_variable.map(|name| (name, cwd)));
+    command.args(words).envs(env).current_dir(cwd);
+    Ok(Endpoint::Stdio(command.into()))
+}
+
+fn remote_endpoint(remote: &Remote) -> Result<Endpoint<'_>, ProbeError> {
+    match (Url::parse(&remote.url.value), remote.transport) {
+        (Ok(url), Transport::Http(transport)) if ["http", "https"].contains(&url.scheme()) => {
+            Ok(Endpoint::Http(url, &remote.headers, transport))
         }
+        (Ok(_), _) => Err(ProbeError::Inconclusive(
+            "the probe speaks only stdio and HTTP".to_owned(),
+        )),
+        (Err(error), _) => Err(failed(
+            format!("the URL is not valid: {error}"),
+            "give its placeholders values",
+        )),
     }
 }
 
@@ -198,7 +173,7 @@ fn fix_for(error: &ClientError) -> &'static str {
         ForeignEndpoint => "use the server's own address, or correct its base URL",
         BrokenResponse => "see the server's log",
         EmptyResponse | NotJsonRpc => check_url,
-        TooMuchData(_) | InvalidResult(_) | UnknownRevision => "check that it is an MCP server",
-        Rpc { .. } | SignInRequired => "check the server's settings and credentials",
+        TooMuchData | InvalidResult(_) | UnknownRevision => "check that it is an MCP server",
+        Rpc(..) | SignInRequired => "check the server's settings and credentials",
     }
 }

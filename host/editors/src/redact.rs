@@ -43,15 +43,13 @@ pub fn url(typed: &str) -> String {
 }
 
 /// Redacts a command and its arguments, word by word. A command that holds spaces is split at them.
-pub fn command_line<'a>(command: &str, args: impl IntoIterator<Item = &'a str>) -> Vec<String> {
-    let mut line = CommandLine::default();
-    let command = keeping_placeholders(command, |outline| {
+pub fn command_line<'a>(words: impl IntoIterator<Item = &'a str>) -> Vec<String> {
+    let (mut line, mut words) = (CommandLine::default(), words.into_iter());
+    let command = keeping_placeholders(words.next().unwrap_or_default(), |outline| {
         let words = outline.split(' ').filter(|word| !word.is_empty());
         Vec::from_iter(words.map(|word| line.mask(word))).join("\0")
     });
-    let args = args
-        .into_iter()
-        .map(|arg| keeping_placeholders(arg, |outline| line.mask(outline)));
+    let args = words.map(|arg| keeping_placeholders(arg, |outline| line.mask(outline)));
     command.split('\0').map(str::to_owned).chain(args).collect()
 }
 

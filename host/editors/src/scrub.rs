@@ -7,7 +7,7 @@ use regex::{Captures, regex};
 use crate::expand::Expander;
 use crate::redact::{self, HIDDEN};
 use crate::secrets::{self, is_harmless, is_secret_name};
-use crate::server::{Server, Target};
+use crate::server::{Local, Remote, Server, Target};
 
 const EXCERPT_LINES: usize = 12;
 const EXCERPT_LINE_CHARS: usize = 200;
@@ -39,11 +39,9 @@ impl Scrubber {
         }
         let summary = server.summary().target;
         match &server.target {
-            Target::Local {
-                command, args, env, ..
-            } => {
+            Target::Local(Local { words, env, .. }) => {
                 let mut flag = "";
-                for word in [command].into_iter().chain(args).map(|it| &it.value) {
+                for word in words.iter().map(|it| &it.value) {
                     scrubber.learn_secrets(flag, word);
                     scrubber.learn_parts(word, &summary);
                     let is_flag = word.starts_with('-') && !word.contains('=');
@@ -53,7 +51,7 @@ impl Scrubber {
                     scrubber.learn(name, value, &summary);
                 }
             }
-            Target::Remote { url, headers, .. } => {
+            Target::Remote(Remote { url, headers, .. }) => {
                 scrubber.learn("", &url.value, &summary);
                 for (name, value) in headers {
                     scrubber.learn(name, value, &summary);

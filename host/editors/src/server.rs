@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use crate::document::Node;
-use crate::editor::{EDITORS, Inherits, Transport};
+use crate::editor::{EDITORS, HTTP, Inherits, Transport};
 use crate::entries::{Entry, warn_of_repeated_keys};
 use crate::expand::{Environment, Expander, Substitutions};
 use crate::fields::{FieldReader, StringField};
@@ -23,19 +23,23 @@ pub struct Server {
 }
 
 pub enum Target {
-    Local {
-        command: StringField,
-        args: Vec<StringField>,
-        env: Environment,
-        cwd: PathBuf,
-    },
-    Remote {
-        url: StringField,
-        transport: Transport,
-        headers: Vec<(String, String)>,
-    },
+    Local(Local),
+    Remote(Remote),
     /// Defined outside the file, such as by an extension.
     External,
+}
+
+pub struct Local {
+    /// The command, and then its arguments.
+    pub words: Vec<StringField>,
+    pub env: Environment,
+    pub cwd: PathBuf,
+}
+
+pub struct Remote {
+    pub url: StringField,
+    pub transport: Transport,
+    pub headers: Vec<(String, String)>,
 }
 
 impl Server {
@@ -62,10 +66,9 @@ impl Server {
         let enabled_tools = tools(editor.enabled_tools_key);
         let disabled_tools = tools(editor.disabled_tools_key).unwrap_or_default();
         let target = read_target(&mut fields, entry.project)?;
-        editor
-            .number_keys
-            .iter()
-            .for_each(|key| fields.check_number(key));
+        for key in editor.number_keys {
+            fields.check_number(key);
+        }
         let mut switch = |key| match editor.ignored_switches.iter().find(|it| it.0 == key) {
             None => fields.boolean(key),
             Some((_, fix)) => {
@@ -95,13 +98,11 @@ impl Server {
 
     pub fn summary(&self) -> ServerSummary {
         let mut target = match &self.target {
-            Target::Local {
-                command, args, env, ..
-            } => {
-                let args = args.iter().map(|arg| arg.typed.as_str());
-                redact::command_line(&command.typed, args).join(" ") + &note("env", env.keys())
+            Target::Local(Local { words, env, .. }) => {
+                let words = redact::command_line(words.iter().map(|word| word.typed.as_str()));
+                words.join(" ") + &note("env", env.keys())
             }
-            Target::Remote { url, headers, .. } => {
+            Target::Remote(Remote { url, headers, .. }) => {
                 redact::url(&url.typed) + &note("headers", headers.iter().map(|(name, _)| name))
             }
             Target::External => "defined outside this file".to_owned(),
@@ -171,12 +172,8 @@ fn read_local(fields: &mut FieldReader, project: Option<&str>) -> Option<Target>
     lints::command(&command, fields.report);
     let cwd = cwd.as_ref().map(|cwd| cwd.value.as_str()).or(project);
     let cwd = expander.resolve_path(cwd.unwrap_or_default());
-    Some(Target::Local {
-        command,
-        args,
-        env,
-        cwd,
-    })
+    let words = [command].into_iter().chain(args).collect();
+    Some(Target::Local(Local { words, env, cwd }))
 }
 
 fn read_env(fields: &mut FieldReader) -> Environment {
@@ -217,7 +214,7 @@ fn read_env(fields: &mut FieldReader) -> Environment {
 
 fn read_remote(fields: &mut FieldReader, url_key: &str) -> Option<Target> {
     let editor = fields.expander.editor;
-    let transport = read_transport(fields).unwrap_or(Transport::Http);
+    let transport = read_transport(fields).unwrap_or(HTTP);
     let url = fields.string(url_key);
     let mut headers = fields.string_map(editor.headers_path);
     let mut token = editor.token_key.and_then(|key| fields.string(key));
@@ -236,11 +233,11 @@ fn read_remote(fields: &mut FieldReader, url_key: &str) -> Option<Target> {
     headers.extend(token.map(|it| ("Authorization".into(), format!("Bearer {}", it.value))));
     let url = url?;
     lints::url(&url, transport, fields.report);
-    Some(Target::Remote {
+    Some(Target::Remote(Remote {
         url,
         transport,
         headers,
-    })
+    }))
 }
 
 /// Checks `type` against the editor's values for it, and against the rest of the entry.

@@ -125,7 +125,7 @@ fn a_command_line_shows_only_what_is_harmless() {
         ),
     ] {
         assert_eq!(
-            redact::command_line("npx", args.split(' ')).join(" "),
+            redact::command_line(format!("npx {args}").split(' ')).join(" "),
             format!("npx {shown}")
         );
     }
@@ -157,7 +157,7 @@ proptest! {
     fn no_surroundings_bring_a_password_out(before in tangled_text(), after in tangled_text()) {
         let typed = format!("{before} --password=open.sesame {after}");
         secrets::is_plaintext("", &typed);
-        let shown = redact::command_line("run", [typed.as_str()]).concat() + &redact::url(&typed);
+        let shown = redact::command_line(["run", typed.as_str()]).concat() + &redact::url(&typed);
         prop_assert!(!shown.contains("sesame"), "{}", shown);
     }
 }

@@ -94,11 +94,7 @@ impl Check {
             report.to_string()
         };
         std::io::stdout().write_all(text.as_bytes())?;
-        Ok(if report.error_count() > 0 {
-            ExitCode::FAILURE
-        } else {
-            ExitCode::SUCCESS
-        })
+        Ok(ExitCode::from(u8::from(report.error_count() > 0)))
     }
 }
 

@@ -1,12 +1,12 @@
 //! The folder from which servers load the plugin.
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 use bx_core::Sets;
-use bx_os::FileStamp;
+use bx_supervisor::discover::PluginFile;
 
 pub struct Destination {
     folder: PathBuf,
@@ -37,14 +37,15 @@ impl Destination {
     }
 
     /// Replaces the file atomically, so that a server never sees a part of it.
-    pub(crate) fn place(&mut self, source: &Path, checked: FileStamp) -> Result<PathBuf> {
+    pub(crate) fn place(&mut self, file: &PluginFile) -> Result<PathBuf> {
+        let source = &file.path;
         let target = self.folder.join(source.file_name().unwrap_or_default());
         let copy = || {
             fs::create_dir_all(&self.folder)?;
             // Its name begins with a dot, so servers ignore it.
             let partial = tempfile::NamedTempFile::new_in(&self.folder)?;
             fs::copy(source, &partial)?;
-            ensure_unchanged(source, checked)?;
+            ensure!(file.is_unchanged(), "it has changed since it was checked");
             anyhow::Ok(partial.persist(&target)?)
         };
         // The plugin dir may be the project's own folder, or hold a link to its file.
@@ -78,11 +79,4 @@ fn set_folder(set: &str, known_sets: &BTreeSet<String>) -> Result<String> {
         "`{set}` cannot name a set: give a plain folder name, such as `codex` or `mine`"
     );
     Ok(Sets::parse(set, known_sets).map_or_else(|_| set.to_owned(), |known| known.to_string()))
-}
-
-pub fn ensure_unchanged(file: &Path, checked: FileStamp) -> Result<()> {
-    let is_unchanged = FileStamp::of_path(file) == Some(checked);
-    let shown = file.display();
-    ensure!(is_unchanged, "{shown} has changed since it was checked");
-    Ok(())
 }

@@ -7,6 +7,7 @@ use std::process::Stdio;
 use anyhow::{Context, Result, bail, ensure};
 use bx_os::LIBRARY_EXTENSION;
 use serde::Deserialize;
+use serde_json::Value;
 use tokio::process::Command;
 
 pub struct Project {
@@ -19,19 +20,6 @@ enum BuildTool {
     Cargo { release: bool },
     Make,
     Python,
-}
-
-/// The part of cargo's `compiler-artifact` message that tells a plugin from its dependencies.
-#[derive(Deserialize)]
-struct Artifact {
-    manifest_path: PathBuf,
-    target: Target,
-    filenames: Vec<PathBuf>,
-}
-
-#[derive(Deserialize)]
-struct Target {
-    crate_types: Vec<String>,
 }
 
 impl Project {
@@ -81,23 +69,21 @@ impl Project {
     }
 
     async fn cargo(&self, release: bool) -> Result<Vec<PathBuf>> {
-        let profile = if release { "release" } else { "dev" };
-        let arguments = [
-            "build",
-            "--profile",
-            profile,
-            "--message-format",
-            "json-render-diagnostics",
-        ];
+        let mut arguments = vec!["build", "--message-format=json-render-diagnostics"];
+        arguments.extend(release.then_some("--release"));
         let messages = self.run("cargo", &arguments, Stdio::piped()).await?;
-        Ok(messages
-            .split(|&byte| byte == b'\n')
-            .filter_map(|line| serde_json::from_slice::<Artifact>(line).ok())
-            .filter(|it| it.manifest_path.starts_with(&self.folder))
-            .filter(|it| it.target.crate_types.iter().any(|kind| kind == "cdylib"))
-            .flat_map(|it| it.filenames)
-            .filter(|path| has_extension(path, &[LIBRARY_EXTENSION]))
-            .collect())
+        let mut files = Vec::new();
+        for line in messages.split(|&byte| byte == b'\n') {
+            let artifact: Value = serde_json::from_slice(line).unwrap_or_default();
+            let manifest = Path::new(artifact["manifest_path"].as_str().unwrap_or_default());
+            let crate_types = artifact["target"]["crate_types"].as_array();
+            let is_cdylib = crate_types.is_some_and(|types| types.contains(&"cdylib".into()));
+            if is_cdylib && manifest.starts_with(&self.folder) {
+                files.extend(Vec::<PathBuf>::deserialize(&artifact["filenames"])?);
+            }
+        }
+        files.retain(|path| has_extension(path, &[LIBRARY_EXTENSION]));
+        Ok(files)
     }
 
     async fn run(&self, program: &str, arguments: &[&str], stdout: Stdio) -> Result<Vec<u8>> {

@@ -8,6 +8,7 @@ use std::io::{self, ErrorKind, Write, stdout};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
+use bx_os::{LIBRARY_EXTENSION, library_file_name};
 
 pub use self::name::PluginName;
 
@@ -29,22 +30,37 @@ pub enum Language<'a> {
 /// Each file's relative path, and its text.
 type Files = Vec<(String, String)>;
 
-struct Starter {
-    files: Files,
-    /// The file that a server loads.
-    plugin_file: String,
-    /// Arguments for `bx-mcp call`.
-    first_call: &'static str,
-}
-
 /// Creates the folder `name` in the current folder, and prints what to do next.
 /// The paths in `sdk_sources` are relative to `plugin-api`.
 pub fn create(name: &PluginName, language: Language, sdk_sources: &Files) -> Result<()> {
-    let Starter {
-        files,
-        plugin_file,
-        first_call,
-    } = Starter::new(name, language, sdk_sources)?;
+    let file = |path: &str, text: &str| (path.to_owned(), text.to_owned());
+    let library = library_file_name(&name.identifier());
+    let (files, plugin_file, first_call) = match language {
+        Language::Rust { sdk } => (
+            rust::files(name, sdk, sdk_sources)?,
+            library,
+            "hello name=Ann",
+        ),
+        Language::C => {
+            let header = sdk_sources.iter().find(|(path, _)| path == C_HEADER);
+            let makefile = C_MAKEFILE.replace(&library_file_name("template"), &library);
+            let files = vec![
+                file(".gitignore", &format!("*.{LIBRARY_EXTENSION}\n")),
+                file("Makefile", &makefile),
+                file("bx_plugin.h", &header.context("the C header is missing")?.1),
+                file("plugin.c", C_SOURCE),
+            ];
+            (files, library, "unix_time")
+        }
+        Language::Python => {
+            let script = format!("{}.py", name.identifier());
+            let files = vec![
+                file(".gitignore", "__pycache__/\n"),
+                file(&script, PYTHON_SOURCE),
+            ];
+            (files, script, "count_words text='one two'")
+        }
+    };
     write_folder(Path::new(name.as_str()), &files)?;
     writeln!(
         stdout(),
@@ -54,48 +70,6 @@ pub fn create(name: &PluginName, language: Language, sdk_sources: &Files) -> Res
          bx-mcp call {first_call}"
     )?;
     Ok(())
-}
-
-impl Starter {
-    fn new(name: &PluginName, language: Language, sdk_sources: &Files) -> Result<Self> {
-        let library = bx_os::library_file_name(&name.identifier());
-        let header = sdk_sources.iter().find(|(path, _)| path == C_HEADER);
-        let script = format!("{}.py", name.identifier());
-        Ok(match language {
-            Language::Rust { sdk } => Self {
-                files: rust::files(name, sdk, sdk_sources)?,
-                plugin_file: library,
-                first_call: "hello name=Ann",
-            },
-            Language::C => Self {
-                files: vec![
-                    (
-                        ".gitignore".into(),
-                        format!("*.{}\n", bx_os::LIBRARY_EXTENSION),
-                    ),
-                    (
-                        "Makefile".into(),
-                        C_MAKEFILE.replace(&bx_os::library_file_name("template"), &library),
-                    ),
-                    (
-                        "bx_plugin.h".into(),
-                        header.context("the C header is missing")?.1.clone(),
-                    ),
-                    ("plugin.c".into(), C_SOURCE.into()),
-                ],
-                plugin_file: library,
-                first_call: "unix_time",
-            },
-            Language::Python => Self {
-                files: vec![
-                    (".gitignore".into(), "__pycache__/\n".into()),
-                    (script.clone(), PYTHON_SOURCE.into()),
-                ],
-                plugin_file: script,
-                first_call: "count_words text='one two'",
-            },
-        })
-    }
 }
 
 /// Writes the whole folder, or leaves nothing behind.

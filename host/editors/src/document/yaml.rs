@@ -10,7 +10,7 @@ pub fn parse(text: &str, report: &mut Report) -> Option<Node> {
     // As in YAML 1.2, which Continue reads, `yes` and `on` are strings.
     let options = serde_saphyr::options! { strict_booleans: true, with_snippet: false };
     let error = match serde_saphyr::from_str_with_options(text, options) {
-        Ok(value) => return Some(Node { line: 1, value }),
+        Ok(value) => return Some(Node::new(1, value)),
         Err(error) => error,
     };
     // The library's own messages may quote a value.
@@ -28,11 +28,8 @@ pub fn parse(text: &str, report: &mut Report) -> Option<Node> {
             "indent with spaces, close each quote, and put in 'single quotes' a value that holds `: ` or a backslash, or starts with one of @*&!%",
         ),
     };
-    report.error(
-        error.location().map(line_of),
-        &format!("not valid YAML: {cause}"),
-        fix,
-    );
+    let line = error.location().map(line_of);
+    report.error(line, &format!("not valid YAML: {cause}"), fix);
     None
 }
 
@@ -82,10 +79,7 @@ impl<'de> Visitor<'de> for AnyValue {
     fn visit_seq<A: SeqAccess<'de>>(self, mut access: A) -> Result<Value, A::Error> {
         let mut items = Vec::new();
         while let Some(item) = access.next_element::<Spanned<Value>>()? {
-            items.push(Node {
-                line: line_of(item.referenced),
-                value: item.value,
-            });
+            items.push(Node::new(line_of(item.referenced), item.value));
         }
         Ok(Value::List(items))
     }
@@ -93,13 +87,7 @@ impl<'de> Visitor<'de> for AnyValue {
     fn visit_map<A: MapAccess<'de>>(self, mut access: A) -> Result<Value, A::Error> {
         let mut entries = Vec::new();
         while let Some((key, value)) = access.next_entry::<Spanned<String>, Value>()? {
-            entries.push((
-                key.value,
-                Node {
-                    line: line_of(key.referenced),
-                    value,
-                },
-            ));
+            entries.push((key.value, Node::new(line_of(key.referenced), value)));
         }
         Ok(Value::Object(entries))
     }

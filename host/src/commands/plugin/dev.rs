@@ -5,7 +5,7 @@ use anyhow::Result;
 use bx_authoring::dev::{self, Destination, Project};
 use tracing::Level;
 
-use super::check::{self, Loader};
+use super::check;
 use crate::commands::with_workers;
 use crate::config::{Config, Flags, known_sets};
 
@@ -49,9 +49,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let mut destination = Destination::choose(&settings.plugin_dirs, set, &known_sets)?;
     with_workers(&config, Level::WARN, async || {
         if args.once {
-            dev::build_and_place(&project, &mut destination, &Loader(settings)).await?;
+            dev::build_and_place(&project, &mut destination, settings).await?;
         } else {
-            dev::watch(&project, &mut destination, &Loader(settings)).await?;
+            dev::watch(&project, &mut destination, settings).await?;
         }
         Ok(ExitCode::SUCCESS)
     })

@@ -239,8 +239,8 @@ impl Item {
         self.input.as_ref().is_none_or(Schema::is_compiled)
     }
 
-    /// Returns arguments that are valid under the item's schema. They are copied only if they hold
-    /// an alias or need a repair.
+    /// Returns arguments that are valid under the item's schema. They are copied only if they may
+    /// hold an alias, or need a repair.
     pub(crate) fn prepare_arguments<'a>(
         &self,
         arguments: &'a Value,

@@ -25,6 +25,8 @@ const MAX_VALUES_FOR_ALL_ERRORS: usize = 50_000;
 pub struct Schema {
     json: Value,
     aliases: Vec<Arc<Alias>>,
+    /// Whether arguments that are valid could still hold an alias, as an extra key.
+    may_hide_aliases: bool,
     validator: OnceLock<Result<Validator, String>>,
 }
 
@@ -34,12 +36,14 @@ impl Schema {
         Self {
             json,
             aliases: Vec::new(),
+            may_hide_aliases: false,
             validator: OnceLock::new(),
         }
     }
 
     /// Where several of `aliases` match an argument, the first wins.
-    pub fn with_aliases(self, aliases: Vec<Arc<Alias>>) -> Self {
+    pub fn with_aliases(mut self, aliases: Vec<Arc<Alias>>) -> Self {
+        self.may_hide_aliases = !aliases.is_empty() && allows_unknown_keys(&self.json);
         Self { aliases, ..self }
     }
 
@@ -64,10 +68,9 @@ impl Schema {
             .map_err(String::clone)
     }
 
-    /// Whether `arguments` are valid and hold no alias, so that [`Schema::repair`] can be skipped.
+    /// Whether `arguments` are valid and can hold no alias, so that [`Schema::repair`] can be skipped.
     pub fn accepts_unchanged(&self, arguments: &Value) -> bool {
-        self.compile().is_ok_and(|it| it.is_valid(arguments))
-            && !alias::may_rewrite(&self.aliases, &self.json, arguments)
+        !self.may_hide_aliases && self.compile().is_ok_and(|it| it.is_valid(arguments))
     }
 
     /// Applies aliases, and repairs the values that are invalid. The error has a line for each
@@ -78,7 +81,7 @@ impl Schema {
         let mut alias_errors = Vec::new();
         for _ in 0..MAX_REPAIR_ROUNDS {
             // This runs in every round, because a repair can parse text that holds more aliases.
-            alias_errors.extend(alias::rewrite(&self.aliases, &self.json, arguments));
+            alias::rewrite(&self.aliases, &self.json, arguments, &mut alias_errors);
             if validator.is_valid(arguments) {
                 break;
             }
@@ -102,6 +105,15 @@ impl Schema {
         }
         let errors = errors(validator, value);
         Err(explain::explain(earlier_errors, &errors, &self.json))
+    }
+}
+
+fn allows_unknown_keys(schema: &Value) -> bool {
+    let is_open = schema["properties"].is_object() && schema["additionalProperties"] != false;
+    match schema {
+        Value::Object(keywords) => is_open || keywords.values().any(allows_unknown_keys),
+        Value::Array(branches) => branches.iter().any(allows_unknown_keys),
+        _ => false,
     }
 }
 

@@ -1,47 +1,23 @@
 //! Argument aliases: other names that a plugin accepts for its tools' arguments.
 //!
 //! A plugin declares them under `argument_aliases` in its manifest, and clients never see them.
-//! This file reads the declarations, and `rewrite` applies them to a call.
+//! This file says what one alias does to a value, and `rewrite` finds the aliases in a call.
 
 mod rewrite;
 #[cfg(test)]
 mod tests;
 
-use serde::Deserialize;
-use serde_json::Value;
+use serde::{Deserialize, Deserializer, de};
+use serde_json::{Map, Value};
 
-pub use rewrite::{may_rewrite, rewrite};
+use super::explain::clip;
+use super::repair::parse_scalar;
+pub use rewrite::rewrite;
 
 /// One entry of `argument_aliases`. docs/abi.md describes its keys.
 #[derive(Deserialize)]
-#[serde(try_from = "Declaration")]
+#[serde(remote = "Self")]
 pub struct Alias {
-    names: Vec<String>,
-    /// `None` stands for every tool of the plugin.
-    tools: Option<Vec<String>>,
-    when: Option<Value>,
-    minimum: Option<f64>,
-    action: Action,
-}
-
-enum Action {
-    Rename { to: String, conversion: Conversion },
-    Ignore,
-    Refuse { hint: String },
-}
-
-/// How the value that was sent becomes the value of the real argument.
-enum Conversion {
-    Unchanged,
-    Constant(Value),
-    /// A list of one item becomes that item.
-    SingleItem,
-    /// The inclusive end of a range becomes its length. This names the argument that starts it.
-    RangeFrom(String),
-}
-
-#[derive(Deserialize)]
-struct Declaration {
     names: Vec<String>,
     tools: Option<Vec<String>>,
     when: Option<Value>,
@@ -56,69 +32,91 @@ struct Declaration {
     range_from: Option<String>,
 }
 
-impl TryFrom<Declaration> for Alias {
-    type Error = &'static str;
-
-    fn try_from(declared: Declaration) -> Result<Self, Self::Error> {
-        let conversion = match (declared.value, declared.single_item, declared.range_from) {
-            (None, false, None) => Conversion::Unchanged,
-            (Some(value), false, None) => Conversion::Constant(value),
-            (None, true, None) => Conversion::SingleItem,
-            (None, false, Some(start)) => Conversion::RangeFrom(start),
-            _ => {
-                return Err(
-                    "an alias can have only one of `value`, `single_item` and `range_from`",
-                );
-            }
-        };
-        let action = match (declared.to, declared.ignore, declared.hint, conversion) {
-            (Some(to), false, None, conversion) => Action::Rename { to, conversion },
-            (None, true, None, Conversion::Unchanged) => Action::Ignore,
-            (None, false, Some(hint), Conversion::Unchanged) => Action::Refuse { hint },
-            (
-                None,
-                ..,
-                Conversion::Constant(_) | Conversion::SingleItem | Conversion::RangeFrom(_),
-            ) => {
-                return Err("an alias that converts its value needs `to`");
-            }
-            _ => return Err("an alias needs exactly one of `to`, `ignore` and `hint`"),
-        };
-        Ok(Self {
-            names: declared.names,
-            tools: declared.tools,
-            when: declared.when,
-            minimum: declared.minimum,
-            action,
-        })
+impl<'de> Deserialize<'de> for Alias {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let it = Self::deserialize(deserializer)?;
+        let count = |keys: [bool; 3]| keys.into_iter().filter(|&is_set| is_set).count();
+        let actions = count([it.to.is_some(), it.ignore, it.hint.is_some()]);
+        let conversions = count([it.value.is_some(), it.single_item, it.range_from.is_some()]);
+        Err(de::Error::custom(match (actions, conversions) {
+            (1, 1) if it.to.is_none() => "an alias that converts its value needs `to`",
+            (1, 0 | 1) => return Ok(it),
+            (1, _) => "an alias can have only one of `value`, `single_item` and `range_from`",
+            _ => "an alias needs exactly one of `to`, `ignore` and `hint`",
+        }))
     }
 }
 
 impl Alias {
     pub fn applies_to(&self, tool: &str) -> bool {
-        self.tools
-            .as_ref()
-            .is_none_or(|tools| tools.iter().any(|name| name == tool))
+        (self.tools.as_ref()).is_none_or(|tools| tools.iter().any(|name| name == tool))
     }
 
-    fn has_name(&self, name: &str) -> bool {
+    /// Null always matches, and is then dropped. Clients send it for what they leave unset.
+    fn matches(&self, name: &str, value: &Value) -> bool {
+        let reaches = |minimum| as_number(value).is_some_and(|it| it >= minimum);
         self.names.iter().any(|it| it == name)
+            && (value.is_null()
+                || self.when.as_ref().is_none_or(|when| agree(when, value))
+                    && self.minimum.is_none_or(reaches))
     }
 
-    fn target(&self) -> Option<&str> {
-        match &self.action {
-            Action::Rename { to, .. } => Some(to),
-            Action::Ignore | Action::Refuse { .. } => None,
-        }
-    }
-
-    fn needs_other_arguments(&self) -> bool {
-        matches!(
-            &self.action,
-            Action::Rename {
-                conversion: Conversion::RangeFrom(_),
-                ..
+    /// Puts `value` where it belongs. An error is a sentence that lacks its subject, the alias.
+    fn apply(&self, value: Value, fields: &mut Map<String, Value>) -> Result<(), String> {
+        let target = match (&self.to, &self.hint) {
+            _ if value.is_null() => return Ok(()),
+            (Some(target), _) => target,
+            (_, Some(hint)) => return Err(format!("is not accepted; {hint}")),
+            _ => return Ok(()),
+        };
+        let value = match (value, &self.range_from) {
+            (end, Some(start)) => range_length(fields.get(start), &end)?,
+            (Value::Array(mut items), _) if self.single_item && items.len() == 1 => items.remove(0),
+            (value, _) => self.value.clone().unwrap_or(value),
+        };
+        match fields.get(target).filter(|it| !it.is_null()) {
+            None => drop(fields.insert(target.clone(), value)),
+            Some(other) if agree(other, &value) => {}
+            Some(other) => {
+                let [value, other] = [&value, other].map(|it| clip(&it.to_string()));
+                return Err(format!(
+                    "sets `{target}` to {value}, but it is also set to {other}; send only `{target}`"
+                ));
             }
-        )
+        }
+        Ok(())
+    }
+}
+
+/// A start that is not a number is left to the validation that follows.
+fn range_length(start: Option<&Value>, end: &Value) -> Result<Value, String> {
+    let first = start.and_then(as_number).unwrap_or(1.0).max(1.0);
+    match as_number(end) {
+        Some(last) if last.fract() == 0.0 && last >= first => {
+            Ok(((last - first + 1.0) as u64).into())
+        }
+        _ => Err(format!(
+            "must be an integer of at least {first}, where the range starts; got {}",
+            clip(&end.to_string())
+        )),
+    }
+}
+
+/// Whether two values mean the same. Aliases are applied before repairs, so one may still be `"5"`
+/// for `5`, or `"a"` for `["a"]`.
+fn agree(a: &Value, b: &Value) -> bool {
+    let stands_for = |a: &Value, b: &Value| match (a, b) {
+        (Value::String(_), Value::Array(list)) => std::slice::from_ref(a) == list,
+        (Value::String(text), Value::Bool(_)) => parse_scalar(text).as_ref() == Some(b),
+        (_, Value::Number(number)) => as_number(a) == number.as_f64(),
+        _ => false,
+    };
+    a == b || stands_for(a, b) || stands_for(b, a)
+}
+
+fn as_number(value: &Value) -> Option<f64> {
+    match value {
+        Value::String(text) => parse_scalar(text)?.as_f64(),
+        value => value.as_f64(),
     }
 }

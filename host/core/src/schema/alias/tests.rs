@@ -198,7 +198,6 @@ fn aliases_apply_to_a_schema_that_allows_other_keys_or_refers_to_itself() {
         arguments,
         json!({"text": "a", "other": 1, "next": {"text": "b"}})
     );
-    assert!(schema.accepts_unchanged(&arguments));
 }
 
 #[test]

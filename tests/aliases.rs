@@ -5,7 +5,7 @@ use std::fs;
 use serde_json::{Value, json};
 
 use crate::support::plugins::{c_string, scripted};
-use crate::support::{Client, Sandbox, assert_contains};
+use crate::support::{Client, Sandbox, assert_contains, eventually};
 
 /// A server of every bundled set, in a repository with two files and two commits.
 fn project() -> (Sandbox, Client) {
@@ -162,7 +162,7 @@ fn python_and_c_plugins_have_aliases_and_no_alias_is_listed() {
     );
 
     let mut client = sandbox.serve(&["--type", "test"]);
-    client.await_tools(&["in_c", "in_python"]);
+    eventually("both plugins are served", || client.tool_names().len() == 2);
     assert_eq!(
         client.call("in_python", json!({"utterance": "a"})).text(),
         "{'text': 'a'}"

@@ -2,8 +2,9 @@
 
 use std::rc::Rc;
 
+use encoding_rs::WINDOWS_1252;
 use hayro_syntax::content::UntypedIter;
-use hayro_syntax::object::{Array, Dict, Name, Object, Stream};
+use hayro_syntax::object::{Array, Dict, Name, Object, ObjectIdentifier, Stream};
 use hayro_syntax::page::{Page, Resources};
 
 use super::MAX_PAGE_BYTES;
@@ -20,18 +21,37 @@ pub(super) fn text_of(page: &Page, fonts: &mut Cache) -> String {
         open_forms: Vec::new(),
     };
     interpreter.run(page.operations(), page.resources(), State::default());
-    // What was typed into a form's field or a comment box is drawn by the annotation.
     let annotations = page.raw().get::<Array>("Annots");
     for annotation in annotations.iter().flat_map(Array::filter_iter::<Dict>) {
-        let appearance = annotation
-            .get::<Dict>("AP")
-            .and_then(|it| it.get::<Stream>("N"));
-        if let Some(appearance) = appearance {
+        let appearance = || annotation.get::<Dict>("AP")?.get::<Stream>("N");
+        if let Some(field) = filled_field(&annotation) {
+            interpreter.layout.add_line(&field);
+        } else if let Some(appearance) = appearance() {
+            // A comment box or a stamp draws its own text.
             interpreter.layout.break_line();
             interpreter.run_form(&appearance, page.resources(), State::default());
         }
     }
     interpreter.layout.finish()
+}
+
+/// `name: value`, for a field of a form that has been filled in.
+fn filled_field(widget: &Dict) -> Option<String> {
+    let entry = |key: &str| {
+        let inherited = || widget.get::<Dict>("Parent")?.get::<Object>(key);
+        match widget.get::<Object>(key).or_else(inherited)? {
+            // A BOM marks Unicode. PDF's own encoding is Latin-1 but for some punctuation.
+            Object::String(text) => {
+                Some(WINDOWS_1252.decode(text.as_bytes()).0.replace('\r', "\n"))
+            }
+            Object::Name(state) => Some(state.as_str().to_owned()),
+            _ => None,
+        }
+    };
+    // Each of a group of radio buttons inherits the value, but only one of them is on.
+    let is_off = widget.get::<Name>("AS").as_deref() == Some(b"Off");
+    let value = entry("V").filter(|value| !is_off && !value.is_empty() && value != "Off")?;
+    Some(format!("{}: {value}", entry("T").unwrap_or_default()))
 }
 
 /// `[a, b, c, d, e, f]`, which takes `(x, y)` to `(ax + cy + e, bx + dy + f)`.
@@ -72,6 +92,7 @@ struct State {
     word_spacing: f64,
     horizontal_scale: Option<f64>,
     leading: f64,
+    rise: f64,
     text_matrix: Matrix,
     line_matrix: Matrix,
 }
@@ -100,7 +121,10 @@ impl State {
     }
 
     fn placement(&self) -> Placement {
-        let [a, b, c, d, x, y] = self.text_matrix.then(self.transform).0;
+        let [a, b, c, d, x, y] = Matrix::shift(0.0, self.rise)
+            .then(self.text_matrix)
+            .then(self.transform)
+            .0;
         let (along_x, along_y) = if self.is_vertical() { (-c, -d) } else { (a, b) };
         let length = along_x.hypot(along_y).copysign(self.size);
         Placement {
@@ -114,7 +138,7 @@ impl State {
 struct Interpreter<'f> {
     fonts: &'f mut Cache,
     layout: Layout,
-    open_forms: Vec<hayro_syntax::object::ObjectIdentifier>,
+    open_forms: Vec<ObjectIdentifier>,
 }
 
 impl Interpreter<'_> {
@@ -143,6 +167,7 @@ impl Interpreter<'_> {
                 }
                 (b"T*", ..) => state.move_line(0.0, -state.leading),
                 (b"TL", _, &[leading]) => state.leading = leading,
+                (b"Ts", _, &[rise]) => state.rise = rise,
                 (b"Tc", _, &[spacing]) => state.character_spacing = spacing,
                 (b"Tw", _, &[spacing]) => state.word_spacing = spacing,
                 (b"Tz", _, &[percent]) => state.horizontal_scale = Some(percent / 100.0),
@@ -176,7 +201,7 @@ impl Interpreter<'_> {
         }
     }
 
-    fn run_form(&mut self, form: &Stream, outer: &Resources, mut state: State) {
+    fn run_form<'a>(&mut self, form: &Stream<'a>, outer: &Resources<'a>, mut state: State) {
         if self.open_forms.len() == MAX_FORM_DEPTH || self.open_forms.contains(&form.obj_id()) {
             return;
         }
@@ -187,10 +212,11 @@ impl Interpreter<'_> {
         state.transform = matrix.unwrap_or_default().then(state.transform);
         let own = form.dict().get::<Dict>("Resources").map(Resources::new);
         self.open_forms.push(form.obj_id());
-        match &own {
-            Some(own) => self.run(UntypedIter::new(&content), own, state),
-            None => self.run(UntypedIter::new(&content), outer, state),
-        }
+        self.run(
+            UntypedIter::new(&content),
+            own.as_ref().unwrap_or(outer),
+            state,
+        );
         self.open_forms.pop();
     }
 

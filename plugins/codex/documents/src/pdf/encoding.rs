@@ -61,13 +61,22 @@ pub(super) fn of_simple_font(font: &Dict) -> Vec<Option<String>> {
     texts
 }
 
-/// An embedded Type 1 program lists its own encoding in clear text, as `dup 65 /A put`.
+/// An embedded font program has an encoding of its own, which is all that TeX's symbol fonts have.
 fn read_built_in(font: &Dict, name_code: &mut impl FnMut(usize, &str)) -> Option<()> {
-    let program = font
-        .get::<Dict>("FontDescriptor")?
-        .get::<Stream>("FontFile")?
-        .decoded()
-        .ok()?;
+    let descriptor = font.get::<Dict>("FontDescriptor")?;
+    if let Some(compact) = descriptor.get::<Stream>("FontFile3") {
+        let program = compact.decoded().ok()?;
+        let table = cff_parser::Table::parse(&program)?;
+        for code in 0..=u8::MAX {
+            let glyph = table.glyph_index(code).filter(|glyph| glyph.0 != 0);
+            if let Some(name) = glyph.and_then(|glyph| table.glyph_name(glyph)) {
+                name_code(code.into(), name);
+            }
+        }
+        return Some(());
+    }
+    // A Type 1 program lists it in clear text, as `dup 65 /A put`.
+    let program = descriptor.get::<Stream>("FontFile")?.decoded().ok()?;
     let clear = String::from_utf8_lossy(&program[..program.len().min(16 << 10)]);
     for entry in clear.split("dup ").skip(1) {
         if let Some((code, rest)) = entry.split_once('/')
@@ -89,7 +98,15 @@ fn text_of_glyph(name: &str) -> Option<String> {
                 .filter(|it| it.len() >= 4)?;
             char::from_u32(u32::from_str_radix(digits, 16).ok()?).map(String::from)
         };
+        // TeX has larger forms of brackets and operators, such as `parenleftbigg`.
+        let sizes = ["big", "Big", "bigg", "Bigg", "text", "display"];
+        let by_plain_form = || {
+            sizes
+                .iter()
+                .find_map(|size| glyphname_to_unicode(part.strip_suffix(size)?))
+        };
         glyphname_to_unicode(part)
+            .or_else(by_plain_form)
             .map(String::from)
             .or_else(by_number)
     };

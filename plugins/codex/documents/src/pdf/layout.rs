@@ -8,6 +8,8 @@ const WORD_GAP: f64 = 0.14;
 const COLUMN_GAP: f64 = 2.0;
 /// A superscript or a subscript stays on its line.
 const LINE_GAP: f64 = 0.6;
+/// Smaller text that is raised by this much is marked, so that 2^31 does not read as 231.
+const SUPERSCRIPT_RISE: f64 = 0.2;
 const PARAGRAPH_GAP: f64 = 1.7;
 
 type Point = (f64, f64);
@@ -35,6 +37,15 @@ impl Layout {
 
     pub(super) fn break_line(&mut self) {
         self.previous = None;
+    }
+
+    /// Adds a line that has no place on the page.
+    pub(super) fn add_line(&mut self, line: &str) {
+        if !self.text.is_empty() {
+            self.text.push('\n');
+        }
+        self.text.push_str(line);
+        self.break_line();
     }
 
     pub(super) fn add(&mut self, glyph: &str, at: Placement, end: Point) {
@@ -70,19 +81,21 @@ impl Layout {
         let (x, y) = (at.point.0 - previous_end.0, at.point.1 - previous_end.1);
         let (along_x, along_y) = previous.direction;
         let size = previous.size.max(at.size);
-        let (along, across) = (
+        let (along, rise) = (
             (x * along_x + y * along_y) / size,
-            (y * along_x - x * along_y).abs() / size,
+            (y * along_x - x * along_y) / size,
         );
-        if across > PARAGRAPH_GAP {
+        if rise.abs() > PARAGRAPH_GAP {
             "\n\n"
-        } else if across > LINE_GAP {
+        } else if rise.abs() > LINE_GAP {
             "\n"
         } else if along > COLUMN_GAP {
             "  "
         } else if self.has_space || !(-COLUMN_GAP..=WORD_GAP).contains(&along) && along.is_finite()
         {
             " "
+        } else if rise > SUPERSCRIPT_RISE && at.size < 0.9 * previous.size {
+            "^"
         } else {
             ""
         }

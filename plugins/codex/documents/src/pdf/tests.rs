@@ -88,6 +88,10 @@ fn positions_become_spaces_and_lines() {
     for (content, expected) in [
         ("[(W) 80 (ord) -250 (gap)] TJ", "Word gap"),
         ("(a) Tj (b-c) ' 0 -30 Td (caf\\351) Tj", "a\nb-c\n\ncafé"),
+        (
+            "(2) Tj /F 7 Tf 4 Ts (31) Tj /F 10 Tf 0 Ts ( bits) Tj",
+            "2^31 bits",
+        ),
         ("(name) Tj 200 0 Td (value) Tj", "name  value"),
         (
             "0 1 -1 0 50 50 Tm (up) Tj 11 0 Td (right) Tj T* (next) Tj",
@@ -151,6 +155,24 @@ fn codes_become_text_in_every_kind_of_font() {
             "{font}"
         );
     }
+}
+
+#[test]
+fn filled_fields_follow_the_text() {
+    let fields = "/Annots [<< /T (Name) /V <FEFF4E2D> >> << /T (Empty) /V () >> \
+        << /Parent 4 0 R /AS /Off >> << /Parent 4 0 R /AS /Large >>]";
+    let file = pdf(
+        HELVETICA,
+        &["<< /T (Size) /V /Large >>".into()],
+        &["(Order) Tj"],
+    );
+    let file = String::from_utf8(file)
+        .unwrap()
+        .replace("/Contents", &format!("{fields} /Contents"));
+    assert_eq!(
+        read(file.into(), "1", 999).unwrap(),
+        "[page 1]\nOrder\nName: 中\nSize: Large\n[1 page in all]"
+    );
 }
 
 #[test]

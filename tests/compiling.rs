@@ -18,35 +18,19 @@ const MISUSES: &str = include_str!("fixtures/misuse.txt");
 /// Flags that give rustc a starter's dependencies, as this workspace has already built them.
 static DEPENDENCIES: LazyLock<Vec<String>> = LazyLock::new(|| {
     plugins::build_all();
-    let profile = if cfg!(debug_assertions) {
-        "dev"
-    } else {
-        "release"
-    };
-    let output = plugins::cargo()
-        .args([
-            "build",
-            "--workspace",
-            "--lib",
-            "--message-format=json",
-            "--profile",
-            profile,
-        ])
-        .current_dir(plugins::repository())
+    let output = plugins::build_command()
+        .arg("--message-format=json")
         .output()
         .unwrap();
     let artifacts = messages(&output.stdout);
-    let flags = ["bx_plugin", "bx_plugin_kit", "schemars", "serde"].map(|name| {
-        let artifact = artifacts
-            .iter()
-            .find(|it| it["target"]["name"] == name)
-            .unwrap();
-        format!(
-            "--extern={name}={}",
-            artifact["filenames"][0].as_str().unwrap()
-        )
-    });
-    let folder = Path::new(plugins::BINARY).with_file_name("deps");
+    let library = |name: &str| {
+        let mut artifacts = artifacts.iter();
+        let artifact = artifacts.find(|it| it["target"]["name"] == name).unwrap();
+        Path::new(artifact["filenames"][0].as_str().unwrap())
+    };
+    let flags = ["bx_plugin", "bx_plugin_kit", "schemars", "serde"]
+        .map(|name| format!("--extern={name}={}", library(name).display()));
+    let folder = library("serde").parent().unwrap();
     [&flags[..], &[format!("-Ldependency={}", folder.display())]].concat()
 });
 

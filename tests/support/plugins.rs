@@ -42,22 +42,18 @@ fn succeed(command: &mut Command) {
     Finished::of(command).success();
 }
 
-/// `cargo test` builds no cdylib.
+/// The command that builds the plugins. `cargo test` builds no cdylib.
+pub fn build_command() -> Command {
+    let mut cargo = cargo();
+    cargo.arg("build").current_dir(repository());
+    cargo.args((!cfg!(debug_assertions)).then_some("--release"));
+    cargo.args(LIBRARIES.map(|name| format!("--package=bx-{name}")));
+    cargo
+}
+
 pub fn build_all() {
     static BUILT: Once = Once::new();
-    BUILT.call_once(|| {
-        let profile = if cfg!(debug_assertions) {
-            "dev"
-        } else {
-            "release"
-        };
-        succeed(
-            cargo()
-                .args(["build", "--profile", profile])
-                .args(LIBRARIES.map(|name| format!("--package=bx-{name}")))
-                .current_dir(repository()),
-        );
-    });
+    BUILT.call_once(|| succeed(&mut build_command()));
 }
 
 /// The workspace's `lib<name>.so`.

@@ -5,6 +5,7 @@ use serde::Deserialize;
 
 use crate::change::Change;
 use crate::edit::{self, Edit};
+use crate::edit_cell::CellArguments;
 use crate::lines::counted;
 use crate::{diff, hash, hints};
 
@@ -21,6 +22,8 @@ pub struct Arguments {
     replace_all: Option<bool>,
     /// Several, in order; all or none
     edits: Option<Vec<Edit>>,
+    #[serde(flatten)]
+    cell: CellArguments,
     encoding: Option<String>,
     expected_hash: Option<String>,
     dry_run: Option<bool>,
@@ -29,7 +32,12 @@ pub struct Arguments {
 /// Replaces exact text, which must occur once unless `replace_all`, and returns a diff.
 #[tool(destructive)]
 pub fn edit_file(#[args] mut arguments: Arguments, context: &Context) -> Result<String> {
-    let edits = arguments.take_edits()?;
+    let is_whole_cell = arguments.cell.are_given() && !arguments.has_edits();
+    let edits = if is_whole_cell {
+        Vec::new()
+    } else {
+        arguments.take_edits()?
+    };
     let encoding = crate::encoding(arguments.encoding.as_deref(), context)?;
     let root = crate::root(context)?;
     let path = root.resolve(&arguments.path)?;
@@ -42,45 +50,82 @@ pub fn edit_file(#[args] mut arguments: Arguments, context: &Context) -> Result<
     let bytes = path.read()?;
     hash::check(&path, &bytes, arguments.expected_hash.as_deref())?;
     let old = Text::decode(bytes, encoding).map_err(|error| error.at(&path))?;
-    let usual_ending = old.line_ending();
-    let (mut new, mut replacements) = (None::<String>, 0);
-    for (number, edit) in (1..).zip(&edits) {
-        context.check_cancelled()?;
-        let current = new.as_deref().unwrap_or(old.as_str());
-        let (text, count) =
-            edit.apply(current, usual_ending)
-                .map_err(|problem| match edits.len() {
-                    1 => format!("{path} is unchanged: {problem}"),
-                    all => format!("{path} is unchanged: in edit {number} of {all}, {problem}"),
-                })?;
-        new = Some(text);
-        replacements += count;
+    let unchanged = |problem| format!("{path} is unchanged: {problem}");
+
+    // In a notebook's cell, the edits and the diff are of its source, not of the file's JSON.
+    let cell = arguments
+        .cell
+        .are_given()
+        .then(|| arguments.cell.find(old.as_str()));
+    let cell = cell.transpose().map_err(unchanged)?;
+    let before = cell.as_ref().map_or(old.as_str(), |cell| &cell.source);
+    let (after, replacements) = match &cell {
+        None => apply_all(&edits, before, old.line_ending(), context),
+        Some(cell) if is_whole_cell => cell
+            .whole_source(arguments.new_string)
+            .map(|source| (source, 1)),
+        Some(cell) => cell
+            .check_replaceable()
+            .and_then(|()| apply_all(&edits, before, "\n", context)),
     }
-    let Some(new) = new.filter(|new| new != old.as_str()) else {
+    .map_err(unchanged)?;
+    let notebook = cell.as_ref().map(|cell| cell.apply(&after));
+    let notebook = notebook.transpose().map_err(unchanged)?;
+    let (new, done) = match &notebook {
+        Some((notebook, done)) => (notebook, done.clone()),
+        None => (&after, counted(replacements, "replacement")),
+    };
+    if new == old.as_str() {
         return Ok(format!(
             "{path} is unchanged: the new text is the same as the old."
         ));
-    };
-    let bytes = old.encode(&new).map_err(|error| error.at(&path))?;
-    edit::check_size(&bytes).map_err(|problem| format!("{path} is unchanged: {problem}"))?;
+    }
+    let bytes = old.encode(new).map_err(|error| error.at(&path))?;
+    edit::check_size(&bytes).map_err(unchanged)?;
 
-    let replacements = counted(replacements, "replacement");
     let Some(mut change) = change else {
-        let diff = diff::unified(old.as_str(), &new, DEFAULT_BUDGET - 2048);
+        let diff = diff::unified(before, &after, DEFAULT_BUDGET - 2048);
         return Ok(format!(
-            "Dry run of {path} ({replacements}); nothing was written.\n{diff}"
+            "Dry run of {path} ({done}); nothing was written.\n{diff}"
         ));
     };
-    let diff = diff::unified(old.as_str(), &new, DIFF_BUDGET);
-    let summary = format!(
-        "Edited {path} ({replacements}, hash {}).\n{diff}",
-        hash::of(&bytes)
-    );
+    let diff = diff::unified(before, &after, DIFF_BUDGET);
+    let summary = format!("Edited {path} ({done}, hash {}).\n{diff}", hash::of(&bytes));
     change.write(&path, bytes);
     change.encoding(encoding).commit(summary)
 }
 
+/// The changed text and the number of replacements, or what to tell the caller.
+fn apply_all(
+    edits: &[Edit],
+    text: &str,
+    usual_ending: &str,
+    context: &Context,
+) -> Result<(String, usize), String> {
+    let (mut new, mut replacements) = (None::<String>, 0);
+    for (number, edit) in (1..).zip(edits) {
+        if context.is_cancelled() {
+            return Err("cancelled".into());
+        }
+        let applied = edit.apply(new.as_deref().unwrap_or(text), usual_ending);
+        let (text, count) = applied.map_err(|problem| match edits.len() {
+            1 => problem,
+            all => format!("in edit {number} of {all}, {problem}"),
+        })?;
+        new = Some(text);
+        replacements += count;
+    }
+    Ok((new.unwrap_or_default(), replacements))
+}
+
 impl Arguments {
+    fn has_edits(&self) -> bool {
+        self.old_string
+            .as_deref()
+            .is_some_and(|old| !matches!(old, "" | "null"))
+            || self.edits.as_ref().is_some_and(|edits| !edits.is_empty())
+    }
+
     fn take_edits(&mut self) -> Result<Vec<Edit>> {
         let mut edits = self.edits.take().unwrap_or_default();
         let single = [self.old_string.take(), self.new_string.take()];

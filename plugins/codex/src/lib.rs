@@ -8,6 +8,7 @@ mod check;
 mod delete_file;
 mod diff;
 mod edit;
+mod edit_cell;
 mod edit_file;
 mod file_glob_search;
 mod find_symbol;

@@ -5,6 +5,7 @@ mod check;
 mod confinement;
 mod damaged_code;
 mod documents;
+mod edit_cell;
 mod edit_file;
 mod edit_properties;
 mod find_symbol;

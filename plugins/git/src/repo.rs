@@ -35,7 +35,15 @@ impl<'a> Repo<'a> {
     }
 
     fn around(context: &'a Context<'a>, folder: &Path) -> Result<Self> {
-        let work_dir = Root::open(context.work_dir())?;
+        let mut work_dir = Root::open(context.work_dir())?;
+        // A change that a kill left half done must not be staged. The sets that change files keep
+        // their journals in data dirs beside this one, and report a failure in their own calls.
+        for set in ["codex", "old"] {
+            work_dir = work_dir.journal_in(context.data_dir().with_file_name(set));
+            for note in work_dir.recover().unwrap_or_default() {
+                context.log(bx_plugin::Level::Warning, note);
+            }
+        }
         let dir = work_dir.resolve(folder)?.absolute();
         if !dir.is_dir() {
             bail!(

@@ -283,3 +283,21 @@ fn an_add_whose_listing_fails_gives_the_cause() {
     assert!(reply.is_error());
     assert_has(reply.text(), &["`git add` succeeded", "bad tree"]);
 }
+
+#[test]
+fn a_change_that_a_kill_left_half_done_is_undone_before_staging() {
+    let fixture = Fixture::new();
+    let data = fixture.folder.path().join("data");
+    let root = bx_plugin_kit::Root::open(&fixture.root).unwrap();
+    let root = root.journal_in(data.join("codex"));
+    let mut transaction = root.exclusive_transaction().unwrap();
+    (transaction.write(&root.resolve("half").unwrap(), b"")).unwrap();
+    // A journal that no process holds is what a kill leaves.
+    fixture.sh("cp -r ../data ../kept");
+    transaction.commit().unwrap();
+    fixture.sh("cp ../kept/codex/journal/* ../data/codex/journal; echo new >a.txt");
+
+    let plugin = fixture.plugin().data_dir(data.join("git"));
+    assert!(!plugin.call("git_add", json!({"files": ["."]})).is_error());
+    assert_eq!(fixture.sh("git status --porcelain"), "M  a.txt");
+}

@@ -85,14 +85,16 @@ impl<'r> Sides<'r> {
 }
 
 #[derive(Default)]
-struct Content {
+struct Content<'r> {
     bytes: Vec<u8>,
+    /// The file that it was read from.
+    origin: Option<RootPath<'r>>,
     /// `None` for a new file, which gets the usual mode.
     mode: Option<u32>,
 }
 
-impl Content {
-    fn read(path: &RootPath<'_>) -> Result<Self> {
+impl<'r> Content<'r> {
+    fn read(path: &RootPath<'r>) -> Result<Self> {
         let metadata = path
             .metadata()
             .map_err(|error| crate::hints::explain(error, path))?;
@@ -101,6 +103,7 @@ impl Content {
         }
         Ok(Self {
             bytes: path.read()?,
+            origin: Some(path.clone()),
             mode: Some(metadata.permissions().mode() & 0o7777),
         })
     }
@@ -118,7 +121,7 @@ impl Content {
 struct Plan<'r> {
     encoding: Encoding,
     loaded: usize,
-    files: BTreeMap<PathBuf, (RootPath<'r>, Option<Content>)>,
+    files: BTreeMap<PathBuf, (RootPath<'r>, Option<Content<'r>>)>,
 }
 
 impl<'r> Plan<'r> {
@@ -198,7 +201,7 @@ impl<'r> Plan<'r> {
     }
 
     /// Takes a file's content away, which leaves it deleted.
-    fn take(&mut self, path: &RootPath<'r>) -> Result<Content> {
+    fn take(&mut self, path: &RootPath<'r>) -> Result<Content<'r>> {
         match self
             .files
             .insert(path.relative().to_owned(), (path.clone(), None))
@@ -217,7 +220,10 @@ impl<'r> Plan<'r> {
     fn queue(self, change: &mut Change<'r>) {
         for (path, content) in self.files.into_values() {
             match content {
-                Some(Content { bytes, mode }) => change.write_with_mode(&path, bytes, mode),
+                Some(content) => {
+                    let origin = content.origin.as_ref().unwrap_or(&path);
+                    change.write_derived(&path, content.bytes, content.mode, origin);
+                }
                 None if path.exists() => change.remove(&path),
                 None => {}
             }

@@ -1,9 +1,12 @@
-//! The one path by which the tools change files: lock, apply all or none, check, report.
+//! The one path by which the tools change files: lock, apply all or none, keep for undo, check
+//! for new errors, report.
 
+use bx_history::Recorder;
 use bx_plugin::{Context, Result};
-use bx_plugin_kit::{Encoding, Root, RootPath, Transaction};
+use bx_plugin_kit::{Encoding, Root, RootPath, Transaction, Written};
 
 use crate::lines::with_notes;
+use crate::settings::Settings;
 use crate::{check, report};
 
 const NOTES_BUDGET: usize = 2 << 10;
@@ -13,14 +16,22 @@ const NOTES_BUDGET: usize = 2 << 10;
 pub struct Change<'r> {
     context: &'r Context<'r>,
     root: &'r Root,
+    tool: &'static str,
     transaction: Transaction<'r>,
     encoding: Encoding,
     queue: Vec<Operation<'r>>,
 }
 
 enum Operation<'r> {
-    Write(RootPath<'r>, Vec<u8>, Option<u32>),
+    Write {
+        path: RootPath<'r>,
+        bytes: Vec<u8>,
+        mode: Option<u32>,
+        /// The file that the new bytes were derived from, whose errors are not news.
+        origin: RootPath<'r>,
+    },
     Remove(RootPath<'r>),
+    Move(RootPath<'r>, RootPath<'r>),
 }
 
 impl<'r> Change<'r> {
@@ -28,12 +39,13 @@ impl<'r> Change<'r> {
     pub fn begin<'p>(
         context: &'r Context<'r>,
         root: &'r Root,
-        _tool: &'static str,
+        tool: &'static str,
         paths: impl IntoIterator<Item = &'p RootPath<'p>>,
     ) -> Result<Self> {
         Ok(Self {
             context,
             root,
+            tool,
             transaction: root.transaction(paths)?,
             encoding: crate::encoding(None, context)?,
             queue: Vec::new(),
@@ -49,12 +61,23 @@ impl<'r> Change<'r> {
 
     /// Creates or replaces a file.
     pub fn write(&mut self, path: &RootPath<'r>, bytes: Vec<u8>) {
-        self.write_with_mode(path, bytes, None);
+        self.write_derived(path, bytes, None, path);
     }
 
-    /// Like [`write`](Self::write), with `mode` if one is given.
-    pub fn write_with_mode(&mut self, path: &RootPath<'r>, bytes: Vec<u8>, mode: Option<u32>) {
-        self.queue.push(Operation::Write(path.clone(), bytes, mode));
+    /// Like [`write`](Self::write), for a changed copy of `origin`, and with `mode` if one is given.
+    pub fn write_derived(
+        &mut self,
+        path: &RootPath<'r>,
+        bytes: Vec<u8>,
+        mode: Option<u32>,
+        origin: &RootPath<'r>,
+    ) {
+        self.queue.push(Operation::Write {
+            path: path.clone(),
+            bytes,
+            mode,
+            origin: origin.clone(),
+        });
     }
 
     /// Deletes a file, a link or a whole folder.
@@ -62,54 +85,72 @@ impl<'r> Change<'r> {
         self.queue.push(Operation::Remove(path.clone()));
     }
 
+    /// Moves a file, link or folder, in place of anything that is at `to`.
+    pub fn rename(&mut self, from: &RootPath<'r>, to: &RootPath<'r>) {
+        self.queue.push(Operation::Move(from.clone(), to.clone()));
+    }
+
     /// Makes all the changes or none, and returns `summary` with any notes after it.
-    pub fn commit(mut self, summary: String) -> Result<String> {
+    pub fn commit(self, summary: String) -> Result<String> {
+        let (context, settings) = (self.context, self.context.settings::<Settings>()?);
         let checked = self.queue.iter().filter_map(|operation| match operation {
-            Operation::Write(path, ..) if check::is_checked(path.relative()) => {
-                Some(path.read().ok())
-            }
+            Operation::Write {
+                path,
+                bytes,
+                origin,
+                ..
+            } if check::is_checked(path.relative()) => Some((path, origin.read().ok(), bytes)),
             _ => None,
         });
-        let old: Vec<_> = checked.collect();
-        let notes =
-            (self.apply()).map_err(|error| format!("{}\nNo file was changed.", error.message()))?;
-        self.transaction.commit()?;
-        let notes = report::list(notes, NOTES_BUDGET, "notes");
-        let written = self.queue.iter().filter_map(|operation| match operation {
-            Operation::Write(path, new, _) if check::is_checked(path.relative()) => {
-                Some((path, new))
+        let checked: Vec<_> = checked.collect();
+
+        // After a cancellation, the host leaves this process time to roll back.
+        let section = context.critical_section()?;
+        let history = crate::history(context, self.root, &settings);
+        let mut recorder = match settings.keeps_undo() {
+            true => history.record(self.tool, self.transaction),
+            false => history.without_record(self.transaction),
+        };
+        let mut notes = Vec::new();
+        for operation in &self.queue {
+            match operation.apply(&mut recorder) {
+                Ok(note) => notes.extend(note),
+                Err(error) => return Err(recorder.abort(error).into()),
             }
-            _ => None,
-        });
-        let changes = written.zip(&old).map(|((path, new), old)| check::Change {
+        }
+        let not_kept = recorder.commit()?.map(report::not_kept);
+        drop(section);
+
+        let changes = checked.iter().map(|(path, old, new)| check::Change {
             path: path.relative(),
             old: old.as_deref(),
             new,
         });
-        let errors = check::added_errors(
-            self.context,
-            self.root,
-            self.encoding,
-            &changes.collect::<Vec<_>>(),
-        );
-        Ok(with_notes(
-            summary,
-            [notes.get(1..).map(str::to_owned), errors],
-        ))
+        let changes: Vec<_> = changes.collect();
+        let errors = check::added_errors(context, self.root, self.encoding, &changes);
+        let notes = report::list(notes, NOTES_BUDGET, "notes");
+        let notes = notes.strip_prefix('\n').map(str::to_owned);
+        Ok(with_notes(summary, [notes, not_kept, errors]))
     }
+}
 
-    fn apply(&mut self) -> Result<Vec<String>> {
-        let mut notes = Vec::new();
-        for operation in &self.queue {
-            self.context.check_cancelled()?;
-            match operation {
-                Operation::Write(path, bytes, mode) => {
-                    let written = self.transaction.write_from(path, &bytes[..], *mode)?;
-                    notes.extend(report::hard_links(path, written));
-                }
-                Operation::Remove(path) => self.transaction.remove(path)?,
-            }
+impl<'r> Operation<'r> {
+    fn apply(&self, recorder: &mut Recorder<'r>) -> bx_plugin_kit::Result<Option<String>> {
+        match self {
+            Self::Write {
+                path, bytes, mode, ..
+            } => (recorder.write(path, bytes, *mode)).map(|written| note(path, written)),
+            Self::Remove(path) => recorder.remove(path).map(|()| None),
+            Self::Move(from, to) => recorder.rename(from, to, true).map(|()| None),
         }
-        Ok(notes)
     }
+}
+
+fn note(path: &RootPath, written: Written) -> Option<String> {
+    if written.in_place {
+        return Some(format!(
+            "[{path} was written in place, not atomically: it is a bind mount, or its folder is read-only]"
+        ));
+    }
+    report::hard_links(path, written)
 }

@@ -5,6 +5,7 @@ mod apply_patch;
 mod cancellable;
 mod change;
 mod check;
+mod checkpoint;
 mod delete_file;
 mod diff;
 mod edit;
@@ -20,6 +21,7 @@ mod hints;
 mod lines;
 mod lint_code;
 mod list_directory;
+mod lookalike;
 mod move_file;
 mod patch;
 mod read;
@@ -31,8 +33,10 @@ mod settings;
 mod syntax;
 #[cfg(test)]
 mod tests;
+mod undo;
 mod write_file;
 
+use bx_history::History;
 use bx_plugin::{Context, Level, Needs, Plugin, Result};
 use bx_plugin_kit::{Encoding, Root, RootPath, given};
 
@@ -50,7 +54,9 @@ bx_plugin::export!(
     delete_file::delete_file,
     apply_patch::apply_patch,
     find_symbol::find_symbol,
-    refactor_code::refactor_code;
+    refactor_code::refactor_code,
+    undo::undo,
+    checkpoint::checkpoint;
     setup
 );
 
@@ -84,6 +90,18 @@ fn root(context: &Context) -> Result<Root> {
         context.log(Level::Warning, note);
     }
     Ok(root)
+}
+
+/// The caller's changes and checkpoints in the work dir.
+fn history<'r>(context: &'r Context<'r>, root: &'r Root, settings: &Settings) -> History<'r> {
+    History::new(
+        root,
+        context.data_dir(),
+        context.caller(),
+        settings.undo_limits(),
+    )
+    .without(context.protected_paths())
+    .cancel_when(|| context.is_cancelled())
 }
 
 /// Where an optional `path` leads: to the work dir if it stands for none. A folder may really be

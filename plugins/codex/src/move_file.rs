@@ -1,5 +1,7 @@
 use bx_plugin::{Context, Result, bail, tool};
 
+use crate::change::Change;
+
 /// Moves or renames a file or folder. `destination` is its full new path.
 #[tool(destructive)]
 pub fn move_file(
@@ -34,15 +36,13 @@ pub fn move_file(
         );
     }
 
-    let mut transaction = root.transaction([&from, &to])?;
-    if !to.exists() {
-        transaction.rename(&from, &to)?;
-        transaction.commit()?;
-        return Ok(format!("Moved {from} to {to}."));
+    let mut change = Change::begin(context, &root, "move_file", [&from, &to])?;
+    change.rename(&from, &to);
+    match (to.exists(), overwrite) {
+        (false, _) => change.commit(format!("Moved {from} to {to}.")),
+        (true, Some(true)) => {
+            change.commit(format!("Moved {from} to {to}, replacing what was there."))
+        }
+        (true, _) => bail!("{to} already exists; pass `overwrite`: true to replace it"),
     }
-    if overwrite != Some(true) {
-        bail!("{to} already exists; pass `overwrite`: true to replace it");
-    }
-    transaction.commit_replacing(&from, &to)?;
-    Ok(format!("Moved {from} to {to}, replacing what was there."))
 }

@@ -25,7 +25,7 @@ pub fn start(peers: &Peers) -> Result<Row> {
     };
     let [ours, rust] = medians(
         51,
-        [&mut || time(26, &|| peers.bx_mcp("all", work)), &mut || {
+        [&mut || time(28, &|| peers.bx_mcp("all", work)), &mut || {
             time(24, &|| peers.rust(work))
         }],
     )?;
@@ -36,7 +36,7 @@ pub fn start(peers: &Peers) -> Result<Row> {
         }],
     )?;
     Ok(Row {
-        work: "Start to the `tools/list` reply, 26 tools".into(),
+        work: "Start to the `tools/list` reply, 28 tools".into(),
         unit: Unit::Milliseconds,
         ours,
         peers: vec![("Rust", rust), ("Node", node), ("Python", python)],

@@ -5,6 +5,7 @@ mod memory;
 mod peers;
 mod table;
 mod trees;
+mod undo;
 
 use std::process::ExitCode;
 
@@ -16,7 +17,7 @@ use self::table::Row;
 
 type Measure = fn(&Peers) -> Result<Row>;
 
-const ROWS: [(&str, Measure); 20] = [
+const ROWS: [(&str, Measure); 22] = [
     ("start", calls::start),
     ("start-call", calls::start_and_call),
     ("read", calls::read),
@@ -51,6 +52,8 @@ const ROWS: [(&str, Measure); 20] = [
         calls::http(peers, Flavour::Stateless)
     }),
     ("reload", calls::reload),
+    ("undo-edit", undo::edit),
+    ("checkpoint", undo::checkpoint),
     // Last, so that the writing of their gigabytes to disk slows no timed row.
     ("memory-slice", memory::slice_of_a_huge_file),
     ("memory-search", memory::millions_of_hits),

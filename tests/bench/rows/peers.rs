@@ -44,6 +44,12 @@ impl Peers {
         self.connect(self.sandbox.bx_mcp(sets, folder).arg("--stdio"))
     }
 
+    /// Like [`bx_mcp`](Self::bx_mcp), with the settings in the file `config`.
+    pub fn bx_mcp_with(&self, sets: &str, folder: &Path, config: &Path) -> Result<Session> {
+        let mut command = self.sandbox.bx_mcp(sets, folder);
+        self.connect(command.arg("--stdio").arg("--config").arg(config))
+    }
+
     /// Without the flag it lists only the tools that read.
     pub fn rust(&self, folder: &Path) -> Result<Session> {
         self.connect(

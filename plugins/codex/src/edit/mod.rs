@@ -4,6 +4,7 @@
 //! An `old_string` that spells out a CR and occurs as it is spelt is replaced to the byte instead.
 
 mod endings;
+mod lookalikes;
 mod nearest;
 
 use std::borrow::Cow;

@@ -26,6 +26,9 @@ pub fn explain(text: &str, old: &str, new: &str) -> String {
     if new.trim().len() > 10 && text.contains(new) && !old.contains(new) {
         message += " `new_string` is there already, so this edit may have been made.";
     }
+    if let Some(lookalikes) = super::lookalikes::explain(text, old) {
+        return message + &lookalikes;
+    }
     let Some(start) = by_equal_lines(&lines, &wanted).or_else(|| by_similar_line(&lines, &wanted))
     else {
         return message + " Nothing is like it; read the file again.";

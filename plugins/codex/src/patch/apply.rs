@@ -17,7 +17,7 @@ pub fn apply(text: &str, hunks: &[Hunk<'_>]) -> Result<Patched, String> {
         .strip_prefix(BOM)
         .filter(|_| !hunks.iter().any(shows_bom));
     let lines: Vec<&str> = hidden_bom.unwrap_or(text).split_inclusive('\n').collect();
-    let starts = locate(&lines, hunks)?;
+    let (hunks, starts): (Vec<_>, Vec<_>) = locate(&lines, hunks)?.into_iter().unzip();
 
     let mut edits: Vec<Edit<'_>> = (hunks.iter().zip(&starts).zip(1..))
         .filter_map(|((hunk, &start), number)| Edit::new(hunk, number, start, &lines))

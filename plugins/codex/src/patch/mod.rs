@@ -32,13 +32,15 @@ pub enum Action {
     Copy { from: String, to: String },
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Hunk<'a> {
     /// How many lines of the old file the patch claims lie above the hunk.
     pub position: Option<usize>,
     /// Lines to pass, in order, on the way to the hunk.
     pub anchors: Vec<&'a str>,
     pub at_end: bool,
+    /// Whether it is in Codex's format, and so may fit in the looser ways that Codex allows.
+    pub is_lenient: bool,
     pub lines: Vec<Line<'a>>,
 }
 
@@ -75,6 +77,27 @@ impl<'a> Hunk<'a> {
     fn old_lines(&self) -> impl Iterator<Item = &'a str> {
         let old = self.lines.iter().filter(|line| line.change != Change::Add);
         old.map(|line| line.text)
+    }
+
+    fn is_context_alone(&self) -> bool {
+        self.lines.iter().all(|line| line.change == Change::Keep)
+    }
+
+    /// The hunk without its last old line, if that is blank. Models write one for the newline that
+    /// ends a file.
+    fn without_final_blank(&self) -> Option<Self> {
+        let last = (self.lines.iter()).rposition(|line| line.change != Change::Add)?;
+        if !self.is_lenient || !self.lines[last].text.trim().is_empty() {
+            return None;
+        }
+        let mut hunk = self.clone();
+        if hunk.lines[last].change == Change::Keep && last + 1 < hunk.lines.len() {
+            // It is meant to stand before the lines that are added after it.
+            hunk.lines[last].change = Change::Add;
+        } else {
+            hunk.lines.remove(last);
+        }
+        Some(hunk)
     }
 
     /// Records a `\ No newline at end of file`, which speaks of the line before it.

@@ -373,3 +373,64 @@ fn a_search_that_would_be_quadratic_is_refused() {
         "repeats itself too much",
     );
 }
+
+#[test]
+fn a_hunk_of_context_alone_locates_the_next() {
+    let file = "fn a\n  x\nfn b\n  x\nfn b\n  x\n";
+    let patch = envelope("@@\n fn b\n@@\n-  x\n+  y\n");
+    assert_eq!(patched(file, &patch), "fn a\n  x\nfn b\n  y\nfn b\n  x\n");
+    // A blank line locates nothing.
+    refused(
+        "x\nx\n",
+        &envelope(" \n@@\n-x\n"),
+        "it fits at line 1 and at line 2",
+    );
+}
+
+#[test]
+fn a_blank_line_past_the_end_stands_for_the_last_newline() {
+    for (hunk, expected) in [
+        (" a\n-b\n+B\n \n", "a\nB\n"),
+        (" a\n-b\n+B\n \n*** End of File\n", "a\nB\n"),
+        ("-b\n-\n+B\n", "a\nB\n"),
+        (" b\n \n+c\n", "a\nb\n\nc\n"),
+    ] {
+        assert_eq!(patched("a\nb\n", &envelope(hunk)), expected, "{hunk}");
+        let crlf = expected.replace('\n', "\r\n");
+        assert_eq!(patched("a\r\nb\r\n", &envelope(hunk)), crlf, "{hunk}");
+    }
+}
+
+#[test]
+fn plain_punctuation_finds_typographic_and_context_keeps_its_own() {
+    let file = "# it’s “x”\nx\n# a\u{a0}b\nx — y\n";
+    let patch = envelope("@@ # it's \"x\"\n # a b\n-x - y\n+z\n");
+    assert_eq!(patched(file, &patch), "# it’s “x”\nx\n# a\u{a0}b\nz\n");
+    assert_eq!(patched("a — b\na - b\n", &envelope("-a - b\n")), "a — b\n");
+    refused(
+        file,
+        &unified("@@\n-x - y\n"),
+        "line 4 is `x — y`, which has U+2014",
+    );
+}
+
+#[test]
+fn markers_may_be_indented_where_they_cannot_be_context() {
+    let project = Project::new()
+        .with("a", "a\n")
+        .with("b", "b\n")
+        .with("c", "");
+    let patch = "  *** Begin Patch \n*** Environment ID: local\n  *** Add File: new \n+new\n\
+        \t*** Delete File: c\n  *** Update File: a\n@@\n-a\n+A\n\
+        \x20 *** Update File: b\n  *** Move to: d\n@@\n-b\n+B\n  *** End Patch \n";
+    project.ok("apply_patch", input(patch));
+    assert_eq!(
+        ["new", "a", "d"].map(|name| project.text(name)),
+        ["new\n", "A\n", "B\n"]
+    );
+    assert_eq!(fs::read_dir(project.path("")).unwrap().count(), 3);
+
+    let file = "*** Update File: x\n*** End Patch\nold\n";
+    let patch = envelope(" *** Update File: x\n *** End Patch\n-old\n+new\n");
+    assert_eq!(patched(file, &patch), file.replace("old", "new"));
+}

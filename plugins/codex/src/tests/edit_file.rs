@@ -174,3 +174,47 @@ fn ten_parallel_edits_all_survive() {
     });
     assert_eq!(project.text("f"), lines("new"));
 }
+
+#[test]
+fn characters_that_only_look_the_same_are_named_with_their_place() {
+    for (file, typed, expected) in [
+        (
+            "a\r\n中 = 1\u{a0}kg\r\n",
+            "1 kg\n",
+            "Line 2, column 6 has U+00A0 (no-break space) where `old_string` has a space.",
+        ),
+        (
+            "1 kg",
+            "1\u{a0}kg",
+            "column 2 has a space where `old_string` has U+00A0",
+        ),
+        (
+            "say “hi” — ok",
+            "\"hi\" - ok",
+            "column 10 has U+2014 (`—`) where `old_string` has `-`.",
+        ),
+        (
+            "ab\u{200b}c",
+            "abc",
+            "column 3 has U+200B (invisible) where `old_string` has nothing.",
+        ),
+        (
+            "abc",
+            "a\u{feff}bc",
+            "column 2 has nothing where `old_string` has U+FEFF",
+        ),
+        ("cafe\u{301}!", "caf\u{e9}!", "column 4 has `e` and U+0301"),
+        ("f（x，y）", "f(x,y)", "column 2 has U+FF08"),
+        (
+            "wait… no",
+            "wait... no",
+            "has U+2026 (`…`) where `old_string` has `...`.",
+        ),
+        ("p\u{430}ss", "pass", "column 2 has U+0430"),
+    ] {
+        let project = Project::new().with("f", file);
+        let arguments = json!({"path": "f", "old_string": typed, "new_string": ""});
+        project.refuses("edit_file", arguments, expected);
+        assert_eq!(project.text("f"), file);
+    }
+}

@@ -21,6 +21,7 @@ mod read_only_dirs;
 mod refactor_code;
 mod rename;
 mod samples;
+mod undo;
 mod unset_arguments;
 mod visible_files;
 mod write_file;

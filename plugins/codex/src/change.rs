@@ -3,7 +3,7 @@
 
 use bx_history::Recorder;
 use bx_plugin::{Context, Result};
-use bx_plugin_kit::{Encoding, Root, RootPath, Transaction, Written};
+use bx_plugin_kit::{Encoding, Root, RootPath, Transaction};
 
 use crate::lines::with_notes;
 use crate::settings::Settings;
@@ -139,18 +139,10 @@ impl<'r> Operation<'r> {
         match self {
             Self::Write {
                 path, bytes, mode, ..
-            } => (recorder.write(path, bytes, *mode)).map(|written| note(path, written)),
+            } => (recorder.write(path, bytes, *mode))
+                .map(|written| report::unusual_write(path, written)),
             Self::Remove(path) => recorder.remove(path).map(|()| None),
             Self::Move(from, to) => recorder.rename(from, to, true).map(|()| None),
         }
     }
-}
-
-fn note(path: &RootPath, written: Written) -> Option<String> {
-    if written.in_place {
-        return Some(format!(
-            "[{path} was written in place, not atomically: it is a bind mount, or its folder is read-only]"
-        ));
-    }
-    report::hard_links(path, written)
 }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use bx_history::{Difference, State};
-use bx_plugin_kit::clip;
+use bx_plugin_kit::{RootPath, Written, clip};
 
 use crate::lines::one_line;
 
@@ -21,8 +21,14 @@ pub fn list(items: impl IntoIterator<Item = String>, budget: usize, noun: &str) 
     text
 }
 
-/// What to say after replacing a file that had other names.
-pub fn hard_links(path: impl std::fmt::Display, written: bx_plugin_kit::Written) -> Option<String> {
+/// What to say of a write that did not simply replace the file.
+pub fn unusual_write(path: &RootPath, written: Written) -> Option<String> {
+    if written.in_place {
+        let reason = "it is a bind mount, or its folder is read-only";
+        return Some(format!(
+            "[{path} was written in place, not atomically: {reason}]"
+        ));
+    }
     (written.other_links > 0)
         .then(|| format!("[{path} had other hard links, which keep the old text]"))
 }

@@ -16,9 +16,13 @@ fn with_tree() -> Project {
     project
 }
 
+fn has_tar() -> bool {
+    has_program("tar") && has_program("gzip")
+}
+
 #[test]
 fn what_other_tools_write_is_read() {
-    if !has_program("zip") {
+    if !has_tar() || !has_program("zip") {
         return;
     }
     for (name, command) in [
@@ -59,7 +63,7 @@ fn what_other_tools_write_is_read() {
 
 #[test]
 fn what_is_created_is_read_by_other_tools_and_by_itself() {
-    if !has_program("unzip") {
+    if !has_tar() || !has_program("unzip") {
         return;
     }
     for (name, command) in [
@@ -107,7 +111,7 @@ fn python_reads_chinese_names_in_a_created_zip() {
 
 #[test]
 fn gbk_names_need_the_encoding() {
-    if !has_program("zip") {
+    if !has_tar() || !has_program("zip") {
         return;
     }
     for (name, command) in [
@@ -144,6 +148,9 @@ fn names_flagged_as_utf8_ignore_the_encoding_and_backslashes_are_folders() {
 
 #[test]
 fn hard_links_and_sparse_files_come_out_whole_without_set_id_bits() {
+    if !has_tar() {
+        return;
+    }
     let project = Project::new();
     project.shell("mkdir src; cd src; echo a > a; chmod 4777 a; ln a b; truncate -s 3M s; echo end >> s; tar cSzf ../a.tgz .");
     project.ok(
@@ -158,6 +165,9 @@ fn hard_links_and_sparse_files_come_out_whole_without_set_id_bits() {
 
 #[test]
 fn files_chooses_entries() {
+    if !has_tar() {
+        return;
+    }
     let project = with_tree();
     project.shell("tar czf a.tgz ./src");
     project.ok(
@@ -212,6 +222,9 @@ fn another_format_is_named_as_the_cause() {
 
 #[test]
 fn extracting_to_the_work_dir_says_so() {
+    if !has_tar() {
+        return;
+    }
     let project = Project::new();
     project.shell("touch a; tar cf a.tar a; rm a");
     let arguments = json!({"action": "extract", "path": "a.tar", "destination": "."});
@@ -220,6 +233,9 @@ fn extracting_to_the_work_dir_says_so() {
 
 #[test]
 fn a_long_list_comes_in_pages() {
+    if !has_tar() {
+        return;
+    }
     let project = Project::new();
     let names: Vec<_> = (0..200).map(|number| format!("{number:0200}")).collect();
     project.shell(&format!("touch {}; tar cf a.tar 0*", names.join(" ")));

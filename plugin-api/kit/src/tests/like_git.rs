@@ -416,12 +416,28 @@ fn compare(case: &Case, home: &Path) -> Result<(), TestCaseError> {
     Ok(())
 }
 
+/// Some of the layouts and settings came with git 2.37.
+fn has_recent_git() -> bool {
+    if !bx_test_support::has_program("git") {
+        return false;
+    }
+    let version = git(&std::env::temp_dir(), &["version"]);
+    let numbers = version
+        .split([' ', '.'])
+        .filter_map(|part| part.parse().ok());
+    let is_recent = numbers.collect::<Vec<u32>>() >= vec![2, 37];
+    if !is_recent {
+        bx_test_support::skip("git is older than 2.37");
+    }
+    is_recent
+}
+
 /// Git's settings come from the environment, so the test runs itself again with a home of its own.
 #[test]
 fn a_walk_finds_the_files_that_git_lists() {
     const MARK: &str = "BX_TEST_GIT_HOME";
     let Some(home) = std::env::var_os(MARK) else {
-        if bx_test_support::has_program("git") {
+        if has_recent_git() {
             let folder = TempDir::new().unwrap();
             let home = folder.path().canonicalize().unwrap().join("home");
             let mut again = Command::new(std::env::current_exe().unwrap());

@@ -10,6 +10,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::lines::counted;
+use crate::semantic::find::{Query, find};
 use crate::syntax::mentions::{any_may_define, mentions};
 use crate::syntax::search::{Candidate, Search};
 use crate::syntax::show::{body, outline, signature};
@@ -23,6 +24,8 @@ pub struct Args {
     /// Exact: `parse` or `Parser.parse`
     name: Option<String>,
     path: Option<String>,
+    /// A line of `path` that uses the name
+    line: Option<usize>,
     #[serde(default)]
     include_body: bool,
     /// Also list uses, not in strings or comments
@@ -49,7 +52,7 @@ pub fn find_symbol(#[args] args: Args, context: &Context) -> Result<String> {
         ..List::default()
     };
     match name {
-        Some(name) => list.matches(&search, &scope, &search.symbol(&scope, name)?, &args)?,
+        Some(name) => list.symbol(&search, &scope, &search.symbol(&scope, name)?, &args)?,
         None if args.path.is_some() => list.outline(&search, &scope)?,
         None => bail!("pass `name` to find a symbol, or `path` for an outline"),
     }
@@ -80,6 +83,7 @@ pub fn find_symbol(#[args] args: Args, context: &Context) -> Result<String> {
         ));
     }
     lines.extend(list.unreadable);
+    lines.extend(list.method);
     Ok(lines.join("\n"))
 }
 
@@ -95,6 +99,8 @@ struct List {
     /// The first syntax error of each file that has one.
     syntax_errors: Vec<String>,
     unreadable: Option<String>,
+    /// Whether a language server or syntax gave the results.
+    method: Option<String>,
 }
 
 /// What one file adds to the list.
@@ -119,6 +125,32 @@ impl List {
     fn note_problems(&mut self, found: &Found) {
         self.problems.extend(found.problem.clone());
         self.syntax_errors.extend(found.syntax_error.clone());
+    }
+
+    /// Asks the language server if there is one, and else goes by syntax.
+    fn symbol(
+        &mut self,
+        search: &Search<'_>,
+        scope: &RootPath<'_>,
+        symbol: &Symbol<'_>,
+        args: &Args,
+    ) -> Result<()> {
+        let line = args.line.filter(|&line| line > 0);
+        let query = Query {
+            symbol,
+            scope,
+            line,
+            references: args.references,
+            include_body: args.include_body,
+        };
+        let answer = find(search, &query)?;
+        self.method = answer.note;
+        match (answer.items, line) {
+            (Some(items), _) => self.items = items,
+            (None, Some(_)) => self.matches(search, &search.root.resolve(".")?, symbol, args)?,
+            (None, None) => self.matches(search, scope, symbol, args)?,
+        }
+        Ok(())
     }
 
     fn matches(

@@ -29,6 +29,7 @@ mod read_file;
 mod read_multiple_files;
 mod refactor_code;
 mod report;
+mod semantic;
 mod settings;
 mod syntax;
 #[cfg(test)]
@@ -70,8 +71,8 @@ fn setup(plugin: &mut Plugin) -> Result<()> {
         read::instructions(&settings)
     ));
     plugin.add_tool(lint_code::tool(&settings.linters));
-    // A linter keeps caches in the home folder and may fetch dependencies.
-    if settings.linters.is_empty() {
+    // A linter or a language server keeps caches in the home folder and may fetch dependencies.
+    if settings.linters.is_empty() && settings.language_servers.is_off() {
         plugin.needs(Needs::nothing().write_work_dir().write_data_dir());
     }
     Ok(())

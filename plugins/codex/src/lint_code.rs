@@ -1,4 +1,4 @@
-//! `lint_code`: syntax errors, then whatever the user's own linter says.
+//! `lint_code`: syntax errors, then what the user's language server and linter report.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -10,8 +10,10 @@ use bx_plugin_kit::process::Process;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use crate::check::data::Format;
 use crate::lines::counted;
-use crate::syntax::search::Search;
+use crate::semantic::Servers;
+use crate::syntax::search::{MAX_SOURCE_BYTES, Search};
 use crate::syntax::{Language, Lines, SUPPORTED};
 
 const MAX_ERRORS_PER_FILE: usize = 10;
@@ -65,7 +67,7 @@ struct Args {
 
 /// A linter may write caches and run the project's code, so only without one is the tool read-only.
 pub fn tool(linters: &Linters) -> Tool {
-    let description = "Lists syntax errors in a file or folder, then runs the linter configured for the language.";
+    let description = "Lists syntax errors in a file or folder, then any configured linter's or language server's.";
     let tool = Tool::new("lint_code", description, lint_code);
     if linters.is_empty() {
         tool.read_only()
@@ -76,24 +78,39 @@ pub fn tool(linters: &Linters) -> Tool {
 
 fn lint_code(args: Args, context: &Context) -> Result<String> {
     let search = Search::new(args.encoding.as_deref(), context)?;
-    let scope = search.scope(Some(&args.path))?;
+    let named = crate::start(Some(&args.path), &search.root)?;
+    let is_data = Format::of(named.relative()).is_some() && named.exists();
+    let scope = if is_data {
+        named
+    } else {
+        search.scope(Some(&args.path))?
+    };
     let walked = search.sources(&scope)?;
-    let files = &walked.found;
+    let sources = &walked.found;
+    let walk = scope.walk().cancel_when(|| context.is_cancelled());
+    let data = walk.run(
+        || (),
+        |(), file| Ok(Format::of(file.path()).map(Grammar::Data)),
+    )?;
+    let code = sources
+        .iter()
+        .map(|(path, language)| (path.clone(), Grammar::Code(*language)));
+    let files: Vec<_> = code.chain(data.found).collect();
     if files.is_empty() {
-        bail!("`{scope}` holds no {SUPPORTED} file");
+        bail!("`{scope}` holds no {SUPPORTED} file, and no JSON, TOML or YAML");
     }
 
-    let results = search.until(files, MAX_ERRORS, Vec::len, |path, language| {
-        syntax_errors(&search, path, *language)
+    let results = search.until(&files, MAX_ERRORS, Vec::len, |path, grammar| {
+        syntax_errors(&search, path, *grammar)
             .unwrap_or_else(|error| vec![format!("not checked: {}", error.message())])
     })?;
     let checked = results.len();
     let mut lines = results.concat();
     let mut flawed = results
         .iter()
-        .zip(files)
+        .zip(sources)
         .filter(|(errors, _)| !errors.is_empty());
-    if flawed.any(|(_, (_, language))| *language == Language::C) {
+    if flawed.any(|(_, (_, language))| matches!(language, Language::C | Language::Cpp)) {
         lines.push(
             "[macros are not expanded, so valid C can show errors; a compiler has the last word]"
                 .into(),
@@ -107,25 +124,45 @@ fn lint_code(args: Args, context: &Context) -> Result<String> {
             files.len()
         ));
     }
-    lines.extend(walked.unreadable_note());
+    lines.extend(walked.note());
+    let servers = Servers::new(context, &search.root, search.encoding)?;
+    let (types, has_types) = servers
+        .map(|servers| servers.lint(sources))
+        .unwrap_or_default();
+    context.check_cancelled()?;
+    lines.extend(types);
 
     let linters = context.settings::<crate::Settings>()?.linters;
-    let chosen: BTreeSet<_> = files
+    let chosen: BTreeSet<_> = sources
         .iter()
         .filter_map(|(_, language)| linters.get(*language))
         .collect();
     for linter in &chosen {
         lines.push(run(linter, &scope, LINTER_BUDGET / chosen.len(), context)?);
     }
-    if chosen.is_empty() {
+    if chosen.is_empty() && !has_types && !sources.is_empty() {
         lines.push("[syntax only: the `linters` setting names no linter for this]".into());
     }
     Ok(lines.join("\n"))
 }
 
-fn syntax_errors(search: &Search<'_>, path: &Path, language: Language) -> Result<Vec<String>> {
+#[derive(Clone, Copy)]
+enum Grammar {
+    Code(Language),
+    Data(Format),
+}
+
+fn syntax_errors(search: &Search<'_>, path: &Path, grammar: Grammar) -> Result<Vec<String>> {
     let (text, flaw) = search.read_lossy(path)?;
-    let errors = search.parse(path, language, &text)?.errors();
+    let errors = match grammar {
+        Grammar::Code(language) => search.parse(path, language, &text)?.errors(),
+        Grammar::Data(_) if text.len() > MAX_SOURCE_BYTES => bail!(
+            "{}: is larger than {} MiB, the limit for parsing",
+            path.display(),
+            MAX_SOURCE_BYTES >> 20
+        ),
+        Grammar::Data(format) => format.errors(path, &text),
+    };
     let (lines, file) = (Lines::new(&text), path.display());
     let mut report = Vec::from_iter(flaw);
     for error in errors.iter().take(MAX_ERRORS_PER_FILE) {

@@ -8,6 +8,7 @@ use bx_plugin::{Result, bail};
 use serde::Deserialize;
 
 use crate::lint_code::Linters;
+use crate::semantic::{Seconds, Setting};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -21,6 +22,10 @@ pub struct Settings {
     undo_max_bytes: Option<NonZeroU64>,
     undo_max_days: Option<NonZeroU32>,
     pub linters: Linters,
+    pub language_servers: Setting,
+    pub language_server_timeout: Option<Seconds>,
+    pub language_server_edit_timeout: Option<Seconds>,
+    pub language_server_idle_timeout: Option<Seconds>,
 }
 
 impl Settings {

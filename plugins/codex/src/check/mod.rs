@@ -11,6 +11,7 @@ use bx_plugin_kit::{Encoding, Root};
 
 use self::data::Format;
 use crate::report::list;
+use crate::semantic::Servers;
 use crate::syntax::Language;
 
 const ERRORS_BUDGET: usize = 2 << 10;
@@ -65,10 +66,18 @@ pub fn is_checked(path: &Path) -> bool {
 /// it when they are on disk and no lock is held.
 pub fn added_errors(
     context: &Context,
-    _root: &Root,
+    root: &Root,
     encoding: Encoding,
     changes: &[Change<'_>],
 ) -> Option<String> {
-    let text = syntax::check(context, encoding, changes).show("New syntax errors:");
+    let (findings, intact) = syntax::check(context, encoding, changes);
+    let mut text = findings.show("New syntax errors:");
+    // After a syntax error, a server would report that again, and much that follows from it.
+    if let Ok(Some(servers)) = Servers::new(context, root, encoding) {
+        text += &servers
+            .after_edit()
+            .added_errors(&intact)
+            .show("New type errors:");
+    }
     text.strip_prefix('\n').map(str::to_owned)
 }

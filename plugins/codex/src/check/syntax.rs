@@ -18,21 +18,29 @@ use crate::syntax::{Language, Lines, Source, SyntaxError};
 /// The time for all the files of one call.
 const TIME_LIMIT: Duration = Duration::from_secs(5);
 
-pub fn check(context: &Context, encoding: Encoding, changes: &[Change<'_>]) -> Findings {
+/// Also gives the changes that were not found to add an error.
+pub fn check<'a>(
+    context: &Context,
+    encoding: Encoding,
+    changes: &'a [Change<'a>],
+) -> (Findings, Vec<&'a Change<'a>>) {
     let deadline = Instant::now() + TIME_LIMIT;
     let is_over = || context.is_cancelled() || Instant::now() > deadline;
-    let mut findings = Findings::default();
+    let (mut findings, mut intact) = (Findings::default(), Vec::new());
     for (index, change) in changes.iter().enumerate() {
+        let before = findings.errors.len();
         if is_over() || check_file(change, encoding, &is_over, &mut findings).is_none() {
             findings.notes.push(format!(
                 "[The syntax of {} was not checked in time, from {} on; lint_code checks it]",
                 counted(changes.len() - index, "file"),
                 change.path.display()
             ));
+            intact.extend(&changes[index..]);
             break;
         }
+        intact.extend((findings.errors.len() == before).then_some(change));
     }
-    findings
+    (findings, intact)
 }
 
 /// Gives `None` if the time ran out.

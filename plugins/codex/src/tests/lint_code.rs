@@ -61,6 +61,23 @@ fn errors_have_a_line_and_a_column_in_every_language() {
 }
 
 #[test]
+fn json_toml_and_yaml_are_checked_too() {
+    let project = Project::new()
+        .with("a.py", "")
+        .with("a.json", "[1 2]")
+        .with("b.toml", "a = 1\n");
+    assert!(
+        project
+            .ok("lint_code", json!({"path": "."}))
+            .starts_with("a.json:1:4: expected")
+    );
+    assert_eq!(
+        project.ok("lint_code", json!({"path": "b.toml"})),
+        "No syntax errors in 1 file."
+    );
+}
+
+#[test]
 fn the_configured_linter_gets_the_path_as_one_harmless_argument() {
     let name = "-x $(y) {dir}/a.tsx";
     let project = Project::new().with(name, "let a;\n");

@@ -10,6 +10,7 @@ mod edit_file;
 mod edit_properties;
 mod find_symbol;
 mod grep_search;
+mod language_servers;
 mod languages;
 mod limits;
 mod lint_code;

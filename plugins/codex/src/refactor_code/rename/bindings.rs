@@ -194,7 +194,8 @@ fn binding(source: &Source<'_>, node: Node<'_>, ancestors: &[Node<'_>]) -> Optio
         let field = |name| parent.child_by_field_name(name).filter(|it| *it != child);
         is_certain |= declares;
         is_parameter |= kind.contains("parameter");
-        is_whole &= !(is_wrapper && parent.named_child_count() > 1 && kind != "mut_pattern")
+        let is_tuple = is_wrapper && parent.named_child_count() > 1 && kind != "mut_pattern";
+        is_whole &= !is_tuple
             && !["array", "function", "method", "variadic", "spread"]
                 .iter()
                 .any(|it| kind.contains(it))

@@ -4,7 +4,7 @@
 //! identifier of that name, but for those that can be shown to mean something outside the project.
 
 use std::collections::HashSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use bx_plugin::{Result, bail};
@@ -13,9 +13,10 @@ use bx_plugin_kit::RootPath;
 use super::bindings::Level;
 use super::facts::{Facts, Form, Item, facts};
 use super::plan::{Plan, Verdict};
-use super::resolve::{Meaning, Resolver};
+use super::resolve::{Meaning, Resolver, place};
 use super::{NOTE_BUDGET, Request};
 use crate::report::list;
+use crate::semantic::find::follows_qualifier;
 use crate::syntax::search::Search;
 use crate::syntax::{Kind, Language, Lines};
 
@@ -48,16 +49,20 @@ pub fn plan(search: &Search<'_>, scope: &RootPath<'_>, request: &Request<'_>) ->
         items: &items,
         resolver,
     };
-    let mut notes = Vec::new();
-    let (verdicts, method) =
-        if facts.iter().all(|file| file.uses.is_empty()) || !request.names_one_symbol() {
-            (uses.by_name(), "by name and not by type")
-        } else {
-            (
-                uses.of_one_symbol(request, &mut notes)?,
-                "where syntax shows that it is that symbol",
-            )
-        };
+    let (mut notes, mut anchors) = (Vec::new(), Vec::new());
+    let is_absent = facts.iter().all(|file| file.uses.is_empty());
+    let (verdicts, method) = if is_absent || !request.names_one_symbol() {
+        let targets = uses.nearest(|_| true);
+        if uses.are_one_symbol(&targets) {
+            anchors.extend(targets.iter().map(|item| place(item)));
+        }
+        (uses.by_name(&targets), "by name and not by type")
+    } else {
+        (
+            uses.of_one_symbol(request, &mut anchors, &mut notes)?,
+            "where syntax shows that it is that symbol",
+        )
+    };
     for ((file, facts), verdicts) in plan.files.iter_mut().zip(&facts).zip(verdicts) {
         let in_scope = |verdict| match verdict {
             Verdict::Other => verdict,
@@ -68,6 +73,7 @@ pub fn plan(search: &Search<'_>, scope: &RootPath<'_>, request: &Request<'_>) ->
         file.verdicts = offsets.zip(verdicts.into_iter().map(in_scope)).collect();
     }
     plan.notes.extend(notes);
+    plan.anchors = anchors;
     plan.method = method.into();
     plan.is_by_name = !request.names_one_symbol();
     Ok(plan)
@@ -123,9 +129,8 @@ impl Uses<'_> {
         near
     }
 
-    fn by_name(&self) -> Vec<Vec<Verdict>> {
-        let targets = self.nearest(|_| true);
-        let set = ItemSet::of(&targets);
+    fn by_name(&self, targets: &[Arc<Item>]) -> Vec<Vec<Verdict>> {
+        let set = ItemSet::of(targets);
         let is_other = |meaning: &Meaning| match meaning {
             Meaning::Items(items) => !items.iter().any(|item| set.has(item)),
             meaning => matches!(meaning, Meaning::Foreign),
@@ -184,19 +189,23 @@ impl Uses<'_> {
     fn of_one_symbol(
         &self,
         request: &Request<'_>,
+        anchors: &mut Vec<(PathBuf, usize)>,
         notes: &mut Vec<String>,
     ) -> Result<Vec<Vec<Verdict>>> {
         let targets = match request.position {
-            Some((path, line)) => match self.at(path, line, request)? {
-                (_, Meaning::Items(items)) => items,
-                (path, Meaning::Local(scope)) => return Ok(self.of_local(path, scope)),
-                _ => bail!(
-                    "syntax does not show what `{}` means on line {line}. Pass the `path` and `line` of its definition, or choose `sites`",
-                    request.symbol.name
-                ),
-            },
+            Some((path, line)) => {
+                let (offset, meaning) = self.at(path, line, request)?;
+                anchors.push((path.to_owned(), offset));
+                match meaning {
+                    Meaning::Items(items) => items,
+                    Meaning::Local(scope) => return Ok(self.of_local(path, scope)),
+                    // Only a language server can tell what it is.
+                    _ => return Ok(self.judge(|_, _, _| Verdict::Unsure)),
+                }
+            }
             None => self.named(request)?,
         };
+        anchors.extend(targets.iter().map(|item| place(item)));
         let chosen = ItemSet::of(&targets);
         let bases: Vec<_> = targets
             .iter()
@@ -217,6 +226,12 @@ impl Uses<'_> {
                 related.push(item);
             }
         }
+        anchors.extend(
+            renamed
+                .iter()
+                .filter(|it| !chosen.has(it))
+                .map(|it| place(it)),
+        );
         let (renamed, related) = (ItemSet::of(renamed), ItemSet::of(related));
         if let Some(base) = bases.iter().find(|it| !renamed.has(it)) {
             notes.push(format!(
@@ -245,25 +260,44 @@ impl Uses<'_> {
         })
     }
 
-    /// The meaning of the name on `line`. A definition there is preferred to a use.
-    fn at(&self, path: &Path, line: usize, request: &Request<'_>) -> Result<(&Path, Meaning)> {
+    /// The offset and meaning of the name on `line`. Of several, the one that the qualifier names
+    /// is preferred, and then a definition.
+    fn at(&self, path: &Path, line: usize, request: &Request<'_>) -> Result<(usize, Meaning)> {
         let index = self.plan.files.iter().position(|file| file.path == path);
         let found = index.and_then(|index| {
-            let (file, lines) = (&self.plan.files[index], Lines::new(&self.plan.files[index].text));
+            let text = &self.plan.files[index].text;
+            let lines = Lines::new(text);
             let uses = self.facts[index].uses.iter().zip(&self.meanings[index]);
             let on_line = uses.filter(|((offset, _), _)| lines.number(*offset) == line);
-            let is_named = |meaning: &Meaning| matches!(meaning, Meaning::Items(items) if items.iter().any(|it| it.is_named));
-            let (_, meaning) = on_line.min_by_key(|((_, form), meaning)| (!is_named(meaning), !matches!(form, Form::Definition(_))))?;
-            Some((file.path.as_path(), meaning.clone()))
+            on_line.min_by_key(|((offset, form), meaning)| {
+                let is_named = match meaning {
+                    Meaning::Items(items) => items.iter().any(|it| it.is_named),
+                    _ => false,
+                };
+                let is_spelled = follows_qualifier(text, *offset, request.symbol);
+                (!is_spelled, !is_named, !matches!(form, Form::Definition(_)))
+            })
         });
-        match found {
-            Some(found) => Ok(found),
-            None => bail!(
+        let Some(((offset, _), meaning)) = found else {
+            bail!(
                 "no identifier `{}` at {}:{line}",
                 request.symbol.name,
                 path.display()
-            ),
-        }
+            );
+        };
+        Ok((*offset, meaning.clone()))
+    }
+
+    /// Whether the definitions are overloads, variants and prototypes of one symbol.
+    fn are_one_symbol(&self, items: &[Arc<Item>]) -> bool {
+        let mut definitions = items.iter().filter(|it| it.kind != Kind::Declaration);
+        let Some(first) = definitions.next() else {
+            return true;
+        };
+        let mut siblings = self.resolver.overridden(first);
+        siblings.retain(|it| it.scope.last() == first.scope.last());
+        let siblings = ItemSet::of(&siblings);
+        definitions.all(|it| are_variants(first, it) || siblings.has(it))
     }
 
     /// The definitions of the one symbol that the qualified name means.
@@ -286,7 +320,7 @@ impl Uses<'_> {
             )
         };
         let (typed, name) = (request.typed, request.symbol.name);
-        let Some(first) = named.first() else {
+        if named.is_empty() {
             bail!(
                 "no definition of `{typed}`. To rename uses alone, choose them with `sites`.{}{}",
                 if self.items.is_empty() {
@@ -296,15 +330,8 @@ impl Uses<'_> {
                 },
                 describe(self.items)
             );
-        };
-        let siblings = ItemSet::of(&self.resolver.overridden(first));
-        let is_same = |it: &Arc<Item>| {
-            are_variants(first, it)
-                || siblings.has(it)
-                || it.kind == Kind::Declaration
-                || first.kind == Kind::Declaration
-        };
-        if !named.iter().all(is_same) {
+        }
+        if !self.are_one_symbol(&named) {
             bail!(
                 "`{typed}` names several definitions. Choose one with `path` and `line`:{}",
                 describe(&named)

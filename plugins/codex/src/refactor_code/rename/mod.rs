@@ -1,10 +1,11 @@
 //! Renames a symbol in every file, or in none.
 //!
-//! The caller's `sites`, a language server or [`by_syntax`] makes a [`Plan`], which says of each
+//! The caller's `sites`, [`by_server`] or [`by_syntax`] makes a [`Plan`], which says of each
 //! identifier whether it changes. The rest is the same for all three.
 
 mod apply;
 mod bindings;
+mod by_server;
 mod by_syntax;
 mod facts;
 mod imports;
@@ -79,7 +80,11 @@ pub fn rename(
     let sites = args.sites.iter().flatten();
     let sites: Vec<_> = sites.filter_map(|site| given(Some(site))).collect();
     let plan = match &sites[..] {
-        [] => by_syntax::plan(search, scope, &request)?,
+        [] => {
+            let mut plan = by_syntax::plan(search, scope, &request)?;
+            by_server::refine(search, scope, &request, &mut plan)?;
+            plan
+        }
         sites => Plan::of_sites(search, scope, symbol.name, sites)?,
     };
 

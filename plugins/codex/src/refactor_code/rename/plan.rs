@@ -52,6 +52,8 @@ pub struct Plan {
     pub method: String,
     /// Whether every identifier of the name was meant, and not one symbol.
     pub is_by_name: bool,
+    /// If one symbol is meant, a place where it stands, and then the definitions that go with it.
+    pub anchors: Vec<(PathBuf, usize)>,
     pub notes: Vec<String>,
 }
 

@@ -171,10 +171,8 @@ impl<'a> Resolver<'a> {
     fn ancestors(&self, mut types: Items, goes_on: impl Fn(&Item) -> bool) -> Items {
         let mut next = 0;
         while let Some(class) = types.get(next).filter(|_| next < MAX_ANCESTORS).cloned() {
-            for supertype in goes_on(&class)
-                .then(|| self.supertypes(&class))
-                .unwrap_or_default()
-            {
+            let above = goes_on(&class).then(|| self.supertypes(&class));
+            for supertype in above.into_iter().flatten() {
                 if !types.contains(&supertype) {
                     types.push(supertype);
                 }
@@ -321,12 +319,13 @@ impl<'a> Resolver<'a> {
             && module.words.len() <= MAX_ANCESTORS
             && all.iter().any(|it| it.level == Level::Class);
         let mut is_ours = route.base != Base::Packages;
-        if may_be_type && (module.words.len() > 1 || all.iter().any(is_member)) {
-            if let Meaning::Items(types) = self.route(&module, imported) {
-                match self.member(&types) {
-                    Meaning::Unknown => is_ours = true,
-                    found => return found,
-                }
+        if may_be_type
+            && (module.words.len() > 1 || all.iter().any(is_member))
+            && let Meaning::Items(types) = self.route(&module, imported)
+        {
+            match self.member(&types) {
+                Meaning::Unknown => is_ours = true,
+                found => return found,
             }
         }
         let fits: Vec<_> = all.iter().map(|it| (self.reach(&module, it), it)).collect();
@@ -424,6 +423,6 @@ fn is_concrete(path: &[String]) -> bool {
     })
 }
 
-fn place(item: &Item) -> (PathBuf, usize) {
+pub fn place(item: &Item) -> (PathBuf, usize) {
     (item.file.path.clone(), item.offset)
 }

@@ -123,7 +123,7 @@ fn the_26_tools_fit_in_16000_bytes() {
         .serve(&["--type", "all"])
         .request("tools/list", json!({}))["result"];
     let tools = list["tools"].as_array().unwrap();
-    assert_eq!(tools.len(), 26);
+    assert_eq!(tools.len(), 28);
     for tool in tools {
         assert!(
             tool["description"]

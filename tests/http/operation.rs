@@ -21,7 +21,7 @@ fn the_type_all_opens_three_ports_with_their_own_tools() {
     let host = address.to_string();
     let server = Server::start(&mut sandbox.command(["start", "--type", "all", "--host", &host]));
     let status = sandbox.run(&["status", "--host", &host]).success();
-    for (port, name, count) in [(9191, "all", 26), (9192, "codex", 13), (9193, "old", 8)] {
+    for (port, name, count) in [(9191, "all", 28), (9192, "codex", 15), (9193, "old", 8)] {
         server
             .output
             .wait_for(&format!("{count} tools ({name}) on http://{host}:{port}/"));

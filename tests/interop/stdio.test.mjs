@@ -18,7 +18,7 @@ test("lists, calls, and sees a dropped library", { timeout: 60_000 }, async (t) 
   t.after(() => client.close());
 
   // Listing also has the client compile every output schema, and check results against it.
-  assert.equal((await client.listTools()).tools.length, 36);
+  assert.equal((await client.listTools()).tools.length, 38);
   const todos = await client.callTool({ name: "list_todos", arguments: {} });
   assert.deepEqual(todos.structuredContent.result, [{ file: "a.js", line: 1, kind: "TODO", text: "test", owner: "ann" }]);
   const ran = await client.callTool({ name: "run_terminal_command", arguments: { command: "echo hi" } });

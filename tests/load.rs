@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use crate::support::http::{Reply, Request, Server};
 use crate::support::plugins::{answering, c_string, scripted};
 use crate::support::processes::{memory_mib, signal};
-use crate::support::{Log, Sandbox, assert_contains, eventually};
+use crate::support::{Client, Log, Sandbox, assert_contains, eventually};
 
 const MIB: usize = 1 << 20;
 const MEMORY_LIMIT_MIB: usize = 300;
@@ -111,6 +111,49 @@ fn hung_calls_on_stdio_hold_up_no_other_plugin() {
     }
     assert_eq!(client.call("healthy", json!({})).text(), "fine");
     assert_eq!(client.unclaimed, Vec::<Value>::new());
+}
+
+#[test]
+fn hung_calls_cannot_use_up_the_memory_budget_of_other_plugins() {
+    let sandbox = sandbox_with_frozen_plugin();
+    let mut client = sandbox.serve(&["--type", "test"]);
+    // Each counts as about 240 KiB, so together they are over the whole budget.
+    let arguments = json!({"list": vec![0; 400]});
+    for _ in 0..1500 {
+        client.start_call("frozen", arguments.clone());
+    }
+    assert_eq!(client.call("healthy", arguments).text(), "fine");
+    assert_eq!(client.unclaimed[0]["error"]["code"], -32000);
+}
+
+#[test]
+fn a_session_keeps_no_large_part_of_a_request() {
+    let sandbox = sandbox_with_frozen_plugin();
+    let mut client = sandbox.serve(&["--type", "test"]);
+    let large = "x".repeat(MIB);
+    for (method, params) in [
+        ("initialize", json!({"capabilities": {"a": large}})),
+        (
+            "resources/subscribe",
+            json!({"uri": format!("frozen://{large}")}),
+        ),
+    ] {
+        let error = client.request(method, params)["error"].take();
+        assert_contains(&error.to_string(), "over the limit of 64 KiB");
+    }
+}
+
+#[test]
+fn results_wait_in_memory_when_there_is_no_temp_folder() {
+    let sandbox = sandbox_with_large_results();
+    let mut command = sandbox.stdio_command(&["--type", "test"]);
+    let mut client = Client::connect_as(
+        command.env("TMPDIR", sandbox.path("absent")),
+        "2025-03-26",
+        json!({}),
+    );
+    client.send_line(large_batch(100, 20).to_string());
+    assert_eq!(client.receive(|_| true).as_array().map(Vec::len), Some(20));
 }
 
 #[test]

@@ -40,10 +40,8 @@ pub fn plugins() -> io::Result<Vec<Bundled>> {
 
 pub fn sdk_sources() -> io::Result<Vec<(String, String)>> {
     if !EMBEDDED_SDK.is_empty() {
-        return Ok(EMBEDDED_SDK
-            .iter()
-            .map(|&(path, text)| (path.into(), text.into()))
-            .collect());
+        let owned = |&(path, text): &(&str, &str)| (path.into(), text.into());
+        return Ok(EMBEDDED_SDK.iter().map(owned).collect());
     }
     let sdk = Path::new(HOST_FOLDER).with_file_name("plugin-api");
     let read = |path: String| fs::read_to_string(sdk.join(&path)).map(|text| (path, text));
@@ -61,33 +59,24 @@ pub fn build_under_cargo_run(views: &[Sets]) -> Result<()> {
         return Ok(());
     };
     let program = env::current_exe()?;
-    let target_dir = program
-        .ancestors()
-        .nth(2)
-        .context("this program is not in cargo's target folder")?;
+    let target_dir = program.ancestors().nth(2);
+    let target_dir = target_dir.context("this program is not in cargo's target folder")?;
     let mut build = Command::new(cargo);
     // Naming the host too gives shared dependencies the host's features, so they are not built again.
+    build.args(["build", "--lib", "--package=bx-mcp", "--target-dir"]);
     build
-        .args(["build", "--lib", "--package=bx-mcp"])
-        .args(packages);
-    build
-        .arg("--target-dir")
         .arg(target_dir)
+        .args(packages)
         .current_dir(HOST_FOLDER);
     // Some build scripts run again if they see the variables that `cargo run` has set.
     for (name, _) in env::vars_os() {
         let is_cargos = |prefix| name.to_str().is_some_and(|name| name.starts_with(prefix));
-        if ["CARGO_PKG_", "CARGO_MANIFEST_", "OUT_DIR"]
-            .into_iter()
-            .any(is_cargos)
-        {
+        if is_cargos("CARGO_PKG_") || is_cargos("CARGO_MANIFEST_") || is_cargos("OUT_DIR") {
             build.env_remove(name);
         }
     }
     let status = build.stdin(Stdio::null()).stdout(io::stderr()).status();
-    ensure!(
-        status.context("cannot run cargo")?.success(),
-        "the bundled plugins did not build"
-    );
+    let status = status.context("cannot run cargo")?;
+    ensure!(status.success(), "the bundled plugins did not build");
     Ok(())
 }

@@ -11,6 +11,7 @@ use parking_lot::{Condvar, Mutex};
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
+use tracing_subscriber::{fmt, registry};
 
 /// Lines that find this many bytes waiting are dropped, and counted.
 const MAX_BACKLOG: usize = 4 << 20;
@@ -26,6 +27,7 @@ static LINE_ADDED: Condvar = Condvar::new();
 /// Held from taking lines to having written them, which keeps them in order.
 static WRITING: Mutex<()> = Mutex::new(());
 
+#[derive(Default)]
 struct Backlog {
     text: Vec<u8>,
     dropped: usize,
@@ -46,28 +48,17 @@ pub fn start(level: Level) -> io::Result<Flush> {
     })?;
     // Only the host's own crates may log. Libraries log whole requests, which can hold tokens.
     let filter = Targets::new().with_target("bx_", level);
-    let format = tracing_subscriber::fmt::layer()
-        .with_target(false)
-        .with_writer(|| Appender);
-    tracing_subscriber::registry()
-        .with(format)
-        .with(filter)
-        .init();
+    let format = fmt::layer().with_target(false).with_writer(|| Appender);
+    registry().with(format).with(filter).init();
     Ok(Flush)
 }
 
 fn write_backlog() {
     let _writing = WRITING.lock();
-    let empty = Backlog {
-        text: Vec::new(),
-        dropped: 0,
-    };
-    let Backlog { mut text, dropped } = std::mem::replace(&mut *BACKLOG.lock(), empty);
+    let Backlog { mut text, dropped } = std::mem::take(&mut *BACKLOG.lock());
     if dropped > 0 {
-        let _ = writeln!(
-            text,
-            "{dropped} log lines were dropped, because stderr was read too slowly"
-        );
+        let cause = "because stderr was read too slowly";
+        let _ = writeln!(text, "{dropped} log lines were dropped, {cause}");
     }
     let _ = io::stderr().write_all(&text);
 }

@@ -21,9 +21,7 @@ pub struct SessionLimits(Mutex<HashMap<u64, Arc<Semaphore>>>);
 /// A call's place among the running calls of its session. Keep it until the result has been sent:
 /// a client that reads no results then gets no more calls run.
 #[derive(Default)]
-pub struct Permit {
-    _place: Option<OwnedSemaphorePermit>,
-}
+pub struct Permit(#[expect(dead_code, reason = "it is only held")] Option<OwnedSemaphorePermit>);
 
 impl SessionLimits {
     /// Waits until the session may run one more call of `plugin`. Calls are admitted in order.
@@ -32,8 +30,6 @@ impl SessionLimits {
         let limit = (self.0.lock().entry(plugin.number()))
             .or_insert_with(new_limit)
             .clone();
-        Permit {
-            _place: limit.acquire_owned().await.ok(),
-        }
+        Permit(limit.acquire_owned().await.ok())
     }
 }

@@ -12,7 +12,7 @@ use serde_json::{Map, Value};
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
-use crate::{CallError, Caller, Kind, Output, PluginId, Request, metrics};
+use crate::{CallError, Caller, Kind, Output, PluginId, Request, Session, metrics};
 
 /// A client can send a name of any length, and the log keeps this much of it.
 const MAX_NAME: usize = 128;
@@ -53,29 +53,33 @@ impl Registry {
         self.calls.lock().values().cloned().collect()
     }
 
-    pub(crate) fn register(
-        &self,
-        request: &Request,
-        caller: Arc<Caller>,
-        work_dir: Arc<Path>,
-        timeout: Duration,
-    ) -> Registration<'_> {
+    /// At most `limit` of one plugin's calls.
+    pub(crate) fn calls_of(&self, plugin: &PluginId, limit: usize) -> Vec<Arc<Call>> {
+        let calls = self.calls.lock();
+        let own = calls.values().filter(|it| it.plugin.get() == Some(plugin));
+        own.take(limit).cloned().collect()
+    }
+}
+
+impl Session {
+    pub(crate) fn register(&self, request: &Request) -> Registration<'_> {
+        let registry = &self.dispatcher.registry;
         let call = Arc::new(Call {
-            id: self.next_id.fetch_add(1, Relaxed),
-            caller,
-            work_dir,
+            id: registry.next_id.fetch_add(1, Relaxed),
+            caller: self.caller.clone(),
+            work_dir: self.work_dir.lock().clone(),
             kind: request.kind,
             name: request.key[..request.key.floor_char_boundary(MAX_NAME)].to_owned(),
             meta: request.meta.clone(),
             started: Instant::now(),
-            timeout,
+            timeout: self.dispatcher.settings.call_timeout,
             plugin: OnceLock::new(),
             is_running: AtomicBool::new(false),
             cancelled: Notify::new(),
         });
-        self.calls.lock().insert(call.id, call.clone());
+        registry.calls.lock().insert(call.id, call.clone());
         Registration {
-            registry: self,
+            registry,
             call,
             outcome: Some("cancelled"),
         }

@@ -27,9 +27,12 @@ impl Caller {
     };
 
     pub fn name(&self) -> &str {
-        self.identity
-            .as_ref()
-            .map_or("local", |identity| &identity.name)
+        self.identity.as_ref().map_or("local", |it| &it.name)
+    }
+
+    /// `None` for the user at this machine.
+    pub fn id(&self) -> Option<&str> {
+        Some(&self.identity.as_ref()?.id)
     }
 
     pub fn may_use(&self, plugin: &Plugin) -> bool {

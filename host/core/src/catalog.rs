@@ -108,20 +108,14 @@ impl Catalog {
     pub fn new(plugins: Vec<Arc<Plugin>>, previous: &Self, filter: &ToolFilter) -> Self {
         let mut offers = Vec::new();
         for plugin in &plugins {
-            let items = plugin
-                .manifest
-                .items
-                .iter()
-                .filter(|item| filter.allows(item));
-            offers.extend(items.map(|item| Entry {
-                plugin: plugin.clone(),
-                item: item.clone(),
-            }));
+            for item in plugin.manifest.items.iter().filter(|it| filter.allows(it)) {
+                let (plugin, item) = (plugin.clone(), item.clone());
+                offers.push(Entry { plugin, item });
+            }
         }
         offers.sort_by_key(|Entry { plugin, item }| {
-            previous
-                .get(item.kind, &item.key)
-                .is_none_or(|held| held.plugin.id != plugin.id)
+            let held = previous.get(item.kind, &item.key);
+            held.is_none_or(|held| held.plugin.id != plugin.id)
         });
         let mut catalog = Self {
             plugins,
@@ -129,21 +123,13 @@ impl Catalog {
         };
         for offer in offers {
             let Item { kind, key, .. } = &*offer.item;
-            match catalog.get(*kind, key) {
-                Some(holder) => catalog.clashes.push(Clash {
-                    origin: offer.plugin.origin.clone(),
-                    cause: format!(
-                        "name clash: its {kind} `{key}` is already served by {}",
-                        holder.plugin.origin
-                    ),
-                }),
-                None => drop(
-                    catalog
-                        .entries
-                        .entry(*kind)
-                        .or_default()
-                        .insert(key.clone(), offer),
-                ),
+            let of_kind = catalog.entries.entry(*kind).or_default();
+            if let Some(holder) = of_kind.get(key) {
+                let (origin, holder) = (offer.plugin.origin.clone(), &holder.plugin.origin);
+                let cause = format!("name clash: its {kind} `{key}` is already served by {holder}");
+                catalog.clashes.push(Clash { origin, cause });
+            } else {
+                of_kind.insert(key.clone(), offer);
             }
         }
         catalog
@@ -151,10 +137,8 @@ impl Catalog {
 
     /// Sorted by name.
     pub fn entries(&self, kind: Kind) -> impl Iterator<Item = &Entry> {
-        self.entries
-            .get(&kind)
-            .into_iter()
-            .flat_map(BTreeMap::values)
+        let of_kind = self.entries.get(&kind);
+        of_kind.into_iter().flat_map(BTreeMap::values)
     }
 
     pub fn get(&self, kind: Kind, key: &str) -> Option<&Entry> {
@@ -172,9 +156,8 @@ impl Catalog {
         let resource = self.get(Kind::Resource, key).filter(|_| is_uri);
         let exact = self.get(kind, key).into_iter().chain(resource);
         let templates = (self.entries(Kind::ResourceTemplate)).take_while(move |_| is_uri);
-        exact.map(|entry| (entry, Map::new())).chain(
-            templates
-                .filter_map(|entry| Some((entry, entry.item.template.as_ref()?.variables(key)?))),
-        )
+        let variables = |entry: &Entry| entry.item.template.as_ref()?.variables(key);
+        let templates = templates.filter_map(move |entry| Some((entry, variables(entry)?)));
+        exact.map(|entry| (entry, Map::new())).chain(templates)
     }
 }

@@ -5,8 +5,11 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Session;
 use crate::admission::MAX_CALLS_PER_SESSION;
+use crate::{Request, Session};
+
+/// A plugin with this many calls waiting or running is backed up.
+const BACKED_UP: usize = 64;
 
 #[derive(Debug, Default, PartialEq, Deserialize, Serialize)]
 pub struct Health {
@@ -20,16 +23,19 @@ pub struct Health {
 }
 
 impl Session {
+    /// Whether the plugin that would run `request` already has many calls that have not ended.
+    pub fn is_backed_up(&self, request: &Request) -> bool {
+        let registry = &self.dispatcher.registry;
+        let found = self.find(request.kind, &request.key);
+        found.is_ok_and(|(it, _)| registry.calls_of(&it.plugin.id, BACKED_UP).len() == BACKED_UP)
+    }
+
     /// The health of each plugin that the caller may use, by name. It counts every caller's calls.
     pub fn health(&self) -> BTreeMap<String, Health> {
-        let calls = self.dispatcher.registry.calls();
         let mut report = BTreeMap::new();
         for plugin in self.plugins() {
             let health: &mut Health = report.entry(plugin.name.clone()).or_default();
-            for call in calls
-                .iter()
-                .filter(|it| it.plugin.get() == Some(&plugin.id))
-            {
+            for call in self.dispatcher.registry.calls_of(&plugin.id, usize::MAX) {
                 if call.is_running.load(Relaxed) {
                     health.running += 1;
                 } else {

@@ -30,11 +30,8 @@ fn compile(read_only: bool) -> Vec<Arc<Item>> {
         },
         "annotations": {"readOnlyHint": read_only, "destructiveHint": !read_only},
     });
-    [list, call]
-        .into_iter()
-        .flat_map(|tool| Item::parse(Kind::Tool, tool))
-        .map(Arc::new)
-        .collect()
+    let tools = [list, call].map(|tool| Item::parse(Kind::Tool, tool));
+    tools.into_iter().flatten().map(Arc::new).collect()
 }
 
 fn is_late(name: &str) -> bool {
@@ -47,7 +44,7 @@ pub fn add_to(tools: &mut Vec<Arc<Item>>, read_only: bool) {
     tools.sort_by(|a, b| a.key.cmp(&b.key));
 }
 
-/// What a call of one of the two tools comes to.
+/// How to serve a call of one of the two tools.
 pub enum LateCall {
     Answer(Value),
     /// The call that `bx_call_tool` was asked to make.

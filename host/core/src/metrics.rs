@@ -53,44 +53,41 @@ impl<Row: Clone + Default> Table<Row> {
         Self(Mutex::new(BTreeMap::new()))
     }
 
-    /// Copies of a row share its counters.
-    fn row(&self, name: &str) -> Row {
+    fn update(&self, name: &str, change: impl FnOnce(&Row)) {
         let mut rows = self.0.lock();
         if let Some(row) = rows.get(name) {
-            return row.clone();
+            return change(row);
         }
         let name = if rows.len() < MAX_NAMES { name } else { OTHER };
-        rows.entry(name.to_owned()).or_default().clone()
+        change(rows.entry(name.to_owned()).or_default());
     }
 
-    fn rows(&self, is_shown: impl Fn(&str) -> bool) -> Vec<(String, Row)> {
-        self.0
-            .lock()
-            .clone()
-            .into_iter()
-            .filter(|(name, _)| is_shown(name))
-            .collect()
+    fn select(&self, label: &'static str, is_shown: impl Fn(&str) -> bool) -> Rows<Row> {
+        let mut rows = self.0.lock().clone();
+        rows.retain(|name, _| is_shown(name));
+        Rows { label, rows }
     }
 }
 
 pub fn count_call(tool: &str, is_error: bool, time: Duration) {
-    let tool = TOOLS.row(tool);
-    tool.calls.inc();
-    tool.errors.inc_by(is_error.into());
-    tool.seconds.observe(time.as_secs_f64());
+    TOOLS.update(tool, |tool| {
+        tool.calls.inc();
+        tool.errors.inc_by(is_error.into());
+        tool.seconds.observe(time.as_secs_f64());
+    });
 }
 
 pub fn count_reload(plugin: &str) {
-    PLUGINS.row(plugin).reloads.inc();
+    PLUGINS.update(plugin, |it| _ = it.reloads.inc());
 }
 
 pub fn count_crash(plugin: &str) {
-    PLUGINS.row(plugin).crashes.inc();
+    PLUGINS.update(plugin, |it| _ = it.crashes.inc());
 }
 
 /// Starts a plugin's counters at zero. Prometheus sees no increase in the first sample of a series.
 pub fn register_plugin(plugin: &str) {
-    PLUGINS.row(plugin);
+    PLUGINS.update(plugin, |_| {});
 }
 
 pub fn render(
@@ -98,10 +95,8 @@ pub fn render(
     shows_plugin: impl Fn(&str) -> bool,
 ) -> Result<String, fmt::Error> {
     let mut registry = Registry::default();
-    registry.register_collector(Box::new(Shown {
-        tools: TOOLS.rows(shows_tool),
-        plugins: PLUGINS.rows(shows_plugin),
-    }));
+    registry.register_collector(Box::new(TOOLS.select("tool", shows_tool)));
+    registry.register_collector(Box::new(PLUGINS.select("plugin", shows_plugin)));
     let mut page = String::new();
     text::encode(&mut page, &registry)?;
     Ok(page)
@@ -109,57 +104,41 @@ pub fn render(
 
 /// The rows that one reader may see.
 #[derive(Debug)]
-struct Shown {
-    tools: Vec<(String, Tool)>,
-    plugins: Vec<(String, Plugin)>,
+struct Rows<Row> {
+    label: &'static str,
+    rows: BTreeMap<String, Row>,
 }
 
-impl Collector for Shown {
+impl Collector for Rows<Tool> {
     fn encode(&self, mut page: DescriptorEncoder<'_>) -> fmt::Result {
-        let (tools, plugins) = (("tool", &self.tools[..]), ("plugin", &self.plugins[..]));
-        column(&mut page, "bx_mcp_tool_calls", "Tool calls.", tools, |it| {
-            &it.calls
-        })?;
-        column(
-            &mut page,
-            "bx_mcp_tool_errors",
-            "Tool calls that ended in an error.",
-            tools,
-            |it| &it.errors,
-        )?;
-        column(
-            &mut page,
-            "bx_mcp_tool_duration_seconds",
-            "How long tool calls took.",
-            tools,
-            |it| &it.seconds,
-        )?;
-        column(
-            &mut page,
-            "bx_mcp_plugin_reloads",
-            "Plugin versions loaded since the start.",
-            plugins,
-            |it| &it.reloads,
-        )?;
-        column(
-            &mut page,
-            "bx_mcp_plugin_crashes",
-            "Workers that crashed.",
-            plugins,
-            |it| &it.crashes,
-        )
+        let name = ("bx_mcp_tool_calls", "Tool calls.");
+        self.column(&mut page, name, |it| &it.calls)?;
+        let name = ("bx_mcp_tool_errors", "Tool calls that ended in an error.");
+        self.column(&mut page, name, |it| &it.errors)?;
+        let name = ("bx_mcp_tool_duration_seconds", "How long tool calls took.");
+        self.column(&mut page, name, |it| &it.seconds)
     }
 }
 
-fn column<Row, Metric: EncodeMetric + TypedMetric>(
-    page: &mut DescriptorEncoder<'_>,
-    name: &str,
-    help: &str,
-    (label, rows): (&str, &[(String, Row)]),
-    metric: fn(&Row) -> &Metric,
-) -> fmt::Result {
-    let mut family = page.encode_descriptor(name, help, None, Metric::TYPE)?;
-    rows.iter().try_for_each(|(value, row)| {
-        metric(row).encode(family.encode_family(&[(label, value.as_str())])?)
-    })
+impl Collector for Rows<Plugin> {
+    fn encode(&self, mut page: DescriptorEncoder<'_>) -> fmt::Result {
+        let help = "Plugin versions loaded since the start.";
+        self.column(&mut page, ("bx_mcp_plugin_reloads", help), |it| &it.reloads)?;
+        let help = "Workers that crashed.";
+        self.column(&mut page, ("bx_mcp_plugin_crashes", help), |it| &it.crashes)
+    }
+}
+
+impl<Row> Rows<Row> {
+    fn column<Metric: EncodeMetric + TypedMetric>(
+        &self,
+        page: &mut DescriptorEncoder<'_>,
+        (name, help): (&str, &str),
+        metric: fn(&Row) -> &Metric,
+    ) -> fmt::Result {
+        let mut family = page.encode_descriptor(name, help, None, Metric::TYPE)?;
+        self.rows.iter().try_for_each(|(value, row)| {
+            metric(row).encode(family.encode_family(&[(self.label, value.as_str())])?)
+        })
+    }
 }

@@ -99,32 +99,26 @@ fn check(mut result: Value, item: &Item) -> Result<Value, String> {
     }
     if item.kind == Kind::Tool {
         // Some clients read only the text.
-        if let Some(structured) = result.get("structuredContent").filter(|it| !it.is_null())
-            && result["content"]
-                .as_array()
-                .map_or(result["content"].is_null(), Vec::is_empty)
-        {
+        let has_no_content = result["content"].is_null() || result["content"] == json!([]);
+        if has_no_content && !result["structuredContent"].is_null() {
+            let structured = &result["structuredContent"];
             result["content"] = json!([{"type": "text", "text": structured.to_string()}]);
         }
         check_content(&result["content"])?;
     }
     if let Some(schema) = item.output.as_ref().filter(|_| result["isError"] != true) {
-        let structured = result
-            .get("structuredContent")
-            .ok_or("it has an outputSchema, and sent no structuredContent")?;
-        schema
-            .check(structured)
-            .map_err(|faults| format!("its result does not fit its outputSchema:\n{faults}"))?;
+        let absent = "it has an outputSchema, and sent no structuredContent";
+        let checked = schema.check(result.get("structuredContent").ok_or(absent)?);
+        checked.map_err(|faults| format!("its result does not fit its outputSchema:\n{faults}"))?;
     }
     Ok(result)
 }
 
 fn check_content(content: &Value) -> Result<(), String> {
-    for block in content
-        .as_array()
-        .ok_or("its result has no `content` list")?
-    {
-        let is_complete = match block["type"].as_str() {
+    let blocks = content.as_array();
+    for block in blocks.ok_or("its result has no `content` list")? {
+        let kind = &block["type"];
+        let is_complete = match kind.as_str() {
             Some("text") => block["text"].is_string(),
             Some("image" | "audio") => block["data"].is_string() && block["mimeType"].is_string(),
             Some("resource") => block["resource"]["uri"].is_string(),
@@ -132,10 +126,8 @@ fn check_content(content: &Value) -> Result<(), String> {
             _ => false,
         };
         if !is_complete {
-            return Err(format!(
-                "its result has a malformed content block (of type {})",
-                block["type"]
-            ));
+            let cause = format!("its result has a malformed content block (of type {kind})");
+            return Err(cause);
         }
     }
     Ok(())

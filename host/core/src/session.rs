@@ -12,7 +12,6 @@ use tokio::sync::{mpsc, watch};
 use tokio::time::sleep;
 
 use crate::admission::SessionLimits;
-use crate::call::Registration;
 use crate::late_tools::{self, LateCall};
 use crate::{
     Call, CallError, Caller, Catalog, Entry, Invocation, Item, Kind, Notice, Output, Permit,
@@ -39,10 +38,14 @@ pub struct Dispatcher {
 pub struct Session {
     pub dispatcher: Arc<Dispatcher>,
     pub caller: Arc<Caller>,
-    work_dir: Mutex<Arc<Path>>,
+    pub(crate) work_dir: Mutex<Arc<Path>>,
     limits: SessionLimits,
 }
 
+/// A result, with the place that its call keeps until the result has been sent.
+type Outcome = Result<(Output, Permit), CallError>;
+/// An entry of the catalog, and the values of its variables if it is a resource template.
+type Match = (Entry, Map<String, Value>);
 type Notices = Option<mpsc::Sender<Notice>>;
 
 impl Session {
@@ -99,11 +102,7 @@ impl Session {
     /// cancels the call.
     ///
     /// A tool that exists always has a result, so that the model can read what went wrong.
-    pub async fn run(
-        &self,
-        request: &Request,
-        notices: Notices,
-    ) -> Result<(Output, Permit), CallError> {
+    pub async fn run(&self, request: &Request, notices: Notices) -> Outcome {
         let late = self.late_call(request);
         let target = match &late {
             Some(LateCall::Forward(inner)) => inner,
@@ -113,28 +112,18 @@ impl Session {
         if request.completion.is_some() {
             registration.outcome = None;
         }
+        let answer = |result| Ok((Output::Parsed(result), Permit::default()));
         let result = match &late {
-            Some(LateCall::Answer(result)) => {
-                Ok((Output::Parsed(result.clone()), Permit::default()))
-            }
+            Some(LateCall::Answer(result)) => answer(result.clone()),
             _ => self.execute(&registration.call, target, notices).await,
         };
         registration.finish(result.as_ref().map(|(output, _)| output));
         match result {
             // The model chose the name inside a late call, so it must be able to read that error too.
             Err(CallError::Unknown(_)) if late.is_none() => result,
-            Err(error) if request.kind == Kind::Tool => Ok((
-                Output::Parsed(tool_error(&error.to_string())),
-                Permit::default(),
-            )),
+            Err(error) if request.kind == Kind::Tool => answer(tool_error(&error.to_string())),
             result => result,
         }
-    }
-
-    pub(crate) fn register(&self, request: &Request) -> Registration<'_> {
-        let (caller, work_dir) = (self.caller.clone(), self.work_dir.lock().clone());
-        let timeout = self.dispatcher.settings.call_timeout;
-        (self.dispatcher.registry).register(request, caller, work_dir, timeout)
     }
 
     /// Waits for admission and runs the call, until it ends, times out or is cancelled.
@@ -143,14 +132,11 @@ impl Session {
         call: &Call,
         request: &Request,
         notices: Notices,
-    ) -> Result<(Output, Permit), CallError> {
+    ) -> Outcome {
         let (entry, _) = self.find(request.kind, &request.key)?;
         // The entry is not kept while the call waits, since it would keep an old version running.
-        let (plugin, name, item) = (
-            entry.plugin.id.clone(),
-            entry.plugin.name.clone(),
-            entry.item.clone(),
-        );
+        let (plugin, item) = (entry.plugin.id.clone(), entry.item.clone());
+        let name = entry.plugin.name.clone();
         drop(entry);
         let _ = call.plugin.set(plugin.clone());
         let work = async {
@@ -189,22 +175,15 @@ impl Session {
             tokio::task::yield_now().await;
         }
         let valid_arguments = || item.prepare_arguments(&request.arguments);
-        let (method, arguments, uri) = match request.kind {
-            _ if request.completion.is_some() && !plugin.manifest.completions => {
+        let is_completion = request.completion.is_some();
+        let (method, arguments) = match request.kind {
+            _ if is_completion && !plugin.manifest.completions => {
                 return Ok(Output::Parsed(json!({})));
             }
-            _ if request.completion.is_some() => (
-                "completion/complete",
-                Cow::Borrowed(&request.arguments),
-                None,
-            ),
-            Kind::Tool => ("tools/call", valid_arguments()?, None),
-            Kind::Prompt => ("prompts/get", valid_arguments()?, None),
-            Kind::Resource | Kind::ResourceTemplate => (
-                "resources/read",
-                Cow::Owned(variables.into()),
-                Some(&*request.key),
-            ),
+            _ if is_completion => ("completion/complete", Cow::Borrowed(&request.arguments)),
+            Kind::Tool => ("tools/call", valid_arguments()?),
+            Kind::Prompt => ("prompts/get", valid_arguments()?),
+            _ => ("resources/read", Cow::Owned(variables.into())),
         };
         let invocation = Invocation {
             request: PluginRequest {
@@ -212,7 +191,7 @@ impl Session {
                 name: item.name(),
                 arguments: &arguments,
                 caller: call.caller.identity.as_ref(),
-                uri,
+                uri: (method == "resources/read").then_some(&request.key),
                 conversation: &request.conversation,
                 completion: request.completion.as_ref(),
             },
@@ -226,25 +205,18 @@ impl Session {
         Output::read(&answer, &plugin, &item)
     }
 
-    /// Also returns the values of a resource template's variables.
-    fn lookup(&self, kind: Kind, key: &str) -> Option<(Entry, Map<String, Value>)> {
+    fn lookup(&self, kind: Kind, key: &str) -> Option<Match> {
         let catalog = self.catalog();
         let (entry, variables) =
             (catalog.matches(kind, key)).find(|(entry, _)| self.caller.may_use(&entry.plugin))?;
         Some((entry.clone(), variables))
     }
 
-    pub(crate) fn find(
-        &self,
-        kind: Kind,
-        key: &str,
-    ) -> Result<(Entry, Map<String, Value>), CallError> {
+    pub(crate) fn find(&self, kind: Kind, key: &str) -> Result<Match, CallError> {
         self.lookup(kind, key).ok_or_else(|| {
             let shown = &key[..key.floor_char_boundary(200)];
-            CallError::Unknown(format!(
-                "Unknown {kind} `{shown}`{}",
-                self.advice(kind, key)
-            ))
+            let advice = self.advice(kind, key);
+            CallError::Unknown(format!("Unknown {kind} `{shown}`{advice}"))
         })
     }
 

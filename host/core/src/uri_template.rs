@@ -16,14 +16,12 @@ impl UriTemplate {
         let mut names = Vec::new();
         for part in parts {
             let (variable, literal) = part.split_once('}').ok_or("a `{` is not closed")?;
-            let (name, value) = variable
-                .strip_prefix('+')
-                .map_or((variable, "([^/?#]+)"), |name| (name, "(.+)"));
-            if name.is_empty()
-                || !name
-                    .chars()
-                    .all(|it| it.is_ascii_alphanumeric() || it == '_')
-            {
+            let (name, value) = match variable.strip_prefix('+') {
+                Some(name) => (name, "(.+)"),
+                None => (variable, "([^/?#]+)"),
+            };
+            let is_allowed = |it: char| it.is_ascii_alphanumeric() || it == '_';
+            if name.is_empty() || !name.chars().all(is_allowed) {
                 return Err(format!(
                     "`{{{variable}}}` is not supported; use `{{name}}` or `{{+name}}`"
                 ));
@@ -31,26 +29,17 @@ impl UriTemplate {
             names.push(name.to_owned());
             pattern += &format!("{value}{}", regex::escape(literal));
         }
-        Ok(Self {
-            pattern: Regex::new(&(pattern + "$")).map_err(|error| error.to_string())?,
-            names,
-        })
+        let pattern = Regex::new(&(pattern + "$")).map_err(|error| error.to_string())?;
+        Ok(Self { pattern, names })
     }
 
     pub fn variables(&self, uri: &str) -> Option<Map<String, Value>> {
-        let captures = self.pattern.captures(uri)?;
-        let values = captures.iter().skip(1).flatten();
-        let decoded = |value: regex::Match| {
-            percent_decode_str(value.as_str())
-                .decode_utf8()
-                .ok()
-                .map(Value::from)
-        };
-        self.names
-            .iter()
-            .zip(values)
-            .map(|(name, value)| Some((name.clone(), decoded(value)?)))
-            .collect()
+        let (captures, mut variables) = (self.pattern.captures(uri)?, Map::new());
+        for (name, value) in self.names.iter().zip(captures.iter().skip(1)) {
+            let decoded = percent_decode_str(value?.as_str()).decode_utf8().ok()?;
+            variables.insert(name.clone(), decoded.into());
+        }
+        Some(variables)
     }
 }
 

@@ -23,6 +23,15 @@ enum Subject {
     Resource(String),
 }
 
+impl Watch {
+    pub fn uri(&self) -> Option<&str> {
+        match &self.subject {
+            Subject::List(_) => None,
+            Subject::Resource(uri) => Some(uri),
+        }
+    }
+}
+
 impl Session {
     /// A list changes whenever a plugin that offers one of `kinds` is added, removed or replaced.
     pub fn watch_list(&self, kinds: &'static [Kind]) -> Watch {

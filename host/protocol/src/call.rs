@@ -2,16 +2,15 @@
 
 use std::sync::Arc;
 
-use bx_core::{CallError, Kind, Log, Notice, Output, Permit, Progress, tool_error};
-use rmcp::model::{ErrorData, LoggingLevel};
+use bx_core::{Kind, Log, Notice, Output, tool_error};
+use rmcp::model::LoggingLevel;
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
-use crate::connection::Shared;
-use crate::error::from_call_error;
+use crate::connection::{Client, Shared};
 use crate::questions::Questions;
 use crate::request::Deferred;
-use crate::{Outbox, Outgoing, Request, RequestId, Revision, request_state};
+use crate::{ErrorCode, Outbox, Outgoing, Request, RequestId, Revision, RpcError, request_state};
 
 /// How many notices can wait for a slow client. Further ones are dropped.
 const NOTICE_BACKLOG: usize = 1024;
@@ -30,41 +29,22 @@ pub struct Exchange {
     log_level: Option<LoggingLevel>,
 }
 
-/// Why a call has no result from its plugin.
-pub enum ExchangeError {
-    Protocol(ErrorData),
-    /// For a tool, this becomes a result, so that the model can read it.
-    Failed(String),
-}
-
-impl From<ErrorData> for ExchangeError {
-    fn from(error: ErrorData) -> Self {
-        Self::Protocol(error)
-    }
-}
-
-impl From<String> for ExchangeError {
-    fn from(text: String) -> Self {
-        Self::Failed(text)
-    }
-}
-
 impl Exchange {
     pub fn new(
-        shared: Arc<Shared>,
+        shared: &Arc<Shared>,
+        client: &Client,
         request: &Request,
         revision: Revision,
-        outbox: Option<Outbox>,
+        outbox: Option<&Outbox>,
     ) -> Self {
         let own = request.capabilities().cloned().map(Arc::new);
-        let capabilities = own.or_else(|| shared.client.lock().capabilities.clone());
         let token = request.meta.get("progressToken");
         Self {
-            shared,
+            shared: shared.clone(),
             id: request.id.clone(),
             revision,
-            capabilities,
-            outbox,
+            capabilities: own.or_else(|| client.capabilities.clone()),
+            outbox: outbox.cloned(),
             progress_token: token.filter(|it| it.is_string() || it.is_number()).cloned(),
             log_level: request.log_level().unwrap_or_default(),
         }
@@ -83,27 +63,16 @@ impl Exchange {
     async fn call(&self, mut request: Box<bx_core::Request>) -> Outgoing {
         let channel = self.outbox.as_ref().map(|_| mpsc::channel(NOTICE_BACKLOG));
         let (sender, notices) = channel.unzip();
-        let reply = async {
-            let reply = self
-                .converse(&mut request, sender)
-                .await
-                .and_then(|(output, permit)| {
-                    let mut reply = self.reply_with_output(output, &request)?;
-                    reply.hold(permit);
-                    Ok(reply)
-                });
-            reply.unwrap_or_else(|error| {
-                self.reply(match error {
-                    ExchangeError::Failed(text) if request.kind == Kind::Tool => {
-                        Ok(tool_error(&text))
-                    }
-                    ExchangeError::Failed(text) => Err(ErrorData::internal_error(text, None)),
-                    ExchangeError::Protocol(error) => Err(error),
-                })
-            })
-        };
         // The channel closes when the call ends, so all that was said in it goes out before its reply.
-        tokio::join!(reply, self.relay(notices)).0
+        let (outcome, ()) = tokio::join!(self.converse(&mut request, sender), self.relay(notices));
+        match outcome {
+            Ok(reply) => reply,
+            // A tool's failure is a result, so that the model can read it.
+            Err(error) if error.code == ErrorCode::INTERNAL_ERROR && request.kind == Kind::Tool => {
+                self.reply(Ok(tool_error(&error.message)))
+            }
+            Err(error) => self.reply(Err(error)),
+        }
     }
 
     /// Runs the call, and deals with the plugin's questions as the client's revision prescribes.
@@ -111,7 +80,7 @@ impl Exchange {
         &self,
         request: &mut bx_core::Request,
         notices: Option<mpsc::Sender<Notice>>,
-    ) -> Result<(Output, Permit), ExchangeError> {
+    ) -> Result<Outgoing, RpcError> {
         let session = &self.shared.session;
         if self.shared.options.work_dir_from_roots {
             Box::pin(self.follow_roots()).await?;
@@ -121,31 +90,36 @@ impl Exchange {
         if self.revision.has_initialize() {
             request.conversation.responses.clear();
         } else if let Some(sealed) = sealed {
-            request.conversation.state =
-                Some(request_state::open(&sealed, &session.caller, request)?);
+            let state = request_state::open(&sealed, &session.caller, request)?;
+            request.conversation.state = Some(state);
         }
         for _ in 0..MAX_ROUNDS {
-            let (output, permit) = (session.run(request, notices.clone()).await)
-                .map_err(|error: CallError| from_call_error(error, request.kind, &request.key))?;
+            let outcome = session.run(request, notices.clone()).await;
+            let failed = |error| RpcError::from_call(error, request.kind, &request.key);
+            let (output, permit) = outcome.map_err(failed)?;
             if !output.is_input_required() || request.completion.is_some() {
-                return Ok((output, permit));
+                let mut reply = self.reply_with_output(output, request)?;
+                reply.hold(permit);
+                return Ok(reply);
             }
             drop(permit);
-            let questions = Questions::read(output.into_value())?;
+            let mut result = output.into_value();
+            let questions = Questions::read(&result)?;
             self.check_capabilities(&questions, &request.key)?;
             if !self.revision.has_initialize() {
                 // The client gets the questions as a result, and repeats the request with its answers.
-                let result = questions.into_result(&session.caller, request)?;
-                return Ok((Output::Parsed(result), Permit::default()));
+                if let Some(state) = &questions.state {
+                    let sealed = request_state::seal(state, &session.caller, request)?;
+                    result["requestState"] = sealed.into();
+                }
+                return self.reply_with_output(Output::Parsed(result), request);
             }
             request.conversation.responses = Box::pin(self.ask_all(&questions)).await?;
             request.conversation.state = questions.state;
         }
-        Err(format!(
-            "{} asked for input {MAX_ROUNDS} times, which is the limit.",
-            request.key
-        )
-        .into())
+        let name = &request.key;
+        let text = format!("{name} asked for input {MAX_ROUNDS} times, which is the limit.");
+        Err(RpcError::internal(text))
     }
 
     async fn relay(&self, notices: Option<mpsc::Receiver<Notice>>) {
@@ -154,11 +128,15 @@ impl Exchange {
         };
         let mut last_progress = f64::NEG_INFINITY;
         while let Some(notice) = notices.recv().await {
-            let notification = match notice {
-                Notice::Progress(progress) => {
-                    self.progress_notification(progress, &mut last_progress)
+            let notification = match (notice, &self.progress_token) {
+                // The protocol requires each report to be further on than the last.
+                (Notice::Progress(it), Some(token)) if it.progress > last_progress => {
+                    last_progress = it.progress;
+                    let params = json!({"progressToken": token, "progress": it.progress, "total": it.total, "message": it.message});
+                    Some(Outgoing::notification("notifications/progress", params))
                 }
-                Notice::Log(log) => self.log_notification(log),
+                (Notice::Progress(_), _) => None,
+                (Notice::Log(log), _) => self.log_notification(log),
             };
             if let Some(notification) = notification {
                 outbox.send(notification).await;
@@ -166,36 +144,11 @@ impl Exchange {
         }
     }
 
-    fn progress_notification(&self, report: Progress, last: &mut f64) -> Option<Outgoing> {
-        // The protocol requires each report to be further on than the last.
-        let token = self
-            .progress_token
-            .as_ref()
-            .filter(|_| report.progress > *last)?;
-        *last = report.progress;
-        let mut params = json!({"progressToken": token, "progress": report.progress});
-        let optional = [
-            ("total", json!(report.total)),
-            ("message", json!(report.message)),
-        ];
-        for (key, value) in optional.into_iter().filter(|(_, value)| !value.is_null()) {
-            params[key] = value;
-        }
-        Some(Outgoing::notification(
-            "notifications/progress",
-            Some(params),
-        ))
-    }
-
     fn log_notification(&self, log: Log) -> Option<Outgoing> {
         // From 2026-07-28 on, each request names its own level, and one that names none gets no messages.
+        let of_session = self.shared.client.lock().log_level;
         let wanted = match self.revision.has_initialize() {
-            true => self
-                .shared
-                .client
-                .lock()
-                .log_level
-                .unwrap_or(LoggingLevel::Info),
+            true => of_session.unwrap_or(LoggingLevel::Info),
             false => self.log_level?,
         };
         let level = match log.level.to_ascii_lowercase() {
@@ -203,7 +156,7 @@ impl Exchange {
             name => serde_json::from_value(name.into()).unwrap_or(LoggingLevel::Info),
         };
         let params = json!({"level": level, "logger": log.plugin, "data": log.message});
-        (level as u8 >= wanted as u8)
-            .then(|| Outgoing::notification("notifications/message", Some(params)))
+        let is_wanted = level as u8 >= wanted as u8;
+        is_wanted.then(|| Outgoing::notification("notifications/message", params))
     }
 }

@@ -1,32 +1,29 @@
 //! One client's conversation with the server: payloads in, replies out.
 
 use std::collections::HashMap;
-use std::collections::hash_map::Entry;
-use std::io;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use bx_core::Session;
-use futures::future::{BoxFuture, OptionFuture, ready};
-use futures::{FutureExt, StreamExt, stream};
+use futures::FutureExt;
+use futures::future::{BoxFuture, ready};
 use parking_lot::Mutex;
 use rmcp::model::LoggingLevel;
-use serde::Deserialize;
 use serde_json::{Value, json};
+use tokio::sync::oneshot::error::TryRecvError;
 use tokio::sync::{Semaphore, oneshot};
 use tokio_util::sync::CancellationToken;
 
+use crate::batch::{self, MAX_RUNNING_BATCHES};
 use crate::call::Exchange;
+use crate::memory::{self, Reservation};
+use crate::outgoing::result_lost;
 use crate::questions::OpenQuestions;
 use crate::request::{Action, Deferred};
 use crate::subscriptions::Subscriptions;
-use crate::{
-    ErrorCode, Message, Outbox, Outgoing, Payload, Request, RequestId, Revision, RpcError, result,
-};
+use crate::{BUSY, Message, Outbox, Outgoing, Payload, Request, RequestId, Revision, RpcError};
 
-/// A batch's replies leave together, so these two limits bound what one client's batches hold.
-const MAX_RUNNING_BATCHES: usize = 4;
-const MAX_RUNNING_IN_BATCH: usize = 16;
+const PANICKED: &str = "bx-mcp failed while serving this request; see its log.";
 
 #[derive(Clone, Default)]
 pub struct Options {
@@ -44,16 +41,14 @@ pub(crate) struct Shared {
     pub session: Session,
     pub options: Options,
     pub client: Mutex<Client>,
-    pub questions: Mutex<OpenQuestions>,
     pub subscriptions: Subscriptions,
-    /// Dropping a sender cancels its request. Sending on it ends the request with that error.
-    open: Mutex<HashMap<RequestId, oneshot::Sender<RpcError>>>,
-    batches: Arc<Semaphore>,
-    /// Held while the client is asked for its roots, so that concurrent calls ask only once.
-    pub asking_for_roots: tokio::sync::Mutex<()>,
+    batch_turns: Arc<Semaphore>,
+    /// The `roots_version` that the work dir was taken from. It is locked while the client is asked
+    /// for its roots, so that concurrent calls ask only once.
+    pub followed_roots: tokio::sync::Mutex<Option<u64>>,
 }
 
-/// What the revisions with a handshake remember about a client between requests.
+/// What is remembered about a client between its messages.
 #[derive(Default)]
 pub(crate) struct Client {
     /// The revision that `initialize` agreed on.
@@ -64,11 +59,13 @@ pub(crate) struct Client {
     pub log_level: Option<LoggingLevel>,
     /// Counts the times that the client has said that its roots changed.
     pub roots_version: u64,
-    pub followed_roots_version: Option<u64>,
+    pub questions: OpenQuestions,
+    /// Dropping a sender cancels its request. Sending on it ends the request with that error.
+    requests: HashMap<RequestId, oneshot::Sender<RpcError>>,
 }
 
 /// Resolves to `None` if no reply is owed.
-type Reply = BoxFuture<'static, Option<Outgoing>>;
+pub(crate) type Reply = BoxFuture<'static, Option<Outgoing>>;
 
 impl Connection {
     /// No handshake is demanded, since scripts written for the Python server make none.
@@ -77,11 +74,9 @@ impl Connection {
             session,
             options,
             client: Mutex::default(),
-            questions: Mutex::default(),
             subscriptions: Subscriptions::default(),
-            open: Mutex::default(),
-            batches: Arc::new(Semaphore::new(MAX_RUNNING_BATCHES)),
-            asking_for_roots: tokio::sync::Mutex::default(),
+            batch_turns: Arc::new(Semaphore::new(MAX_RUNNING_BATCHES)),
+            followed_roots: tokio::sync::Mutex::default(),
         }))
     }
 
@@ -95,35 +90,31 @@ impl Connection {
     /// polled, and dropping it cancels them.
     ///
     /// `outbox` takes their progress, log messages and questions, if the transport can carry those.
-    pub fn submit(&self, payload: Payload, outbox: Option<&Outbox>) -> Reply {
-        let may_take_long = payload.may_take_long();
-        let Payload {
-            messages,
-            is_batch,
-            memory,
-        } = payload;
+    pub fn submit(&self, mut payload: Payload, outbox: Option<&Outbox>) -> Reply {
+        if let Some(message) = payload.messages.pop_if(|_| !payload.is_batch) {
+            return self.accept(message, outbox, payload.memory);
+        }
         // The specification takes a client that has named no revision to be on 2025-03-26.
-        if is_batch
-            && self
-                .revision()
-                .is_some_and(|it| it != Revision::V_2025_03_26)
+        if self
+            .revision()
+            .is_some_and(|it| it != Revision::V_2025_03_26)
         {
             return self.reject(RpcError::batch_not_allowed());
         }
-        let mut replies = messages
-            .into_iter()
-            .map(|it| self.submit_message(it, outbox));
-        let reply = match is_batch {
-            true => self.join(replies.collect(), may_take_long),
-            false => replies.next().unwrap_or_else(|| ready(None).boxed()),
-        };
-        reply.inspect(move |_| drop(memory)).boxed()
+        let turns = payload.may_take_long().then(|| self.0.batch_turns.clone());
+        let accept = |message| self.accept(message, outbox, Reservation::default());
+        let replies = payload.messages.into_iter().map(accept).collect();
+        Box::pin(async move {
+            let _memory = payload.memory;
+            let list = batch::join(replies, turns).await;
+            list.unwrap_or_else(|error| Some(result_lost(error).encode(None)))
+        })
     }
 
     /// Answers every open request with an error, and cancels it.
     pub fn abandon(&self, cause: &str) {
-        for (id, request) in std::mem::take(&mut *self.0.open.lock()) {
-            let _ = request.send(RpcError::new(Some(id), ErrorCode::INTERNAL_ERROR, cause));
+        for (_, request) in self.0.client.lock().requests.drain() {
+            let _ = request.send(RpcError::internal(cause));
         }
     }
 
@@ -133,51 +124,65 @@ impl Connection {
         ready(Some(error.encode(revision))).boxed()
     }
 
-    fn submit_message(&self, message: Message, outbox: Option<&Outbox>) -> Reply {
+    fn accept(&self, message: Message, outbox: Option<&Outbox>, memory: Reservation) -> Reply {
         match message {
             Message::Request(request) => {
-                return self
-                    .submit_request(*request, outbox)
-                    .unwrap_or_else(|error| self.reject(error));
+                let id = Some(request.id.clone());
+                let reply = self.start(*request, outbox, memory);
+                return reply.unwrap_or_else(|error| self.reject(error.with_id(id)));
             }
             Message::Invalid(error) => return self.reject(error),
-            Message::Response(id, answer) => self.0.questions.lock().answer(id, answer),
-            Message::Notification { method, params } if method == "notifications/cancelled" => {
-                if let Ok(id) = RequestId::deserialize(&params["requestId"]) {
-                    self.0.open.lock().remove(&id);
-                }
-            }
-            Message::Notification { method, .. }
-                if method == "notifications/roots/list_changed" =>
-            {
-                self.0.client.lock().roots_version += 1;
-            }
-            Message::Notification { .. } => {}
+            Message::Response(id, answer) => self.0.client.lock().questions.answer(id, answer),
+            Message::Cancellation(id) => drop(self.0.client.lock().requests.remove(&id)),
+            Message::RootsChanged => self.0.client.lock().roots_version += 1,
+            Message::OtherNotification => {}
         }
         ready(None).boxed()
     }
 
-    fn submit_request(&self, request: Request, outbox: Option<&Outbox>) -> Result<Reply, RpcError> {
+    fn start(
+        &self,
+        request: Request,
+        outbox: Option<&Outbox>,
+        memory: Reservation,
+    ) -> Result<Reply, RpcError> {
         let shared = &self.0;
-        let revision =
-            request.check(self.revision().unwrap_or(Revision::LATEST_WITH_INITIALIZE))?;
+        // The last part of the budget is kept for the plugins that are answering their calls.
+        let is_backed_up = |call| shared.session.is_backed_up(call);
+        let must_give_way = memory::is_nearly_full() && request.call().is_some_and(is_backed_up);
+        let mut client = shared.client.lock();
+        let revision = request.check(client.revision.clone())?;
         if !revision.has_initialize() {
-            shared.client.lock().latest_revision = Some(revision.clone());
+            client.latest_revision = Some(revision.clone());
         }
-        if shared.open.lock().contains_key(&request.id) {
-            return Err(id_in_use(request.id));
+        if client.requests.contains_key(&request.id) {
+            let text = "A request with this id is still open";
+            return Err(RpcError::invalid_request(text));
         }
-        let exchange = Exchange::new(shared.clone(), &request, revision, outbox.cloned());
+        if must_give_way {
+            return Err(RpcError::new(BUSY, memory::OVER_BUDGET));
+        }
+        let exchange = Exchange::new(shared, &client, &request, revision, outbox);
         let result = match request.action {
-            Ok(Action::Deferred(action)) => return self.defer(exchange, action),
-            Ok(Action::Initialize {
-                revision,
-                capabilities,
-            }) => shared.initialize(&revision, capabilities),
+            Ok(Action::Deferred(action)) => {
+                let (sender, interrupted) = oneshot::channel();
+                client.requests.insert(request.id, sender);
+                let open = OpenRequest {
+                    exchange,
+                    interrupted,
+                    _memory: memory,
+                };
+                return Ok(open.serve(action).boxed());
+            }
+            Ok(Action::Initialize(revision, capabilities)) => {
+                client.revision = Some(revision.clone());
+                client.capabilities = Some(Arc::new(capabilities));
+                shared.initialize(&revision)
+            }
             Ok(Action::Discover) => shared.discover(),
-            Ok(Action::List(kind)) => result::list(&shared.session, kind, &exchange.revision),
+            Ok(Action::List(kind)) => exchange.list(kind),
             Ok(Action::SetLevel(level)) => {
-                shared.client.lock().log_level = Some(level);
+                client.log_level = Some(level);
                 json!({})
             }
             Ok(Action::Unsubscribe(uri)) => {
@@ -189,64 +194,6 @@ impl Connection {
         };
         Ok(ready(Some(exchange.reply(Ok(result)))).boxed())
     }
-
-    /// Keeps the request among the open ones while it runs, so that it can be cancelled.
-    fn defer(&self, exchange: Exchange, action: Deferred) -> Result<Reply, RpcError> {
-        let (sender, interrupted) = oneshot::channel();
-        let (shared, id) = (self.0.clone(), exchange.id.clone());
-        match self.0.open.lock().entry(id.clone()) {
-            Entry::Occupied(_) => return Err(id_in_use(id)),
-            vacant => vacant.or_insert(sender),
-        };
-        let mut open = OpenRequest {
-            shared,
-            id,
-            interrupted,
-        };
-        Ok(async move {
-            // A panic would leave the request unanswered.
-            let work = AssertUnwindSafe(exchange.serve(action)).catch_unwind();
-            let error = tokio::select! {
-                biased;
-                error = &mut open.interrupted => error.ok()?,
-                reply = work => match reply {
-                    Ok(reply) => return Some(reply),
-                    Err(_) => internal_error(Some(open.id.clone()), "bx-mcp failed while serving this request; see its log."),
-                },
-            };
-            Some(error.encode(Some(&exchange.revision)))
-        }
-        .boxed())
-    }
-
-    /// Joins the replies of a batch into one list, in the order of their requests.
-    fn join(&self, replies: Vec<Reply>, needs_turn: bool) -> Reply {
-        let batches = needs_turn.then(|| self.0.batches.clone());
-        let joined = async move {
-            let turn = OptionFuture::from(batches.map(Semaphore::acquire_owned)).await;
-            let mut replies = stream::iter(replies).buffered(MAX_RUNNING_IN_BATCH);
-            let mut list = Outgoing::reply(Vec::new())?;
-            while let Some(reply) = replies.next().await {
-                let separator = if list.size() == 0 { "[" } else { "," };
-                for chunk in reply
-                    .into_iter()
-                    .flat_map(|it| it.into_chunks(separator, ""))
-                {
-                    list.append(chunk?)?;
-                }
-            }
-            if list.size() == 0 {
-                return Ok(None);
-            }
-            list.append(b"]".into())?;
-            list.hold(turn);
-            Ok(Some(list))
-        };
-        let unsendable = |error: io::Error| Some(cannot_keep(None, &error).encode(None));
-        joined
-            .map(move |list| list.unwrap_or_else(unsendable))
-            .boxed()
-    }
 }
 
 impl Drop for Connection {
@@ -255,36 +202,35 @@ impl Drop for Connection {
     }
 }
 
-/// Frees a request's id when the request ends or is dropped.
+/// A request that can be cancelled by its id. Dropping it frees the id.
 struct OpenRequest {
-    shared: Arc<Shared>,
-    id: RequestId,
+    exchange: Exchange,
     interrupted: oneshot::Receiver<RpcError>,
+    _memory: Reservation,
+}
+
+impl OpenRequest {
+    async fn serve(mut self, action: Deferred) -> Option<Outgoing> {
+        // A panic would leave the request unanswered.
+        let work = AssertUnwindSafe(self.exchange.serve(action)).catch_unwind();
+        let error = tokio::select! {
+            biased;
+            error = &mut self.interrupted => error.ok()?,
+            reply = work => match reply {
+                Ok(reply) => return Some(reply),
+                Err(_) => RpcError::internal(PANICKED),
+            },
+        };
+        Some(self.exchange.reply(Err(error)))
+    }
 }
 
 impl Drop for OpenRequest {
     fn drop(&mut self) {
         // If the sender is gone, the id was freed then, and may belong to another request by now.
-        let mut open = self.shared.open.lock();
-        if matches!(
-            self.interrupted.try_recv(),
-            Err(oneshot::error::TryRecvError::Empty)
-        ) {
-            open.remove(&self.id);
+        let mut client = self.exchange.shared.client.lock();
+        if matches!(self.interrupted.try_recv(), Err(TryRecvError::Empty)) {
+            client.requests.remove(&self.exchange.id);
         }
     }
-}
-
-fn id_in_use(id: RequestId) -> RpcError {
-    RpcError::invalid_request(Some(id), "A request with this id is still open")
-}
-
-fn internal_error(id: Option<RequestId>, text: impl Into<String>) -> RpcError {
-    RpcError::new(id, ErrorCode::INTERNAL_ERROR, text)
-}
-
-pub(crate) fn cannot_keep(id: Option<RequestId>, error: &io::Error) -> RpcError {
-    let cause =
-        "The result is lost: earlier ones have not been read, and it cannot wait in a temp file";
-    internal_error(id, format!("{cause}: {error}"))
 }

@@ -1,24 +1,16 @@
 //! How the server introduces itself: `initialize`, and `server/discover` from 2026-07-28 on.
 
-use std::sync::Arc;
+use serde_json::{Value, json};
 
-use serde_json::{Map, Value, json};
-
+use crate::Revision;
 use crate::connection::Shared;
-use crate::{Revision, known_revision};
 
 pub fn server_info() -> Value {
     json!({"name": "bx-mcp", "version": env!("CARGO_PKG_VERSION")})
 }
 
 impl Shared {
-    /// A client that asks for an unknown revision is offered the newest one that has a handshake.
-    pub fn initialize(&self, wanted: &str, capabilities: Map<String, Value>) -> Value {
-        let revision = known_revision(wanted).filter(Revision::has_initialize);
-        let revision = revision.unwrap_or(Revision::LATEST_WITH_INITIALIZE);
-        let mut client = self.client.lock();
-        client.revision = Some(revision.clone());
-        client.capabilities = Some(Arc::new(capabilities.into()));
+    pub fn initialize(&self, revision: &Revision) -> Value {
         self.subscriptions.watch_lists(&self.session);
         self.describe(json!({"protocolVersion": revision, "serverInfo": server_info()}))
     }

@@ -2,6 +2,7 @@
 //!
 //! Each use may fill the budget only up to its own limit. So results, which can wait on disk
 //! instead, never crowd out requests, and large requests never crowd out small ones.
+//! Callers who are not authenticated have a budget of their own, so that they crowd out nobody else.
 
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
@@ -9,40 +10,54 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
+const LIMIT_FOR_STRANGERS: usize = 64 << 20;
 pub(crate) const LIMIT_FOR_RESULTS: usize = 64 << 20;
 const LIMIT_FOR_LARGE_REQUESTS: usize = 256 << 20;
 const LIMIT_FOR_SMALL_REQUESTS: usize = 320 << 20;
 /// The most memory that a small request takes.
 pub(crate) const SMALL_REQUEST: usize = 256 << 10;
+/// How long a large request waits for room.
+const WAIT_TIMEOUT: Duration = Duration::from_secs(5);
 const RETRY_INTERVAL: Duration = Duration::from_millis(10);
 
 pub const OVER_BUDGET: &str =
     "The requests and results in flight already hold the limit of 256 MiB; try again";
 
 static USED: AtomicUsize = AtomicUsize::new(0);
+static USED_BY_STRANGERS: AtomicUsize = AtomicUsize::new(0);
 static PEAK: AtomicUsize = AtomicUsize::new(0);
 
 /// A part of the budget, which is given back when this is dropped.
 #[derive(Default)]
-pub struct Reservation(usize);
+pub struct Reservation {
+    bytes: usize,
+    is_for_stranger: bool,
+}
 
 impl Reservation {
+    /// An empty reservation. A stranger is a caller who is not authenticated.
+    pub fn new(is_for_stranger: bool) -> Self {
+        Self {
+            bytes: 0,
+            is_for_stranger,
+        }
+    }
+
     /// Grows to `bytes` for a request, if the budget has room.
     pub fn try_grow_to(&mut self, bytes: usize) -> bool {
-        let is_small = bytes <= SMALL_REQUEST;
-        let limit = if is_small {
-            LIMIT_FOR_SMALL_REQUESTS
-        } else {
-            LIMIT_FOR_LARGE_REQUESTS
+        let limit = match bytes {
+            _ if self.is_for_stranger => LIMIT_FOR_STRANGERS,
+            0..=SMALL_REQUEST => LIMIT_FOR_SMALL_REQUESTS,
+            _ => LIMIT_FOR_LARGE_REQUESTS,
         };
         self.grow_within(bytes, limit)
     }
 
-    /// Does the same, waiting up to `patience` for room.
-    pub(crate) async fn grow_to(&mut self, bytes: usize, patience: Duration) -> bool {
-        let mut deadline = None;
+    /// Does the same, but waits a while for room, unless it is for a stranger.
+    pub(crate) async fn grow_to(&mut self, bytes: usize) -> bool {
+        let started = Instant::now();
         while !self.try_grow_to(bytes) {
-            if *deadline.get_or_insert_with(|| Instant::now() + patience) <= Instant::now() {
+            if self.is_for_stranger || started.elapsed() >= WAIT_TIMEOUT {
                 return false;
             }
             sleep(RETRY_INTERVAL).await;
@@ -51,25 +66,55 @@ impl Reservation {
     }
 
     pub(crate) fn grow_within(&mut self, bytes: usize, limit: usize) -> bool {
-        let more = bytes.saturating_sub(self.0);
-        let add = |used: usize| Some(used + more).filter(|total| *total <= limit);
-        let Ok(used) = USED.fetch_update(Relaxed, Relaxed, add) else {
+        let more = bytes.saturating_sub(self.bytes);
+        let add = |used: usize| Some(used + more).filter(|total| more == 0 || *total <= limit);
+        let Ok(used) = self.counter().fetch_update(Relaxed, Relaxed, add) else {
             return false;
         };
         PEAK.fetch_max(used + more, Relaxed);
-        self.0 += more;
+        self.bytes += more;
         true
+    }
+
+    fn counter(&self) -> &'static AtomicUsize {
+        match self.is_for_stranger {
+            true => &USED_BY_STRANGERS,
+            false => &USED,
+        }
     }
 }
 
 impl Drop for Reservation {
     fn drop(&mut self) {
-        USED.fetch_sub(self.0, Relaxed);
+        if self.bytes > 0 {
+            self.counter().fetch_sub(self.bytes, Relaxed);
+        }
     }
+}
+
+/// Whether only the room for small requests is left.
+pub(crate) fn is_nearly_full() -> bool {
+    USED.load(Relaxed) > LIMIT_FOR_LARGE_REQUESTS
 }
 
 /// How far the use of the budget has fallen from its peak since this was last called.
 pub fn take_freed() -> usize {
     let used = USED.load(Relaxed);
     PEAK.swap(used, Relaxed).saturating_sub(used)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn strangers_use_up_only_their_own_budget() {
+        let strangers = (0..).map_while(|_| {
+            let mut upload = Reservation::new(true);
+            upload.try_grow_to(64 << 10).then_some(upload)
+        });
+        let strangers: Vec<_> = strangers.collect();
+        assert_eq!(strangers.len(), LIMIT_FOR_STRANGERS / (64 << 10));
+        assert!(Reservation::default().try_grow_to(1 << 20));
+    }
 }

@@ -7,10 +7,10 @@ use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
 use serde_json::{Value, json};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
+use tokio::sync::{Semaphore, mpsc};
 
-use crate::ErrorCode;
 use crate::memory::{LIMIT_FOR_RESULTS, Reservation};
+use crate::{ErrorCode, RpcError};
 
 /// A message up to this size always stays in memory. The limits on open calls bound their number.
 const SMALL_MESSAGE: usize = 16 << 10;
@@ -18,8 +18,8 @@ const CHUNK: usize = 256 << 10;
 /// How many notifications and questions can wait in an outbox before their senders have to.
 const OUTBOX_CAPACITY: usize = 16;
 
-/// The mebibytes that may be in temp files at once.
-static DISK: Semaphore = Semaphore::const_new(4 << 10);
+/// The kibibytes that may be in temp files at once.
+static DISK: Semaphore = Semaphore::const_new(4 << 20);
 
 /// One JSON-RPC message, or the replies of one batch, as a single line of JSON.
 #[derive(Default)]
@@ -38,31 +38,22 @@ pub struct Outgoing {
 
 impl Outgoing {
     pub(crate) fn message(json: &Value) -> Self {
-        let bytes = json.to_string().into_bytes();
-        let mut memory = Reservation::default();
-        memory.grow_within(bytes.len(), usize::MAX);
-        Self {
-            size: bytes.len(),
-            bytes,
-            memory,
-            ..Self::default()
-        }
+        let mut message = Self::default();
+        message.keep_in_memory(json.to_string().into_bytes());
+        message.memory.grow_within(message.size, usize::MAX);
+        message
     }
 
-    pub(crate) fn notification(method: &str, params: Option<Value>) -> Self {
+    /// Parameters that are null are left out.
+    pub(crate) fn notification(method: &str, mut params: Value) -> Self {
         let mut message = json!({"jsonrpc": "2.0", "method": method});
-        if let Some(params) = params {
-            message["params"] = params;
+        if let Value::Object(fields) = &mut params {
+            fields.retain(|_, value| !value.is_null());
+            if !fields.is_empty() {
+                message["params"] = params;
+            }
         }
         Self::message(&message)
-    }
-
-    pub(crate) fn error(response: &Value, code: ErrorCode) -> Self {
-        Self {
-            error_code: Some(code),
-            is_reply: true,
-            ..Self::message(response)
-        }
     }
 
     pub(crate) fn reply(json: Vec<u8>) -> io::Result<Self> {
@@ -76,29 +67,42 @@ impl Outgoing {
 
     pub(crate) fn append(&mut self, more: Vec<u8>) -> io::Result<()> {
         let size = self.size + more.len();
-        let limit = if size <= SMALL_MESSAGE {
-            usize::MAX
-        } else {
-            LIMIT_FOR_RESULTS
+        let limit = match size {
+            0..=SMALL_MESSAGE => usize::MAX,
+            _ => LIMIT_FOR_RESULTS,
         };
         if self.file.is_some() || !self.memory.grow_within(size, limit) {
-            let earlier = std::mem::take(&mut self.bytes);
-            self.memory = Reservation::default();
-            let mebibytes = (earlier.len() + more.len()).div_ceil(1 << 20) as u32;
-            let space = DISK.try_acquire_many(mebibytes);
-            self.hold(space.map_err(|_| io::Error::other("unread results already take 4 GiB"))?);
-            let file = match &mut self.file {
-                Some(file) => file,
-                empty => empty.insert(tempfile::tempfile()?),
-            };
-            file.write_all(&earlier)?;
-            file.write_all(&more)?;
-        } else if self.bytes.is_empty() {
-            self.bytes = more;
-        } else {
-            self.bytes.extend(more);
+            let written = self.keep_in_file(&more);
+            // With no usable temp folder, a result may take the room of a request.
+            if written.is_ok() || self.file.is_some() || !self.memory.try_grow_to(size) {
+                return written;
+            }
         }
-        self.size = size;
+        self.keep_in_memory(more);
+        Ok(())
+    }
+
+    fn keep_in_memory(&mut self, more: Vec<u8>) {
+        self.size += more.len();
+        match self.bytes.is_empty() {
+            true => self.bytes = more,
+            false => self.bytes.extend(more),
+        }
+    }
+
+    fn keep_in_file(&mut self, more: &[u8]) -> io::Result<()> {
+        let space = DISK.try_acquire_many((self.bytes.len() + more.len()).div_ceil(1024) as u32);
+        let space = space.map_err(|_| io::Error::other("unread results already take 4 GiB"))?;
+        if let Some(file) = &mut self.file {
+            file.write_all(more)?;
+        } else {
+            let mut file = tempfile::tempfile()?;
+            file.write_all(&self.bytes)?;
+            file.write_all(more)?;
+            (self.file, self.bytes, self.memory) = (Some(file), Vec::new(), Reservation::default());
+        }
+        self.size += more.len();
+        self.hold(space);
         Ok(())
     }
 
@@ -113,31 +117,34 @@ impl Outgoing {
 
     /// The message between `prefix` and `suffix`, in pieces that are cheap to keep.
     pub fn into_chunks(
-        self,
+        mut self,
         prefix: &'static str,
         suffix: &'static str,
     ) -> impl Iterator<Item = io::Result<Vec<u8>>> + Send {
         (0..self.size).step_by(CHUNK).map(move |start| {
-            // The closure must own the whole message, or its guards would be dropped early.
-            let message = &self;
-            let Self {
-                size, bytes, file, ..
-            } = message;
-            let end = (start + CHUNK).min(*size);
-            let mut chunk = Vec::with_capacity(prefix.len() + end - start + suffix.len());
-            chunk.extend(prefix.bytes().filter(|_| start == 0));
-            match file {
-                Some(file) => {
-                    let at = chunk.len();
-                    chunk.resize(at + end - start, 0);
-                    file.read_exact_at(&mut chunk[at..], start as u64)?;
-                }
-                None => chunk.extend_from_slice(&bytes[start..end]),
-            }
-            chunk.extend(suffix.bytes().filter(|_| end == *size));
+            let end = (start + CHUNK).min(self.size);
+            let mut chunk = self.take_range(start, end)?;
+            chunk.splice(..0, prefix.bytes().take_while(|_| start == 0));
+            chunk.extend(suffix.bytes().take_while(|_| end == self.size));
             Ok(chunk)
         })
     }
+
+    fn take_range(&mut self, start: usize, end: usize) -> io::Result<Vec<u8>> {
+        match &self.file {
+            Some(file) => {
+                let mut chunk = vec![0; end - start];
+                file.read_exact_at(&mut chunk, start as u64).map(|()| chunk)
+            }
+            None if end - start == self.size => Ok(std::mem::take(&mut self.bytes)),
+            None => Ok(self.bytes[start..end].to_vec()),
+        }
+    }
+}
+
+pub(crate) fn result_lost(error: io::Error) -> RpcError {
+    let cause = "earlier ones have not been read, and it cannot wait in a temp file";
+    RpcError::internal(format!("The result is lost: {cause}: {error}"))
 }
 
 /// Takes messages to one stream of a client, in order.
@@ -158,25 +165,22 @@ impl Outbox {
     }
 
     /// Waits while the client is behind. Returns whether the stream is still open.
-    pub async fn send(&self, message: Outgoing) -> bool {
-        self.send_with(message, self.room.clone().acquire_owned().await.ok())
+    pub async fn send(&self, mut message: Outgoing) -> bool {
+        message.hold(self.room.clone().acquire_owned().await);
+        self.push(message)
     }
 
     /// Drops the message if the client is behind.
-    pub fn try_send(&self, message: Outgoing) {
-        self.send_with(message, self.room.clone().try_acquire_owned().ok());
+    pub fn try_send(&self, mut message: Outgoing) {
+        if let Ok(place) = self.room.clone().try_acquire_owned() {
+            message.hold(place);
+            self.push(message);
+        }
     }
 
     /// Never waits, so the caller must bound what it pushes.
     pub fn push(&self, message: Outgoing) -> bool {
         self.messages.send(message.into()).is_ok()
-    }
-
-    fn send_with(&self, mut message: Outgoing, place: Option<OwnedSemaphorePermit>) -> bool {
-        place.is_some_and(|place| {
-            message.hold(place);
-            self.push(message)
-        })
     }
 }
 

@@ -1,14 +1,12 @@
 //! Parses the bytes that a client sends. Whatever cannot be served becomes an error to send back.
 
-use std::time::Duration;
-
 use bx_core::json::{Budget, Object};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
 use crate::memory::{OVER_BUDGET, Reservation, SMALL_REQUEST};
-use crate::truncated::{leading_id, trailing_id};
+use crate::truncated::request_id;
 use crate::{BUSY, ErrorCode, Request, RequestId, RpcError};
 
 pub const MAX_MESSAGE: usize = 16 << 20;
@@ -19,15 +17,13 @@ const MAX_BATCH: usize = 256;
 const MEMORY_PER_BYTE: usize = 3;
 /// What one JSON value can take once the host and the worker have both parsed it.
 const MEMORY_PER_VALUE: usize = 600;
-/// Enough of a message's end to hold its id.
-const TAIL: usize = 256;
 
 pub enum Message {
     Request(Box<Request>),
-    Notification {
-        method: String,
-        params: Value,
-    },
+    /// The client has cancelled its request of this id.
+    Cancellation(RequestId),
+    RootsChanged,
+    OtherNotification,
     /// The answer to a question: its result, or the text of its error.
     Response(Option<RequestId>, Result<Value, String>),
     Invalid(RpcError),
@@ -65,68 +61,49 @@ fn present<'de, D: Deserializer<'de>>(value: D) -> Result<Option<&'de RawValue>,
 }
 
 impl Payload {
-    /// Parses `bytes` if the memory budget has room for them within `patience`. `memory` is what
-    /// the transport has reserved for them so far.
-    pub async fn parse(bytes: &[u8], mut memory: Reservation, patience: Duration) -> Self {
+    /// Parses `bytes` if the memory budget has room for them. `memory` is what the transport has
+    /// reserved for them so far.
+    pub async fn parse(bytes: &[u8], mut memory: Reservation) -> Self {
         let bytes = bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes);
         let (bytes, budget) = (bytes.trim_ascii(), Budget::default());
-        let id = || {
-            leading_id(bytes).or_else(|| trailing_id(&bytes[bytes.len().saturating_sub(TAIL)..]))
-        };
+        let refuse = |error: RpcError| Self::invalid(error.with_id(request_id(bytes, bytes)));
         if let Err(limit) = budget.admit(bytes) {
-            return Self::invalid(RpcError::invalid_request(id(), limit.to_string()));
+            return refuse(RpcError::invalid_request(limit.to_string()));
         }
         let needed = |values| bytes.len() * MEMORY_PER_BYTE + values * MEMORY_PER_VALUE;
         // A small message is parsed in any case, since it may be a cancellation that frees memory.
         let estimate = needed(budget.values());
-        if estimate > SMALL_REQUEST && !memory.grow_to(estimate, patience).await {
-            return Self::invalid(RpcError::new(id(), BUSY, OVER_BUDGET));
+        if estimate > SMALL_REQUEST && !memory.grow_to(estimate).await {
+            return refuse(RpcError::new(BUSY, OVER_BUDGET));
         }
-        let mut payload = Self::parse_counted(bytes, &budget);
-        // Arguments that came as JSON text have added to the count.
-        let values = budget.values();
-        if payload.may_take_long() && !memory.try_grow_to(needed(values)) {
+        let is_batch = bytes.starts_with(b"[");
+        let messages = match is_batch {
+            true => parse_batch(bytes, &budget),
+            false => parse_message(bytes, &budget).map(|message| vec![message]),
+        };
+        let mut payload = messages.map_or_else(Self::invalid, |messages| Self {
+            messages,
+            is_batch,
+            memory,
+        });
+        // Arguments that came as JSON text have added to the count of values.
+        if payload.may_take_long() && !payload.memory.try_grow_to(needed(budget.values())) {
             payload.refuse(OVER_BUDGET);
         }
-        Self { memory, ..payload }
+        payload
     }
 
     /// The payload of a message over the size limit, of which only the start and the end were kept.
     pub fn too_large(head: &[u8], tail: &[u8]) -> Self {
         let text = format!("The request is over the limit of {} MiB", MAX_MESSAGE >> 20);
-        Self::invalid(RpcError::invalid_request(
-            leading_id(head).or_else(|| trailing_id(tail)),
-            text,
-        ))
-    }
-
-    fn new(messages: Vec<Message>, is_batch: bool) -> Self {
-        Self {
-            messages,
-            is_batch,
-            memory: Reservation::default(),
-        }
+        Self::invalid(RpcError::invalid_request(text).with_id(request_id(head, tail)))
     }
 
     fn invalid(error: RpcError) -> Self {
-        Self::new(vec![Message::Invalid(error)], false)
-    }
-
-    fn parse_counted(bytes: &[u8], budget: &Budget) -> Self {
-        let parse = |bytes| parse_message(bytes, budget).unwrap_or_else(Message::Invalid);
-        if !bytes.starts_with(b"[") {
-            return Self::new(vec![parse(bytes)], false);
-        }
-        match serde_json::from_slice::<Vec<&RawValue>>(bytes) {
-            Ok(batch) if (1..=MAX_BATCH).contains(&batch.len()) => Self::new(
-                batch.iter().map(|it| parse(it.get().as_bytes())).collect(),
-                true,
-            ),
-            Ok(_) => {
-                let text = format!("A batch holds from 1 to {MAX_BATCH} messages");
-                Self::invalid(RpcError::invalid_request(None, text))
-            }
-            Err(error) => Self::invalid(not_json(None, &error)),
+        Self {
+            messages: vec![Message::Invalid(error)],
+            is_batch: false,
+            memory: Reservation::default(),
         }
     }
 
@@ -165,70 +142,91 @@ impl Payload {
     pub fn refuse(&mut self, cause: &str) {
         for message in &mut self.messages {
             if let Message::Request(request) = message {
-                *message = Message::Invalid(RpcError::new(Some(request.id.clone()), BUSY, cause));
+                let id = Some(request.id.clone());
+                *message = Message::Invalid(RpcError::new(BUSY, cause).with_id(id));
             }
         }
     }
 }
 
-fn not_json(id: Option<RequestId>, error: &serde_json::Error) -> RpcError {
+fn not_json(error: serde_json::Error) -> RpcError {
     let text = format!("The message is not valid JSON: {error}");
-    RpcError::new(id, ErrorCode::PARSE_ERROR, text)
+    RpcError::new(ErrorCode::PARSE_ERROR, text)
+}
+
+fn invalid<T>(text: impl Into<String>) -> Result<T, RpcError> {
+    Err(RpcError::invalid_request(text))
+}
+
+fn parse_batch(bytes: &[u8], budget: &Budget) -> Result<Vec<Message>, RpcError> {
+    let batch: Vec<&RawValue> = serde_json::from_slice(bytes).map_err(not_json)?;
+    if !(1..=MAX_BATCH).contains(&batch.len()) {
+        return invalid(format!("A batch holds from 1 to {MAX_BATCH} messages"));
+    }
+    let parse = |raw: &RawValue| parse_message(raw.get().as_bytes(), budget);
+    let messages = batch.into_iter().map(parse);
+    Ok(Vec::from_iter(
+        messages.map(|it| it.unwrap_or_else(Message::Invalid)),
+    ))
 }
 
 fn parse_message(bytes: &[u8], budget: &Budget) -> Result<Message, RpcError> {
-    let Object::<Envelope>(envelope) = serde_json::from_slice(bytes).map_err(|_| {
-        match serde_json::from_slice::<&RawValue>(bytes) {
-            Ok(_) => RpcError::invalid_request(
-                None,
-                "A JSON-RPC message is a JSON object with no repeated key",
-            ),
-            Err(error) => not_json(None, &error),
-        }
-    })?;
+    let Ok(Object::<Envelope>(envelope)) = serde_json::from_slice(bytes) else {
+        serde_json::from_slice::<&RawValue>(bytes).map_err(not_json)?;
+        return invalid("A JSON-RPC message is a JSON object with no repeated key");
+    };
     let id = match envelope.id.map(|id| serde_json::from_str(id.get())) {
         Some(Err(_)) if envelope.method.is_some() => {
-            return Err(RpcError::invalid_request(
-                None,
-                "An id is a string or an integer",
-            ));
+            return invalid("An id is a string or an integer");
         }
         id => id.and_then(Result::ok),
     };
     // An error with the id of a bad response would look like the answer to a request with that id.
-    let is_response = envelope.method.is_none() && envelope.result.or(envelope.error).is_some();
-    let error_id = || id.clone().filter(|_| !is_response);
-    let invalid = |text: &str| RpcError::invalid_request(error_id(), text);
-    let value = |raw: Option<&RawValue>| {
-        let parsed = raw.map_or(Ok(Value::Null), |raw| serde_json::from_str(raw.get()));
-        parsed.map_err(
-            |error| match error.to_string().starts_with("recursion limit") {
-                true => invalid(&format!(
-                    "The request is nested deeper than the limit of {MAX_DEPTH}"
-                )),
-                false => not_json(error_id(), &error),
-            },
-        )
-    };
-    if value(envelope.jsonrpc)? != "2.0" {
-        return Err(invalid("A message needs \"jsonrpc\": \"2.0\""));
+    let error_id = id.clone().filter(|_| !envelope.is_response());
+    let message = envelope.read(id, budget);
+    message.map_err(|error| error.with_id(error_id))
+}
+
+impl Envelope<'_> {
+    fn is_response(&self) -> bool {
+        self.method.is_none() && self.result.or(self.error).is_some()
     }
-    match (value(envelope.method)?, &id) {
-        (Value::String(method), Some(id)) => {
-            let request = Request::parse(id.clone(), method, value(envelope.params)?, budget);
-            Ok(Message::Request(request.into()))
+
+    fn read(&self, id: Option<RequestId>, budget: &Budget) -> Result<Message, RpcError> {
+        if parse_value(self.jsonrpc)? != "2.0" {
+            return invalid("A message needs \"jsonrpc\": \"2.0\"");
         }
-        (Value::String(method), None) => Ok(Message::Notification {
-            method,
-            params: value(envelope.params)?,
-        }),
-        _ if is_response && envelope.error.is_some() => {
-            let text = value(envelope.error)?["message"].as_str().map(String::from);
-            Ok(Message::Response(id, Err(text.unwrap_or_default())))
+        if self.is_response() {
+            let value = parse_value(self.error.or(self.result))?;
+            let answer = match self.error {
+                Some(_) => Err(value["message"].as_str().unwrap_or_default().to_owned()),
+                None => Ok(value),
+            };
+            return Ok(Message::Response(id, answer));
         }
-        _ if is_response => Ok(Message::Response(id.clone(), Ok(value(envelope.result)?))),
-        _ => Err(invalid(
-            "Invalid JSON-RPC message: it has no request, notification or response in it",
-        )),
+        let Value::String(method) = parse_value(self.method)? else {
+            return invalid(
+                "Invalid JSON-RPC message: it has no request, notification or response in it",
+            );
+        };
+        let params = parse_value(self.params)?;
+        Ok(match (id, method.as_str()) {
+            (Some(id), _) => Message::Request(Request::parse(id, method, params, budget).into()),
+            (None, "notifications/cancelled") => RequestId::deserialize(&params["requestId"])
+                .map_or(Message::OtherNotification, Message::Cancellation),
+            (None, "notifications/roots/list_changed") => Message::RootsChanged,
+            (None, _) => Message::OtherNotification,
+        })
+    }
+}
+
+/// An absent value is null.
+fn parse_value(raw: Option<&RawValue>) -> Result<Value, RpcError> {
+    match raw.map_or(Ok(Value::Null), |raw| serde_json::from_str(raw.get())) {
+        Err(error) if error.to_string().starts_with("recursion limit") => {
+            let text = format!("The request is nested deeper than the limit of {MAX_DEPTH}");
+            invalid(text)
+        }
+        parsed => parsed.map_err(not_json),
     }
 }

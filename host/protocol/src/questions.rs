@@ -1,17 +1,16 @@
 //! A plugin's questions to the client: elicitation, sampling and roots.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use bx_core::{Caller, random};
+use bx_core::random;
 use futures::future::try_join_all;
-use rmcp::model::ErrorData;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use tokio::sync::oneshot;
 use tokio::time::timeout;
 
-use crate::call::{Exchange, ExchangeError};
-use crate::{ErrorCode, Outbox, Outgoing, RequestId, Revision, request_state};
+use crate::call::Exchange;
+use crate::{ErrorCode, Outgoing, RequestId, Revision, RpcError};
 
 /// A plugin's input-required result.
 #[derive(Deserialize)]
@@ -20,8 +19,6 @@ pub struct Questions {
     requests: BTreeMap<String, Question>,
     #[serde(rename = "requestState")]
     pub state: Option<String>,
-    #[serde(skip)]
-    result: Value,
 }
 
 #[derive(Deserialize)]
@@ -43,65 +40,41 @@ pub enum Method {
 
 impl Question {
     fn is_url_elicitation(&self) -> bool {
-        matches!(self.method, Method::Elicitation)
-            && self.params.get("mode").is_some_and(|it| it == "url")
+        let mode = self.params.get("mode");
+        matches!(self.method, Method::Elicitation) && mode.is_some_and(|it| it == "url")
     }
 
-    /// The capability that a client must have declared, and the parts of it.
-    fn needs(&self, declared: &Value, revision: &Revision) -> (&'static str, Vec<&'static str>) {
+    /// The capabilities that a client must have declared, as dotted paths.
+    fn needs(&self, declared: &Value, revision: &Revision) -> Vec<&'static str> {
         let param = |key| self.params.get(key).filter(|value| !value.is_null());
-        match self.method {
-            Method::Elicitation if self.is_url_elicitation() => ("elicitation", vec!["url"]),
-            // A client that names no mode takes forms.
-            Method::Elicitation if declared["elicitation"]["url"].is_object() => {
-                ("elicitation", vec!["form"])
-            }
-            Method::Elicitation => ("elicitation", vec![]),
-            Method::Sampling => {
-                let tools = param("tools").or(param("toolChoice")).map(|_| "tools");
-                // Before 2025-11-25, any client could be asked for context.
-                let context = param("includeContext")
-                    .filter(|it| *it != "none" && *revision >= Revision::V_2025_11_25);
-                (
-                    "sampling",
-                    tools
-                        .into_iter()
-                        .chain(context.map(|_| "context"))
-                        .collect(),
-                )
-            }
-            Method::Roots => ("roots", vec![]),
+        // A client that names no mode of elicitation takes forms.
+        let names_modes = declared["elicitation"]["url"].is_object();
+        let uses_tools = param("tools").or(param("toolChoice")).is_some();
+        // Before 2025-11-25, any client could be asked for context.
+        let uses_context = param("includeContext").is_some_and(|it| it != "none")
+            && *revision >= Revision::V_2025_11_25;
+        match (self.method, uses_tools, uses_context) {
+            (Method::Elicitation, ..) if self.is_url_elicitation() => vec!["elicitation.url"],
+            (Method::Elicitation, ..) if names_modes => vec!["elicitation.form"],
+            (Method::Elicitation, ..) => vec!["elicitation"],
+            (Method::Sampling, true, true) => vec!["sampling.tools", "sampling.context"],
+            (Method::Sampling, true, false) => vec!["sampling.tools"],
+            (Method::Sampling, false, true) => vec!["sampling.context"],
+            (Method::Sampling, false, false) => vec!["sampling"],
+            (Method::Roots, ..) => vec!["roots"],
         }
     }
 }
 
 impl Questions {
-    pub fn read(result: Value) -> Result<Self, String> {
-        let malformed =
-            |cause: String| format!("The plugin's request for input is malformed: {cause}.");
-        let questions: Self =
-            serde_path_to_error::deserialize(&result).map_err(|it| malformed(it.to_string()))?;
-        if questions.requests.is_empty() && questions.state.is_none() {
-            return Err(malformed(
-                "it has neither inputRequests nor requestState".into(),
-            ));
-        }
-        Ok(Self {
-            result,
-            ..questions
-        })
-    }
-
-    /// The result for a client on 2026-07-28, with the plugin's state sealed.
-    pub fn into_result(
-        mut self,
-        caller: &Caller,
-        request: &bx_core::Request,
-    ) -> Result<Value, String> {
-        if let Some(state) = self.state {
-            self.result["requestState"] = request_state::seal(&state, caller, request)?.into();
-        }
-        Ok(self.result)
+    pub fn read(result: &Value) -> Result<Self, RpcError> {
+        let cause = match serde_path_to_error::deserialize::<_, Self>(result) {
+            Ok(it) if !it.requests.is_empty() || it.state.is_some() => return Ok(it),
+            Ok(_) => "it has neither inputRequests nor requestState".to_owned(),
+            Err(error) => error.to_string(),
+        };
+        let text = format!("The plugin's request for input is malformed: {cause}.");
+        Err(RpcError::internal(text))
     }
 }
 
@@ -113,6 +86,13 @@ pub struct OpenQuestions {
 }
 
 impl OpenQuestions {
+    fn add(&mut self, waiter: oneshot::Sender<Result<Value, String>>) -> i64 {
+        let id = self.next_id;
+        self.next_id += 1;
+        self.waiting.insert(id, waiter);
+        id
+    }
+
     pub fn answer(&mut self, id: Option<RequestId>, answer: Result<Value, String>) {
         // Some clients send a numeric id back as a string.
         let number = id.and_then(|id| id.to_string().parse().ok());
@@ -125,110 +105,85 @@ impl OpenQuestions {
 /// Withdraws a question that is dropped unanswered, so that the client can close its dialog.
 struct Withdrawal<'a> {
     exchange: &'a Exchange,
-    outbox: &'a Outbox,
     id: i64,
 }
 
 impl Drop for Withdrawal<'_> {
     fn drop(&mut self) {
-        if self
-            .exchange
-            .shared
-            .questions
-            .lock()
-            .waiting
-            .remove(&self.id)
-            .is_some()
-        {
+        let Exchange { shared, outbox, .. } = self.exchange;
+        let waiter = shared.client.lock().questions.waiting.remove(&self.id);
+        if let (Some(_), Some(outbox)) = (waiter, outbox) {
             let params = json!({"requestId": self.id});
-            self.outbox.push(Outgoing::notification(
-                "notifications/cancelled",
-                Some(params),
-            ));
+            outbox.push(Outgoing::notification("notifications/cancelled", params));
         }
     }
 }
 
 impl Exchange {
+    /// The client's capabilities, or null.
+    pub fn declared(&self) -> &Value {
+        self.capabilities.as_deref().unwrap_or(&Value::Null)
+    }
+
     /// Fails if the client has not declared that it can answer all of `questions`.
-    pub fn check_capabilities(
-        &self,
-        questions: &Questions,
-        asker: &str,
-    ) -> Result<(), ExchangeError> {
-        let declared = self.capabilities.as_deref().unwrap_or(&Value::Null);
-        let (mut missing, mut names) = (json!({}), Vec::new());
-        for question in questions.requests.values() {
-            let (name, mut parts) = question.needs(declared, &self.revision);
-            parts.retain(|part| !declared[name][part].is_object());
-            if parts.is_empty() && !declared[name].is_object() && missing.get(name).is_none() {
-                missing[name] = json!({});
-                names.push(name.to_owned());
-            }
-            for part in parts {
-                missing[name][part] = json!({});
-                names.push(format!("{name}.{part}"));
-            }
-        }
-        if names.is_empty() {
+    pub fn check_capabilities(&self, questions: &Questions, asker: &str) -> Result<(), RpcError> {
+        let (declared, questions) = (self.declared(), questions.requests.values());
+        let mut missing =
+            BTreeSet::from_iter(questions.flat_map(|it| it.needs(declared, &self.revision)));
+        missing.retain(|path| {
+            !path
+                .split('.')
+                .fold(declared, |it, key| &it[key])
+                .is_object()
+        });
+        if missing.is_empty() {
             return Ok(());
         }
-        names.sort();
-        names.dedup();
+        let mut required = json!({});
+        for path in &missing {
+            *path.split('.').fold(&mut required, |it, key| &mut it[key]) = json!({});
+        }
+        let names = Vec::from_iter(missing).join(", ");
         let text = format!(
-            "{asker} must ask the client for input, and this client has not declared the capability: {}.",
-            names.join(", ")
+            "{asker} must ask the client for input, and this client has not declared the capability: {names}."
         );
         if self.revision.has_initialize() {
-            return Err(text.into());
+            return Err(RpcError::internal(text));
         }
-        let data = Some(json!({"requiredCapabilities": missing}));
-        Err(ErrorData::new(ErrorCode::MISSING_REQUIRED_CLIENT_CAPABILITY, text, data).into())
+        let error = RpcError::new(ErrorCode::MISSING_REQUIRED_CLIENT_CAPABILITY, text);
+        Err(error.with_data(json!({"requiredCapabilities": required})))
     }
 
     /// Sends the questions as requests, which is how the revisions before 2026-07-28 ask.
-    pub async fn ask_all(&self, questions: &Questions) -> Result<Map<String, Value>, String> {
+    pub async fn ask_all(&self, questions: &Questions) -> Result<Map<String, Value>, RpcError> {
         let answers = questions.requests.iter().map(|(key, question)| async move {
             let mut params = question.params.clone();
             // Only 2025-11-25 has this id, so plugins do not know of it.
             if question.is_url_elicitation() {
-                let id = random::text::<16>().map_err(|error| error.to_string())?;
+                let id = random::text::<16>().map_err(|it| RpcError::internal(it.to_string()))?;
                 params.entry("elicitationId").or_insert(id.into());
             }
-            Ok::<_, String>((key.clone(), self.ask(question.method, params).await?))
+            Ok::<_, RpcError>((key.clone(), self.ask(question.method, params).await?))
         });
         Ok(try_join_all(answers).await?.into_iter().collect())
     }
 
-    pub async fn ask(&self, method: Method, params: Map<String, Value>) -> Result<Value, String> {
+    pub async fn ask(&self, method: Method, params: Map<String, Value>) -> Result<Value, RpcError> {
         let method = json!(method);
         let name = method.as_str().unwrap_or_default();
-        let no_stream = || {
-            format!(
-                "The client cannot be sent {name}: the request has no open stream; over HTTP, it must accept text/event-stream"
-            )
-        };
+        let cause = "the request has no open stream; over HTTP, it must accept text/event-stream";
+        let no_stream = || RpcError::internal(format!("The client cannot be sent {name}: {cause}"));
         let outbox = self.outbox.as_ref().ok_or_else(no_stream)?;
         let (waiter, answer) = oneshot::channel();
-        let id = {
-            let mut open = self.shared.questions.lock();
-            let id = open.next_id;
-            open.next_id += 1;
-            open.waiting.insert(id, waiter);
-            id
-        };
-        let _withdrawal = Withdrawal {
-            exchange: self,
-            outbox,
-            id,
-        };
+        let id = self.shared.client.lock().questions.add(waiter);
+        let _withdrawal = Withdrawal { exchange: self, id };
         let question = json!({"jsonrpc": "2.0", "id": id, "method": method, "params": params});
         if !outbox.send(Outgoing::message(&question)).await {
             return Err(no_stream());
         }
         let limit = self.shared.session.dispatcher.settings.call_timeout;
         let answer = timeout(limit, answer).await.ok().and_then(Result::ok);
-        (answer.unwrap_or_else(|| Err(format!("it timed out after {limit:?}"))))
-            .map_err(|cause| format!("The client did not answer {name}: {cause}"))
+        let answer = answer.unwrap_or_else(|| Err(format!("it timed out after {limit:?}")));
+        answer.map_err(|it| RpcError::internal(format!("The client did not answer {name}: {it}")))
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bx_core::json::Budget;
 use bx_core::{Completion, Kind};
-use rmcp::model::{CompleteRequestParams, ErrorData, LoggingLevel, Reference, SubscriptionFilter};
+use rmcp::model::{CompleteRequestParams, LoggingLevel, Reference, SubscriptionFilter};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
@@ -15,6 +15,8 @@ const REVISION_KEY: &str = "io.modelcontextprotocol/protocolVersion";
 const CAPABILITIES_KEY: &str = "io.modelcontextprotocol/clientCapabilities";
 const CLIENT_KEY: &str = "io.modelcontextprotocol/clientInfo";
 const LOG_LEVEL_KEY: &str = "io.modelcontextprotocol/logLevel";
+/// What a session keeps of a request outlives the memory budget, so it must be small.
+const MAX_KEPT: usize = 64 << 10;
 const REMOVED_IN_2026_07_28: [&str; 4] = [
     "ping",
     "logging/setLevel",
@@ -33,10 +35,8 @@ pub struct Request {
 }
 
 pub(crate) enum Action {
-    Initialize {
-        revision: String,
-        capabilities: Map<String, Value>,
-    },
+    /// The revision to agree on, and the client's capabilities.
+    Initialize(Revision, Value),
     Discover,
     Ping,
     SetLevel(LoggingLevel),
@@ -68,8 +68,8 @@ impl Params {
     }
 
     fn required<T: DeserializeOwned>(&mut self, key: &str) -> Result<T, String> {
-        self.optional(key)?
-            .ok_or_else(|| format!("`{key}` is missing"))
+        let value = self.optional(key)?;
+        value.ok_or_else(|| format!("`{key}` is missing"))
     }
 
     fn object(&mut self, key: &str) -> Result<Map<String, Value>, String> {
@@ -85,16 +85,18 @@ impl Request {
     pub(crate) fn parse(id: RequestId, method: String, params: Value, budget: &Budget) -> Self {
         let client = params.get("clientInfo").or(params["_meta"].get(CLIENT_KEY));
         let api_key = client.and_then(|client| Some(client["api_key"].as_str()?.to_owned()));
-        let mut meta = Arc::default();
-        let action = match params {
+        let mut params = match params {
             Value::Object(params) => Ok(Params(params)),
             Value::Null => Ok(Params(Map::new())),
             _ => Err("expected an object".to_owned()),
         };
-        let action = action.and_then(|mut params| {
-            meta = Arc::new(params.object("_meta")?);
-            parse_action(&method, params, &meta, budget)
+        let mut meta = Map::new();
+        params = params.and_then(|mut params| {
+            meta = params.object("_meta")?;
+            Ok(params)
         });
+        let meta = Arc::new(meta);
+        let action = params.and_then(|params| parse_action(&method, params, &meta, budget));
         Self {
             id,
             method,
@@ -130,20 +132,18 @@ impl Request {
     }
 
     /// Returns the revision to serve it on, or the error that makes it malformed. `default` is the
-    /// revision of a request that names none.
-    pub fn check(&self, default: Revision) -> Result<Revision, RpcError> {
-        let error = |code, text: String| RpcError::new(Some(self.id.clone()), code, text);
-        let invalid_params = |text| Err(error(ErrorCode::INVALID_PARAMS, text));
+    /// revision of a request that names none, if one has been settled.
+    pub fn check(&self, default: Option<Revision>) -> Result<Revision, RpcError> {
+        let not_found = |text: String| Err(RpcError::new(ErrorCode::METHOD_NOT_FOUND, text));
+        let invalid = |text: String| Err(RpcError::invalid_params(text));
+        let known = |name| known_revision(name).ok_or_else(|| RpcError::unsupported_revision(name));
         let method = clip(&self.method);
-        let revision = match self.named_revision() {
-            _ if method == "initialize" => Revision::LATEST_WITH_INITIALIZE,
-            Some(name) => known_revision(name).ok_or_else(|| self.unsupported(name))?,
-            None => default,
-        };
-        let revision = if method == "server/discover" {
-            Revision::V_2026_07_28
-        } else {
-            revision
+        let revision = match (method, self.named_revision().map(known).transpose()) {
+            ("initialize", _) => Revision::LATEST_WITH_INITIALIZE,
+            ("server/discover", named) => named.and(Ok(Revision::V_2026_07_28))?,
+            (_, named) => named?
+                .or(default)
+                .unwrap_or(Revision::LATEST_WITH_INITIALIZE),
         };
         let is_absent = match revision.has_initialize() {
             true => method == "subscriptions/listen",
@@ -151,7 +151,7 @@ impl Request {
         };
         if is_absent {
             let text = format!("There is no {method} in protocol revision {revision}");
-            return Err(error(ErrorCode::METHOD_NOT_FOUND, text));
+            return not_found(text);
         }
         if !revision.has_initialize() {
             let keys = [
@@ -160,27 +160,14 @@ impl Request {
                 (LOG_LEVEL_KEY, self.log_level().is_ok()),
             ];
             if let Some((key, _)) = keys.iter().find(|(_, is_valid)| !is_valid) {
-                return invalid_params(format!("The request's _meta has no valid {key}"));
+                return invalid(format!("The request's _meta has no valid {key}"));
             }
         }
         match &self.action {
-            Ok(Action::Unknown) => Err(error(
-                ErrorCode::METHOD_NOT_FOUND,
-                format!("Unknown method `{method}`"),
-            )),
+            Ok(Action::Unknown) => not_found(format!("Unknown method `{method}`")),
             Ok(_) => Ok(revision),
-            Err(cause) => invalid_params(format!("Invalid parameters for {method}: {cause}")),
+            Err(cause) => invalid(format!("Invalid parameters for {method}: {cause}")),
         }
-    }
-
-    /// The error for a revision that this server does not speak.
-    pub fn unsupported(&self, revision: &str) -> RpcError {
-        let data = json!({"requested": clip(revision), "supported": Revision::KNOWN_VERSIONS});
-        let code = ErrorCode::UNSUPPORTED_PROTOCOL_VERSION;
-        RpcError::answering(
-            &self.id,
-            ErrorData::new(code, "Unsupported protocol version", Some(data)),
-        )
     }
 }
 
@@ -203,22 +190,38 @@ fn parse_action(
         "prompts/list" => parse_list(Kind::Prompt, params)?,
         "resources/list" => parse_list(Kind::Resource, params)?,
         "resources/templates/list" => parse_list(Kind::ResourceTemplate, params)?,
-        // Hand-written clients leave out any part of the handshake.
-        "initialize" => Action::Initialize {
-            revision: (params.optional("protocolVersion")?)
-                .unwrap_or(Revision::V_2024_11_05.to_string()),
-            capabilities: params.object("capabilities")?,
-        },
+        "initialize" => parse_initialize(params)?,
         "server/discover" => Action::Discover,
         "ping" => Action::Ping,
         "logging/setLevel" => Action::SetLevel(params.required("level")?),
-        "resources/subscribe" => Action::Deferred(Deferred::Subscribe(params.required("uri")?)),
+        "resources/subscribe" => {
+            let uri: String = params.required("uri")?;
+            check_kept("uri", &uri)?;
+            Action::Deferred(Deferred::Subscribe(uri))
+        }
         "resources/unsubscribe" => Action::Unsubscribe(params.required("uri")?),
         "subscriptions/listen" => {
             Action::Deferred(Deferred::Listen(params.required("notifications")?))
         }
         _ => Action::Unknown,
     })
+}
+
+fn check_kept(key: &str, text: &str) -> Result<(), String> {
+    let too_large = || format!("`{key}` is over the limit of {} KiB", MAX_KEPT >> 10);
+    (text.len() <= MAX_KEPT).then_some(()).ok_or_else(too_large)
+}
+
+/// Hand-written clients leave out any part of the handshake. A client that asks for an unknown
+/// revision is offered the newest one that has a handshake.
+fn parse_initialize(mut params: Params) -> Result<Action, String> {
+    let wanted: Option<String> = params.optional("protocolVersion")?;
+    let known = wanted.map_or(Some(Revision::V_2024_11_05), |name| known_revision(&name));
+    let revision = known.filter(Revision::has_initialize);
+    let revision = revision.unwrap_or(Revision::LATEST_WITH_INITIALIZE);
+    let capabilities = Value::from(params.object("capabilities")?);
+    check_kept("capabilities", &capabilities.to_string())?;
+    Ok(Action::Initialize(revision, capabilities))
 }
 
 fn parse_call(
@@ -235,11 +238,8 @@ fn parse_call(
     {
         *arguments = object.into();
     }
-    let mut request = bx_core::Request::new(
-        kind,
-        params.required::<String>(key)?,
-        params.object("arguments")?,
-    );
+    let name: String = params.required(key)?;
+    let mut request = bx_core::Request::new(kind, name, params.object("arguments")?);
     request.conversation.responses = params.object("inputResponses")?;
     request.conversation.state = params.optional("requestState")?;
     Ok(request)
@@ -253,20 +253,13 @@ fn parse_completion(params: Params) -> Result<bx_core::Request, String> {
         Reference::Resource(resource) => (Kind::ResourceTemplate, &resource.uri),
         _ => return Err("`ref` names neither a prompt nor a resource".into()),
     };
-    let known = params
-        .context
-        .and_then(|it| it.arguments)
-        .into_iter()
-        .flatten();
+    let known = params.context.and_then(|it| it.arguments);
+    let known = known.unwrap_or_default().into_iter();
     let known = known.map(|(name, value)| (name, value.into())).collect();
-    let completion = Some(Completion {
-        r#ref: json!(params.r#ref),
-        argument: json!(params.argument),
-    });
-    Ok(bx_core::Request {
-        completion,
-        ..bx_core::Request::new(kind, key, known)
-    })
+    let mut request = bx_core::Request::new(kind, key, known);
+    let (r#ref, argument) = (json!(params.r#ref), json!(params.argument));
+    request.completion = Some(Completion { r#ref, argument });
+    Ok(request)
 }
 
 /// Some clients read only the first page of a list, so there is only one, and no cursor is valid.

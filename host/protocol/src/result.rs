@@ -1,8 +1,8 @@
 //! Puts a result into the form that the client's revision prescribes.
 
-use bx_core::{Kind, Output, PlainText, Session};
+use bx_core::{Kind, Output, PlainText};
 use rmcp::model::{
-    CallToolResult, CompletionInfo, ErrorData, GetPromptResult, InputRequiredResult, Prompt,
+    CallToolResult, CompletionInfo, GetPromptResult, InputRequiredResult, Prompt,
     ReadResourceResult, Resource, ResourceTemplate, Tool,
 };
 use serde::de::DeserializeOwned;
@@ -10,8 +10,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::call::Exchange;
-use crate::connection::cannot_keep;
 use crate::handshake::server_info;
+use crate::outgoing::result_lost;
 use crate::{Outgoing, RequestId, Revision, RpcError};
 
 const SERVER_INFO_KEY: &str = "io.modelcontextprotocol/serverInfo";
@@ -32,19 +32,21 @@ struct PlainResult {
 }
 
 impl Exchange {
-    pub fn reply(&self, result: Result<Value, ErrorData>) -> Outgoing {
+    pub fn reply(&self, result: Result<Value, RpcError>) -> Outgoing {
         match result {
             Ok(result) => self.encode(self.with_common_fields(result)),
-            Err(error) => RpcError::answering(&self.id, error).encode(Some(&self.revision)),
+            Err(error) => {
+                let id = Some(self.id.clone());
+                error.with_id(id).encode(Some(&self.revision))
+            }
         }
     }
 
-    /// An error says what is wrong with the plugin's result.
     pub fn reply_with_output(
         &self,
         output: Output,
         request: &bx_core::Request,
-    ) -> Result<Outgoing, String> {
+    ) -> Result<Outgoing, RpcError> {
         let is_question = output.is_input_required();
         let result = match output {
             Output::Plain(text) => {
@@ -60,22 +62,32 @@ impl Exchange {
             }
             Kind::Tool => normalize::<CallToolResult>(&result),
             Kind::Prompt => normalize::<GetPromptResult>(&result),
-            Kind::Resource | Kind::ResourceTemplate => normalize::<ReadResourceResult>(&result)
-                .map(|it| with_cache_hints(it, &self.revision)),
+            _ => normalize::<ReadResourceResult>(&result).map(with_cache_hints),
         };
-        let mut result =
-            result.map_err(|error| format!("The plugin's result is malformed: {error}."))?;
+        let malformed = |it| RpcError::internal(format!("The plugin's result is malformed: {it}."));
+        let mut result = result.map_err(malformed)?;
         downgrade(&mut result, &self.revision);
         Ok(self.reply(Ok(result)))
+    }
+
+    pub fn list(&self, kind: Kind) -> Value {
+        let key = match kind {
+            Kind::Tool => "tools",
+            Kind::Prompt => "prompts",
+            Kind::Resource => "resources",
+            Kind::ResourceTemplate => "resourceTemplates",
+        };
+        // The catalog holds only definitions that have passed `check_definition`.
+        let items = self.shared.session.list(kind).into_iter();
+        let definitions = items.flat_map(|item| normalize_definition(kind, &item.definition));
+        with_cache_hints(Value::from_iter([(key, Value::from_iter(definitions))]))
     }
 
     /// Adds the fields that every result has from 2026-07-28 on, or removes them for an older client.
     fn with_common_fields(&self, mut result: Value) -> Value {
         if let Value::Object(fields) = &mut result {
             if self.revision.has_initialize() {
-                fields.retain(|key, _| {
-                    !["resultType", "ttlMs", "cacheScope"].contains(&key.as_str())
-                });
+                fields.retain(|key, _| !matches!(&**key, "resultType" | "ttlMs" | "cacheScope"));
             } else {
                 fields.entry("resultType").or_insert("complete".into());
                 result["_meta"][SERVER_INFO_KEY] = server_info();
@@ -90,31 +102,14 @@ impl Exchange {
             id: &self.id,
             result,
         });
-        (json.map_err(Into::into).and_then(Outgoing::reply)).unwrap_or_else(|error| {
-            cannot_keep(Some(self.id.clone()), &error).encode(Some(&self.revision))
-        })
+        let reply = json.map_err(Into::into).and_then(Outgoing::reply);
+        reply.unwrap_or_else(|error| self.reply(Err(result_lost(error))))
     }
 }
 
 /// Checks that the protocol can carry a definition from a plugin's manifest.
 pub fn check_definition(kind: Kind, definition: &Value) -> Result<(), String> {
     normalize_definition(kind, definition).map(drop)
-}
-
-pub fn list(session: &Session, kind: Kind, revision: &Revision) -> Value {
-    let key = match kind {
-        Kind::Tool => "tools",
-        Kind::Prompt => "prompts",
-        Kind::Resource => "resources",
-        Kind::ResourceTemplate => "resourceTemplates",
-    };
-    // The catalog holds only definitions that have passed `check_definition`.
-    let items = session.list(kind);
-    let definitions = items
-        .iter()
-        .flat_map(|item| normalize_definition(kind, &item.definition));
-    let result = Value::from_iter([(key, Value::from_iter(definitions))]);
-    with_cache_hints(result, revision)
 }
 
 fn normalize_definition(kind: Kind, definition: &Value) -> Result<Value, String> {
@@ -133,11 +128,8 @@ fn normalize<T: DeserializeOwned + Serialize>(json: &Value) -> Result<Value, Str
 }
 
 /// Plugins come and go at any time, so by default nothing may be cached.
-fn with_cache_hints(mut result: Value, revision: &Revision) -> Value {
-    if let Some(fields) = result
-        .as_object_mut()
-        .filter(|_| !revision.has_initialize())
-    {
+fn with_cache_hints(mut result: Value) -> Value {
+    if let Value::Object(fields) = &mut result {
         fields.entry("ttlMs").or_insert(0.into());
         fields.entry("cacheScope").or_insert("private".into());
     }
@@ -146,9 +138,8 @@ fn with_cache_hints(mut result: Value, revision: &Revision) -> Value {
 
 /// rmcp gives each URL elicitation an id, which 2026-07-28 has removed.
 fn without_elicitation_ids(mut result: Value) -> Value {
-    let questions = result
-        .get_mut("inputRequests")
-        .and_then(Value::as_object_mut);
+    let questions = result.get_mut("inputRequests");
+    let questions = questions.and_then(Value::as_object_mut);
     for (_, question) in questions.into_iter().flatten() {
         if let Some(Value::Object(params)) = question.get_mut("params") {
             params.remove("elicitationId");
@@ -169,15 +160,13 @@ fn downgrade(result: &mut Value, revision: &Revision) {
         return;
     };
     // Before 2026-07-28, structured content must be an object. Any other value is sent as text.
-    if fields
-        .get("structuredContent")
-        .is_some_and(|it| !it.is_object())
+    let structured = fields.get("structuredContent");
+    if structured.is_some_and(|it| !it.is_object())
         && let Some(value) = fields.remove("structuredContent")
         && let Some(Value::Array(blocks)) = fields.get_mut("content")
     {
-        let first = blocks
-            .first()
-            .and_then(|it| serde_json::from_str(it["text"].as_str()?).ok());
+        let parse = |block: &Value| serde_json::from_str(block["text"].as_str()?).ok();
+        let first = blocks.first().and_then(parse);
         if first.as_ref() != Some(&value) {
             blocks.insert(0, json!({"type": "text", "text": value.to_string()}));
         }

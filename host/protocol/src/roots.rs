@@ -3,23 +3,20 @@
 use serde_json::Map;
 use url::Url;
 
+use crate::RpcError;
 use crate::call::Exchange;
 use crate::questions::Method;
 
 impl Exchange {
     /// Asks for the roots before the first call, and again once the client says that they changed.
     /// If that fails, so does the call: it would otherwise run in a folder that nobody chose.
-    pub async fn follow_roots(&self) -> Result<(), String> {
-        let has_roots = self
-            .capabilities
-            .as_ref()
-            .is_some_and(|it| it["roots"].is_object());
-        if !has_roots || !self.revision.has_initialize() {
+    pub async fn follow_roots(&self) -> Result<(), RpcError> {
+        if !self.declared()["roots"].is_object() || !self.revision.has_initialize() {
             return Ok(());
         }
-        let _turn = self.shared.asking_for_roots.lock().await;
-        let version = self.shared.client.lock().roots_version;
-        if self.shared.client.lock().followed_roots_version == Some(version) {
+        let mut followed = self.shared.followed_roots.lock().await;
+        let version = Some(self.shared.client.lock().roots_version);
+        if *followed == version {
             return Ok(());
         }
         let answer = self.ask(Method::Roots, Map::new()).await?;
@@ -27,11 +24,11 @@ impl Exchange {
             let folder = Url::parse(uri).ok().filter(|url| url.scheme() == "file");
             let folder = folder.and_then(|url| url.to_file_path().ok());
             let folder = folder.filter(|path| path.to_str().is_some() && path.is_dir()).ok_or_else(|| {
-                format!("The client's first root, {uri}, is not a folder on this machine, so it cannot be the work dir.")
+                RpcError::internal(format!("The client's first root, {uri}, is not a folder on this machine, so it cannot be the work dir."))
             })?;
             self.shared.session.set_work_dir(folder.into());
         }
-        self.shared.client.lock().followed_roots_version = Some(version);
+        *followed = version;
         Ok(())
     }
 }

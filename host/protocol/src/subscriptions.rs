@@ -5,31 +5,27 @@ use std::sync::Arc;
 
 use bx_core::{Kind, Session, Watch};
 use futures::future::{join_all, pending};
-use rmcp::model::{ErrorData, SubscriptionFilter};
+use rmcp::model::SubscriptionFilter;
 use serde_json::{Value, json};
 use tokio::sync::{oneshot, watch};
 
 use crate::call::Exchange;
-use crate::error::from_call_error;
-use crate::{Connection, Outbox, Outgoing};
+use crate::{Connection, Outbox, Outgoing, RpcError};
 
 /// For one session or stream. Each subscription costs its plugin two reads a second.
 const MAX_SUBSCRIPTIONS: usize = 100;
+const TOOLS: &str = "notifications/tools/list_changed";
+const PROMPTS: &str = "notifications/prompts/list_changed";
+const RESOURCES: &str = "notifications/resources/list_changed";
 const LISTS: [(&str, &[Kind]); 3] = [
-    ("notifications/tools/list_changed", &[Kind::Tool]),
-    ("notifications/prompts/list_changed", &[Kind::Prompt]),
-    (
-        "notifications/resources/list_changed",
-        &[Kind::Resource, Kind::ResourceTemplate],
-    ),
+    (TOOLS, &[Kind::Tool]),
+    (PROMPTS, &[Kind::Prompt]),
+    (RESOURCES, &[Kind::Resource, Kind::ResourceTemplate]),
 ];
 
-/// Something to watch, and the notification to send when it changes.
-struct Topic {
-    watch: Watch,
-    method: &'static str,
-    uri: Option<String>,
-}
+/// Something to watch, and the method of the notification to send when it changes.
+#[derive(Clone)]
+struct Topic(Arc<Watch>, &'static str);
 
 /// What a session before 2026-07-28 is told of.
 #[derive(Default)]
@@ -37,50 +33,37 @@ pub struct Subscriptions(watch::Sender<Topics>);
 
 #[derive(Default)]
 struct Topics {
-    lists: Vec<Arc<Topic>>,
-    resources: BTreeMap<String, Arc<Topic>>,
+    lists: Vec<Topic>,
+    resources: BTreeMap<String, Topic>,
 }
 
 impl Topic {
-    fn list(session: &Session, (method, kinds): (&'static str, &'static [Kind])) -> Arc<Self> {
-        Arc::new(Self {
-            watch: session.watch_list(kinds),
-            method,
-            uri: None,
-        })
+    fn list(session: &Session, (method, kinds): (&'static str, &'static [Kind])) -> Self {
+        Self(session.watch_list(kinds).into(), method)
     }
 
-    async fn resource(session: &Session, uri: &str) -> Arc<Self> {
-        let (watch, uri) = (session.watch_resource(uri).await, Some(uri.to_owned()));
-        Arc::new(Self {
-            watch,
-            method: "notifications/resources/updated",
-            uri,
-        })
+    async fn resource(session: &Session, uri: &str) -> Self {
+        let watch = session.watch_resource(uri).await;
+        Self(watch.into(), "notifications/resources/updated")
     }
 }
 
 /// Sends a notification with this `_meta` for each change of `topics`, and never returns.
-async fn announce(session: &Session, topics: &[Arc<Topic>], meta: Option<&Value>, outbox: &Outbox) {
-    let follow = |topic: &Arc<Topic>| {
-        let topic = topic.clone();
-        async move {
-            loop {
-                session.changed(&topic.watch).await;
-                let fields = [("uri", json!(topic.uri)), ("_meta", json!(meta))];
-                let fields: Vec<_> = fields.into_iter().filter(|(_, it)| !it.is_null()).collect();
-                let params = (!fields.is_empty()).then(|| Value::from_iter(fields));
-                // It is queued at once, so that dropping this future cannot lose it. The next one
-                // waits until it has been sent.
-                let mut notification = Outgoing::notification(topic.method, params);
-                let (guard, sent) = oneshot::channel::<()>();
-                notification.hold(guard);
-                outbox.push(notification);
-                let _ = sent.await;
-            }
+async fn announce(session: &Session, topics: Vec<Topic>, meta: &Value, outbox: &Outbox) {
+    let follow = |Topic(watch, method)| async move {
+        loop {
+            session.changed(&watch).await;
+            let params = json!({"uri": watch.uri(), "_meta": meta});
+            // It is queued at once, so that dropping this future cannot lose it. The next one
+            // waits until it has been sent.
+            let mut notification = Outgoing::notification(method, params);
+            let (guard, sent) = oneshot::channel::<()>();
+            notification.hold(guard);
+            outbox.push(notification);
+            let _ = sent.await;
         }
     };
-    let _: Vec<()> = join_all(topics.iter().map(follow)).await;
+    let _: Vec<()> = join_all(topics.into_iter().map(follow)).await;
     pending().await
 }
 
@@ -91,8 +74,8 @@ impl Subscriptions {
     }
 
     pub fn remove(&self, uri: &str) {
-        self.0
-            .send_if_modified(|topics| topics.resources.remove(uri).is_some());
+        let remove = |topics: &mut Topics| topics.resources.remove(uri).is_some();
+        self.0.send_if_modified(remove);
     }
 }
 
@@ -105,18 +88,13 @@ impl Connection {
             let mut subscriptions = shared.subscriptions.0.subscribe();
             loop {
                 let topics: Vec<_> = {
-                    let topics = subscriptions.borrow_and_update();
-                    topics
-                        .lists
-                        .iter()
-                        .chain(topics.resources.values())
-                        .cloned()
-                        .collect()
+                    let Topics { lists, resources } = &*subscriptions.borrow_and_update();
+                    lists.iter().chain(resources.values()).cloned().collect()
                 };
                 tokio::select! {
                     biased;
                     _ = subscriptions.changed() => {}
-                    () = announce(&shared.session, &topics, None, &outbox) => {}
+                    () = announce(&shared.session, topics, &Value::Null, &outbox) => {}
                 }
             }
         }
@@ -124,27 +102,20 @@ impl Connection {
 }
 
 impl Exchange {
-    pub async fn subscribe(&self, uri: String) -> Result<Value, ErrorData> {
-        let session = &self.shared.session;
-        (session.check_resource_exists(&uri))
-            .map_err(|error| from_call_error(error, Kind::Resource, &uri))?;
+    pub async fn subscribe(&self, uri: String) -> Result<Value, RpcError> {
+        let (session, subscriptions) = (&self.shared.session, &self.shared.subscriptions.0);
+        let exists = session.check_resource_exists(&uri);
+        exists.map_err(|error| RpcError::from_call(error, Kind::Resource, &uri))?;
         let topic = Topic::resource(session, &uri).await;
-        let is_added =
-            self.shared
-                .subscriptions
-                .0
-                .send_if_modified(|Topics { resources, .. }| {
-                    let has_room =
-                        resources.len() < MAX_SUBSCRIPTIONS || resources.contains_key(&uri);
-                    has_room.then(|| resources.insert(uri, topic)).is_some()
-                });
-        let full = || {
-            ErrorData::invalid_request(
-                format!("The limit is {MAX_SUBSCRIPTIONS} subscriptions"),
-                None,
-            )
-        };
-        is_added.then(|| json!({})).ok_or_else(full)
+        let is_added = subscriptions.send_if_modified(|Topics { resources, .. }| {
+            let has_room = resources.len() < MAX_SUBSCRIPTIONS || resources.contains_key(&uri);
+            has_room.then(|| resources.insert(uri, topic)).is_some()
+        });
+        if !is_added {
+            let text = format!("The limit is {MAX_SUBSCRIPTIONS} subscriptions");
+            return Err(RpcError::invalid_request(text));
+        }
+        Ok(json!({}))
     }
 
     /// Announces the changes that `filter` asks for, until the server closes.
@@ -168,14 +139,10 @@ impl Exchange {
                 topics.extend(join_all(uris.iter().map(|uri| Topic::resource(session, uri))).await);
             }
             // The watches begin first, so that a change right after the acknowledgement is heard.
-            let params = Some(json!({"_meta": meta, "notifications": filter}));
-            outbox
-                .send(Outgoing::notification(
-                    "notifications/subscriptions/acknowledged",
-                    params,
-                ))
-                .await;
-            announce(session, &topics, Some(&meta), outbox).await;
+            let method = "notifications/subscriptions/acknowledged";
+            let params = json!({"_meta": meta, "notifications": filter});
+            outbox.send(Outgoing::notification(method, params)).await;
+            announce(session, topics, &meta, outbox).await;
             Some(())
         };
         tokio::select! {

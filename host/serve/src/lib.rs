@@ -4,4 +4,5 @@
 
 pub mod auth;
 pub mod http;
+mod quota;
 pub mod stdio;

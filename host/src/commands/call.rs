@@ -4,7 +4,7 @@ use std::io::{Write, stderr, stdout};
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use bx_core::{Kind, Request, Session, Sets};
 use serde_json::{Map, Value};
 use tracing::Level;
@@ -34,21 +34,15 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let output = with_workers(&config, Level::WARN, async || {
         let session = session_with(&args.tool, &config).await?;
         let tool = session.item(Kind::Tool, &args.tool);
-        let schema = tool
-            .as_ref()
-            .map_or(&Value::Null, |it| &it.definition["inputSchema"]);
-        let request = Request::new(
-            Kind::Tool,
-            &args.tool,
-            parse_arguments(&args.arguments, schema)?,
-        );
+        let schema = tool.as_ref().map(|it| &it.definition["inputSchema"]);
+        let arguments = parse_arguments(&args.arguments, schema.unwrap_or(&Value::Null))?;
+        let request = Request::new(Kind::Tool, &args.tool, arguments);
         Ok(session.run(&request, None).await?.0)
     })?;
-    ensure!(
-        !output.is_input_required(),
-        "{} asks its caller for input, which only an MCP client can give",
-        args.tool
-    );
+    if output.is_input_required() {
+        let tool = args.tool;
+        bail!("{tool} asks its caller for input, which only an MCP client can give");
+    }
 
     let failed = output.is_error();
     let result = output.into_value();
@@ -57,11 +51,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         (false, true) => print_content(&result, stderr())?,
         (false, false) => print_content(&result, stdout())?,
     }
-    Ok(if failed {
-        ExitCode::FAILURE
-    } else {
-        ExitCode::SUCCESS
-    })
+    Ok(ExitCode::from(u8::from(failed)))
 }
 
 /// Looks for the tool in the sets of the type first, and then in every set.
@@ -79,11 +69,8 @@ async fn session_with(tool: &str, config: &Config) -> Result<Session> {
     let supervisor = load_plugins(config, &every, Duration::MAX).await?;
     report_start(&supervisor)?;
     let [of_type, of_every_set] = every.map(|sets| config.local_session(&supervisor, &sets));
-    Ok(if of_type.item(Kind::Tool, tool).is_some() {
-        of_type
-    } else {
-        of_every_set
-    })
+    let is_of_type = of_type.item(Kind::Tool, tool).is_some();
+    Ok(if is_of_type { of_type } else { of_every_set })
 }
 
 /// Values stay strings, which validation turns into what the schema wants.
@@ -96,14 +83,8 @@ fn parse_arguments(pairs: &[String], schema: &Value) -> Result<Map<String, Value
         let is_item =
             declared["type"] == "array" && serde_json::from_str::<Vec<Value>>(value).is_err();
         match arguments.get_mut(key) {
-            None => drop(arguments.insert(
-                key.into(),
-                if is_item {
-                    [value].into()
-                } else {
-                    value.into()
-                },
-            )),
+            None if is_item => drop(arguments.insert(key.into(), [value].into())),
+            None => drop(arguments.insert(key.into(), value.into())),
             Some(Value::Array(items)) if is_item || declared.is_null() => items.push(value.into()),
             // A key that the schema lacks may be the alias of a list.
             Some(first) if declared.is_null() => *first = [first.take(), value.into()].into(),
@@ -115,17 +96,11 @@ fn parse_arguments(pairs: &[String], schema: &Value) -> Result<Map<String, Value
 
 fn print_content(result: &Value, mut output: impl Write) -> Result<()> {
     for block in result["content"].as_array().into_iter().flatten() {
-        match block["text"]
-            .as_str()
-            .or(block["resource"]["text"].as_str())
-            .or(block["uri"].as_str())
-        {
+        let texts = [&block["text"], &block["resource"]["text"], &block["uri"]];
+        let kind = block["type"].as_str().unwrap_or_default();
+        match texts.into_iter().find_map(Value::as_str) {
             Some(text) => writeln!(output, "{}", text.strip_suffix('\n').unwrap_or(text))?,
-            None => writeln!(
-                output,
-                "[{} content; --json shows it]",
-                block["type"].as_str().unwrap_or_default()
-            )?,
+            None => writeln!(output, "[{kind} content; --json shows it]")?,
         }
     }
     Ok(())

@@ -16,13 +16,8 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     // `generate` panics on a write that fails, as one to a closed pipe does.
-    let mut script = Vec::new();
-    clap_complete::generate(
-        args.shell,
-        &mut super::Cli::command(),
-        "bx-mcp",
-        &mut script,
-    );
+    let (mut command, mut script) = (super::Cli::command(), Vec::new());
+    clap_complete::generate(args.shell, &mut command, "bx-mcp", &mut script);
     // For bash, clap_complete 4.6 spells the name's hyphen in two ways, and no command completes.
     let script = String::from_utf8(script)?.replace("bx__subcmd__mcp", "bx__mcp");
     stdout().write_all(script.as_bytes())?;

@@ -4,7 +4,7 @@ use std::io::{Write, stderr, stdout};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail};
 use bx_core::{Caller, Sets};
 use bx_serve::auth::key_file::{self, Key};
 use serde_json::{Value, json};
@@ -62,51 +62,38 @@ fn is_same(name: &str, other: &str) -> bool {
     name.to_lowercase() == other.to_lowercase()
 }
 
-fn add(
-    AddArgs {
-        name,
-        sets,
-        plugin_dirs,
-        config,
-    }: AddArgs,
-) -> Result<()> {
-    let name = name.trim();
-    ensure!(
-        (1..=MAX_NAME_LENGTH).contains(&name.chars().count()) && !name.contains(char::is_control),
-        "a key's name has from 1 to {MAX_NAME_LENGTH} characters, none of them a control character"
-    );
-    ensure!(
-        !is_same(name, Caller::LOCAL.name()),
-        "`{name}` is the log's name for callers with no key; choose another"
-    );
-    let sets = match sets {
-        Some(_) => {
-            Config::load(&Flags {
-                sets,
-                plugin_dirs,
-                config,
-                ..Flags::default()
-            })?
-            .sets
-        }
+fn add(args: AddArgs) -> Result<()> {
+    let name = args.name.trim();
+    if !(1..=MAX_NAME_LENGTH).contains(&name.chars().count()) || name.contains(char::is_control) {
+        bail!(
+            "a key's name has from 1 to {MAX_NAME_LENGTH} characters, none of them a control character"
+        );
+    }
+    if is_same(name, Caller::LOCAL.name()) {
+        bail!("`{name}` is the log's name for callers with no key; choose another");
+    }
+    let flags = Flags {
+        sets: args.sets,
+        plugin_dirs: args.plugin_dirs,
+        config: args.config,
+        ..Flags::default()
+    };
+    let sets = match flags.sets {
+        Some(_) => Config::load(&flags)?.sets,
         None => Sets::Every,
     };
-    let is_limited = sets != Sets::Every;
     let (key, token) = Key::issue(name, sets)?;
     key_file::update(&path()?, |keys| {
-        ensure!(
-            !keys.iter().any(|key| is_same(&key.name, name)),
-            "a key named `{name}` already exists; revoke it first, or choose another name"
-        );
+        if keys.iter().any(|key| is_same(&key.name, name)) {
+            bail!("a key named `{name}` already exists; revoke it first, or choose another name");
+        }
         keys.push(key);
         Ok(())
     })?;
     writeln!(stdout(), "{}", token.expose())?;
-    if is_limited {
-        writeln!(
-            stderr(),
-            "Only a server with MCP_REQUIRE_AUTH=2 holds a key to its sets; on any other it opens every tool."
-        )?;
+    if flags.sets.is_some() {
+        let warning = "Only a server with MCP_REQUIRE_AUTH=2 holds a key to its sets; on any other it opens every tool.";
+        writeln!(stderr(), "{warning}")?;
     }
     Ok(())
 }
@@ -114,22 +101,14 @@ fn add(
 fn list(as_json: bool) -> Result<()> {
     let keys = key_file::read(&path()?)?;
     if as_json {
-        let rows = keys.iter().map(
-            |key| json!({"name": key.name, "type": key.sets().to_string(), "created": key.created}),
-        );
-        return Ok(writeln!(stdout(), "{:#}", Value::from_iter(rows))?);
+        let row = |it: &Key| json!({"name": it.name, "type": it.sets().to_string(), "created": it.created});
+        let rows = Value::from_iter(keys.iter().map(row));
+        return Ok(writeln!(stdout(), "{rows:#}")?);
     }
-    if keys.is_empty() {
-        writeln!(
-            stderr(),
-            "There are no keys; make one with `bx-mcp key add NAME`."
-        )?;
-    }
-    let width = keys
-        .iter()
-        .map(|key| key.name.chars().count())
-        .max()
-        .unwrap_or_default();
+    let Some(width) = keys.iter().map(|key| key.name.chars().count()).max() else {
+        let advice = "There are no keys; make one with `bx-mcp key add NAME`.";
+        return Ok(writeln!(stderr(), "{advice}")?);
+    };
     for key in &keys {
         let sets = match key.sets() {
             Sets::Every => "every set".to_owned(),
@@ -144,14 +123,10 @@ fn revoke(name: &str) -> Result<()> {
     key_file::update(&path()?, |keys| {
         let place = keys.iter().position(|key| is_same(&key.name, name));
         // A key that is given here by mistake must not be shown.
-        let shown = if name.starts_with(key_file::PREFIX) {
-            "that"
-        } else {
-            name
-        };
-        keys.remove(
-            place.with_context(|| format!("no key is named {shown}; see `bx-mcp key list`"))?,
-        );
+        let is_key = name.starts_with(key_file::PREFIX);
+        let shown = if is_key { "that" } else { name };
+        let unknown = || format!("no key is named {shown}; see `bx-mcp key list`");
+        keys.remove(place.with_context(unknown)?);
         Ok(())
     })
 }

@@ -77,12 +77,8 @@ fn with_workers<T>(
     default_level: Level,
     command: impl AsyncFnOnce() -> Result<T>,
 ) -> Result<T> {
-    with_workers_on(
-        Builder::new_current_thread(),
-        config,
-        default_level,
-        command,
-    )
+    let runtime = Builder::new_current_thread();
+    with_workers_on(runtime, config, default_level, command)
 }
 
 /// Runs a command that starts workers, and waits for them to end before it returns.

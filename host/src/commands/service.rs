@@ -38,12 +38,8 @@ pub enum Command {
 
 pub fn run(Command::Print { flags, http }: Command) -> Result<ExitCode> {
     let config = Config::load(&flags)?;
-    let shutdown_timeout = HttpConfig::load(&config, &flags, &http)?
-        .settings
-        .shutdown_timeout;
-    let stop_seconds = shutdown_timeout
-        .as_secs()
-        .saturating_add(STOP_MARGIN_SECONDS);
+    let settings = HttpConfig::load(&config, &flags, &http)?.settings;
+    let stop_seconds = (settings.shutdown_timeout.as_secs()).saturating_add(STOP_MARGIN_SECONDS);
 
     let program = path_text(&env::current_exe()?)?;
     ensure!(
@@ -55,12 +51,12 @@ pub fn run(Command::Print { flags, http }: Command) -> Result<ExitCode> {
     for argument in [flags.into_arguments(&config)?, http.into_arguments()].concat() {
         command += &format!(" {}", quote(&argument.replace('$', "$$")));
     }
-    let variables = CARRIED_VARIABLES
-        .iter()
-        .filter_map(|name| Some(format!("{name}={}", text_variable(name)?)));
-    let environment: String = variables
-        .map(|it| format!("Environment={}\n", quote(&it)))
-        .collect();
+    let mut environment = String::new();
+    for name in CARRIED_VARIABLES {
+        if let Some(value) = text_variable(name) {
+            environment += &format!("Environment={}\n", quote(&format!("{name}={value}")));
+        }
+    }
     write!(
         stdout(),
         "[Unit]
@@ -84,11 +80,8 @@ WantedBy=default.target
 
 /// One word of a unit file, by the rules of systemd.syntax(7).
 fn quote(word: &str) -> String {
-    if !word.is_empty()
-        && word
-            .chars()
-            .all(|it| it.is_ascii_alphanumeric() || "/-_.,:=@".contains(it))
-    {
+    let is_plain = |it: char| it.is_ascii_alphanumeric() || "/-_.,:=@".contains(it);
+    if !word.is_empty() && word.chars().all(is_plain) {
         return word.to_owned();
     }
     let escaped = word.chars().map(|character| match character {

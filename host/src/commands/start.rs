@@ -56,14 +56,9 @@ async fn serve_stdio(config: &Config) -> Result<()> {
     let supervisor = start_plugins(config, std::slice::from_ref(&config.sets)).await?;
     let session = config.local_session(&supervisor, &config.sets);
     tokio::spawn(supervisor.follow());
-    let (count, work_dir) = (
-        session.list(Kind::Tool).len(),
-        config.supervisor.work_dir.display(),
-    );
-    tracing::info!(
-        "serving {count} tools ({}) on stdio, in {work_dir}",
-        config.sets
-    );
+    let (count, sets) = (session.list(Kind::Tool).len(), &config.sets);
+    let work_dir = config.supervisor.work_dir.display();
+    tracing::info!("serving {count} tools ({sets}) on stdio, in {work_dir}");
     let options = Options {
         work_dir_from_roots: config.work_dir_from_roots,
         ..Options::default()
@@ -79,26 +74,18 @@ async fn serve_http(config: &Config, http: HttpConfig) -> Result<()> {
     for (sets, port) in &http.ports {
         listeners.push(Listener::bind(&http.host, *port, sets.clone()).await?);
     }
-    let views: Vec<_> = listeners
-        .iter()
-        .map(|listener| listener.sets.clone())
-        .collect();
+    let views: Vec<_> = listeners.iter().map(|it| it.sets.clone()).collect();
     let supervisor = start_plugins(config, &views).await?;
 
     let mut termination = Termination::catch()?;
     let mut ports = Vec::new();
     for listener in listeners {
-        let (session, sets) = (
-            config.local_session(&supervisor, &listener.sets),
-            &listener.sets,
-        );
+        let Listener { address, sets, .. } = &listener;
+        let session = config.local_session(&supervisor, sets);
         let count = session.list(Kind::Tool).len();
+        let line = format!("serving {count} tools ({sets}) on http://{address}/");
         // Whoever started the server need not be reading this.
-        let _ = writeln!(
-            stdout(),
-            "serving {count} tools ({sets}) on http://{}/",
-            listener.address
-        );
+        let _ = writeln!(stdout(), "{line}");
         ports.push((listener, session.dispatcher));
     }
     tokio::spawn(supervisor.follow());
@@ -153,10 +140,8 @@ struct Termination([Signal; 2]);
 
 impl Termination {
     fn catch() -> Result<Self> {
-        Ok(Self([
-            signal(SignalKind::terminate())?,
-            signal(SignalKind::interrupt())?,
-        ]))
+        let terminate = signal(SignalKind::terminate())?;
+        Ok(Self([terminate, signal(SignalKind::interrupt())?]))
     }
 
     async fn next(&mut self) {

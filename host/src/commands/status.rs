@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::io::{Write, stdout};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -12,7 +12,7 @@ use bx_serve::auth::Token;
 use bx_serve::http::Status;
 use futures::future::join_all;
 use reqwest::{Client, RequestBuilder, redirect};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::runtime::Builder;
 
@@ -23,6 +23,8 @@ const TIMEOUT: Duration = Duration::from_secs(3);
 /// With a token, the server may first have to ask Forgejo.
 const TOKEN_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_REPLY: u64 = 1 << 20;
+const SILENT: &str = "something holds the port, and does not answer";
+const OTHER: &str = "another program holds the port";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -62,18 +64,11 @@ enum Finding {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let host = parse_host(&args.host)?;
-    let token = args.token_file.as_ref().map(|path| {
-        let text =
-            fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
-        Token::new(text.trim_start_matches('\u{feff}'))
-            .with_context(|| format!("{} is empty", path.display()))
-    });
-    let token = token.transpose()?;
-    let ports = if args.ports.is_empty() {
-        DEFAULT_PORTS.map(|(_, port)| port).into()
-    } else {
-        args.ports
-    };
+    let token = args.token_file.as_deref().map(read_token).transpose()?;
+    let mut ports = args.ports;
+    if ports.is_empty() {
+        ports = DEFAULT_PORTS.map(|(_, port)| port).into();
+    }
     // The servers speak no TLS, so the client need not load the system's certificates.
     let client = bx_client::http_client_builder()
         .tls_certs_only([])
@@ -81,50 +76,38 @@ pub fn run(args: Args) -> Result<ExitCode> {
         .redirect(redirect::Policy::none())
         .build()?;
     let reports = ports.into_iter().map(async |port| {
-        let finding = examine(
-            &client,
-            &format!("http://{host}:{port}/status"),
-            token.as_ref(),
-        )
-        .await;
-        Report {
-            port,
-            up: matches!(finding, Finding::Serving(_) | Finding::Refusing { .. }),
-            finding,
-        }
+        let url = format!("http://{host}:{port}/status");
+        let finding = examine(&client, &url, token.as_ref()).await;
+        let up = matches!(finding, Finding::Serving(_) | Finding::Refusing { .. });
+        Report { port, up, finding }
     });
-    let reports = Builder::new_current_thread()
-        .enable_all()
-        .build()?
-        .block_on(join_all(reports));
+    let runtime = Builder::new_current_thread().enable_all().build()?;
+    let reports = runtime.block_on(join_all(reports));
     if args.json {
         writeln!(stdout(), "{:#}", json!(reports))?;
-    } else {
-        for Report { port, up, finding } in reports {
-            let line = format!(
-                "{port}  {:4}  {}",
-                if up { "up" } else { "down" },
-                finding.describe(token.is_some())
-            );
-            writeln!(
-                stdout(),
-                "{}",
-                line.trim_end().replace(char::is_control, " ")
-            )?;
-        }
+        return Ok(ExitCode::SUCCESS);
+    }
+    for Report { port, up, finding } in reports {
+        let state = if up { "up" } else { "down" };
+        let line = format!("{port}  {state:4}  {}", finding.describe(token.is_some()));
+        let line = line.trim_end().replace(char::is_control, " ");
+        writeln!(stdout(), "{line}")?;
     }
     Ok(ExitCode::SUCCESS)
+}
+
+fn read_token(path: &Path) -> Result<Token> {
+    let shown = path.display();
+    let text = fs::read_to_string(path).with_context(|| format!("cannot read {shown}"))?;
+    Token::new(text.trim_start_matches('\u{feff}')).with_context(|| format!("{shown} is empty"))
 }
 
 /// The token goes only to a server that has asked for one as bx-mcp does.
 async fn examine(client: &Client, url: &str, token: Option<&Token>) -> Finding {
     match (ask(client.get(url).timeout(TIMEOUT)).await, token) {
         (Finding::Refusing { .. }, Some(token)) => {
-            ask(client
-                .get(url)
-                .timeout(TOKEN_TIMEOUT)
-                .bearer_auth(token.expose()))
-            .await
+            let request = client.get(url).timeout(TOKEN_TIMEOUT);
+            ask(request.bearer_auth(token.expose())).await
         }
         (finding, _) => finding,
     }
@@ -133,11 +116,7 @@ async fn examine(client: &Client, url: &str, token: Option<&Token>) -> Finding {
 async fn ask(request: RequestBuilder) -> Finding {
     let body = match request.send().await {
         Err(error) if error.is_connect() => return Finding::Down {},
-        Err(error) if error.is_timeout() => {
-            return Finding::Foreign {
-                note: "something holds the port, and does not answer",
-            };
-        }
+        Err(error) if error.is_timeout() => return Finding::Foreign { note: SILENT },
         Ok(reply) if reply.content_length().is_some_and(|size| size <= MAX_REPLY) => {
             reply.json().await.unwrap_or_default()
         }
@@ -147,12 +126,7 @@ async fn ask(request: RequestBuilder) -> Finding {
         Some(refusal) if body["error"]["code"] == DENIED.0 => Finding::Refusing {
             refusal: refusal.into(),
         },
-        _ => serde_json::from_value(body).map_or(
-            Finding::Foreign {
-                note: "another program holds the port",
-            },
-            Finding::Serving,
-        ),
+        _ => Status::deserialize(&body).map_or(Finding::Foreign { note: OTHER }, Finding::Serving),
     }
 }
 
@@ -160,22 +134,14 @@ impl Finding {
     fn describe(self, has_token: bool) -> String {
         match self {
             Self::Serving(status) => {
-                let (seconds, plugins) = (
-                    status.uptime_seconds,
-                    Vec::from_iter(status.plugins).join(", "),
-                );
-                let uptime = format!(
-                    "{}:{:02}:{:02}",
-                    seconds / 3600,
-                    seconds / 60 % 60,
-                    seconds % 60
-                );
-                let problems = (status.health.into_iter()).filter_map(|(name, health)| {
-                    Some(format!("; {name} is sick: {}", health.problem?))
-                });
-                let (sets, tools, problems) =
-                    (status.sets, status.tools, String::from_iter(problems));
-                format!("type {sets}, {tools} tools, uptime {uptime}, plugins: {plugins}{problems}")
+                let Status { sets, tools, .. } = status;
+                let (minutes, seconds) = (status.uptime_seconds / 60, status.uptime_seconds % 60);
+                let uptime = format!("{}:{:02}:{seconds:02}", minutes / 60, minutes % 60);
+                let mut plugins = Vec::from_iter(status.plugins).join(", ");
+                for (name, health) in status.health {
+                    plugins.extend(health.problem.map(|it| format!("; {name} is sick: {it}")));
+                }
+                format!("type {sets}, {tools} tools, uptime {uptime}, plugins: {plugins}")
             }
             Self::Refusing { refusal } if has_token => refusal,
             Self::Refusing { .. } => {

@@ -26,12 +26,10 @@ pub struct Args {
 pub fn run(args: Args) -> Result<ExitCode> {
     let config = Config::load(&args.flags)?;
     let tools = with_workers(&config, Level::WARN, async || {
-        let supervisor =
-            load_plugins(&config, slice::from_ref(&config.sets), Duration::MAX).await?;
+        let sets = &config.sets;
+        let supervisor = load_plugins(&config, slice::from_ref(sets), Duration::MAX).await?;
         report_start(&supervisor)?;
-        Ok(config
-            .local_session(&supervisor, &config.sets)
-            .list(Kind::Tool))
+        Ok(config.local_session(&supervisor, sets).list(Kind::Tool))
     })?;
     if args.json {
         let definitions = tools.iter().map(|tool| tool.definition.clone());
@@ -47,15 +45,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
 }
 
 fn first_sentence(description: &Value) -> String {
-    let text = description
-        .as_str()
-        .unwrap_or_default()
-        .split_whitespace()
-        .collect::<Vec<_>>()
-        .join(" ");
-    text.split_inclusive(". ")
-        .next()
-        .unwrap_or_default()
-        .trim_end()
-        .to_owned()
+    let words = description.as_str().unwrap_or_default().split_whitespace();
+    let text = Vec::from_iter(words).join(" ");
+    let first = text.split_inclusive(". ").next();
+    first.unwrap_or_default().trim_end().to_owned()
 }

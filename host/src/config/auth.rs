@@ -1,14 +1,11 @@
 //! Reads the settings of authentication. One that cannot be understood stops the server from starting.
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use bx_serve::auth::{Allowed, AuthConfig, ForgejoConfig, KeyRule};
 
 use super::file::File;
 use super::http::base_url;
 use super::{text_variable, timeout};
-
-const DEFAULT_FORGEJO_TIMEOUT: f64 = 5.0;
-const DEFAULT_FORGEJO_RECHECK: f64 = 300.0;
 
 pub fn load(file: &File) -> Result<AuthConfig> {
     let rule = text_variable("MCP_REQUIRE_AUTH").or(file.require_auth.map(|it| it.to_string()));
@@ -22,12 +19,7 @@ pub fn load(file: &File) -> Result<AuthConfig> {
     };
     let method = text_variable("MCP_AUTH_METHOD").or(file.auth_method.clone());
     let method = method.unwrap_or_else(|| "apikey".into());
-    match method
-        .trim()
-        .to_lowercase()
-        .replace(['_', '-'], "")
-        .as_str()
-    {
+    match &*method.trim().to_lowercase().replace(['_', '-'], "") {
         "forgejo" => load_forgejo(file).map(AuthConfig::Forgejo),
         "apikey" | "apikeystore" => Ok(AuthConfig::Keys(rule)),
         _ => bail!("MCP_AUTH_METHOD is `{method}`; use apikey or forgejo"),
@@ -43,42 +35,27 @@ fn load_forgejo(file: &File) -> Result<ForgejoConfig> {
     Ok(ForgejoConfig {
         server: base_url("MCP_FORGEJO_SERVER", &server)?,
         allow: allow.as_deref().map(allow_list).transpose()?,
-        timeout: timeout(
-            "Forgejo",
-            file.forgejo_timeout.unwrap_or(DEFAULT_FORGEJO_TIMEOUT),
-        )?,
-        recheck: timeout(
-            "Forgejo recheck",
-            file.forgejo_recheck.unwrap_or(DEFAULT_FORGEJO_RECHECK),
-        )?,
+        timeout: timeout("Forgejo", file.forgejo_timeout, 5.0)?,
+        recheck: timeout("Forgejo recheck", file.forgejo_recheck, 300.0)?,
     })
 }
 
 fn allow_list(list: &str) -> Result<Vec<Allowed>> {
-    let entries = list
-        .split([',', '，'])
-        .map(str::trim)
-        .filter(|it| !it.is_empty());
-    let allowed = entries.map(|entry| {
-        parse_allowed(entry).with_context(|| {
+    let (entries, mut allowed) = (list.split([',', '，']).map(str::trim), Vec::new());
+    for entry in entries.filter(|it| !it.is_empty()) {
+        allowed.push(parse_allowed(entry).with_context(|| {
             format!("MCP_FORGEJO_ALLOW has `{entry}`, which is no login, @org or @org/team")
-        })
-    });
-    let allowed = allowed.collect::<Result<Vec<_>>>()?;
-    ensure!(
-        !allowed.is_empty(),
-        "MCP_FORGEJO_ALLOW names nobody; list logins, @org or @org/team"
-    );
+        })?);
+    }
+    if allowed.is_empty() {
+        bail!("MCP_FORGEJO_ALLOW names nobody; list logins, @org or @org/team");
+    }
     Ok(allowed)
 }
 
 fn parse_allowed(entry: &str) -> Option<Allowed> {
-    let name = |text: &str| {
-        let is_name = text
-            .chars()
-            .all(|it| it.is_alphanumeric() || "-_.".contains(it));
-        (is_name && !text.is_empty()).then(|| text.to_owned())
-    };
+    let is_allowed = |it: char| it.is_alphanumeric() || "-_.".contains(it);
+    let name = |text: &str| (!text.is_empty() && text.chars().all(is_allowed)).then(|| text.into());
     let Some(group) = entry.strip_prefix('@') else {
         return name(entry).map(Allowed::Login);
     };

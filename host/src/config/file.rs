@@ -5,7 +5,7 @@ use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use bx_supervisor::Limits;
 use serde::Deserialize;
 use serde_json::{Map, Value};
@@ -70,31 +70,23 @@ impl File {
             ErrorKind::PermissionDenied => is_home_closed(),
             _ => false,
         });
-        if is_absent {
-            Ok(Self::default())
-        } else {
-            Self::read(path)
+        match is_absent {
+            true => Ok(Self::default()),
+            false => Self::read(path),
         }
     }
 
     fn read(path: &Path) -> Result<Self> {
-        let text = fs::read_to_string(path)
-            .with_context(|| format!("cannot read the config {}", path.display()))?;
-        let mut file =
-            Self::parse(&text).with_context(|| format!("bad config {}", path.display()))?;
+        let shown = path.display();
+        let text =
+            fs::read_to_string(path).with_context(|| format!("cannot read the config {shown}"))?;
+        let mut file = Self::parse(&text).with_context(|| format!("bad config {shown}"))?;
         // Paths are relative to the file, since an editor may start the server in any folder.
         let base = path.parent().unwrap_or(path);
         // A bare name is looked up in PATH.
-        let python = file
-            .python
-            .iter_mut()
-            .filter(|path| path.components().count() > 1);
-        for folder in file
-            .work_dir
-            .iter_mut()
-            .chain(file.plugin_dirs.iter_mut().flatten())
-            .chain(python)
-        {
+        let python = file.python.as_mut().filter(|it| it.iter().count() > 1);
+        let plugin_dirs = file.plugin_dirs.iter_mut().flatten();
+        for folder in plugin_dirs.chain(&mut file.work_dir).chain(python) {
             *folder = base.join(expand_home(folder.clone()));
         }
         Ok(file)
@@ -110,10 +102,9 @@ impl File {
             bail!("unknown setting `{key}`");
         }
         let version = file.version.unwrap_or(VERSION);
-        ensure!(
-            version == VERSION,
-            "it is of version {version}, and this bx-mcp reads version {VERSION}"
-        );
+        if version != VERSION {
+            bail!("it is of version {version}, and this bx-mcp reads version {VERSION}");
+        }
         Ok(file)
     }
 }

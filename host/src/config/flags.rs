@@ -78,19 +78,13 @@ impl Flags {
 }
 
 pub(super) fn words(flags: Vec<(&str, String)>) -> Vec<String> {
-    flags
-        .into_iter()
-        .flat_map(|(flag, value)| [flag.into(), value])
-        .collect()
+    let pair = |(flag, value): (&str, _)| [flag.into(), value];
+    flags.into_iter().flat_map(pair).collect()
 }
 
 /// A path, for an editor's config file or a unit file.
 pub fn path_text(path: &Path) -> Result<String> {
-    let text = path.to_str().with_context(|| {
-        format!(
-            "{} is not UTF-8, so no config file can name it",
-            path.display()
-        )
-    })?;
-    Ok(text.to_owned())
+    let shown = path.display();
+    let text = path.to_str().map(String::from);
+    text.with_context(|| format!("{shown} is not UTF-8, so no config file can name it"))
 }

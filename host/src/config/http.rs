@@ -22,9 +22,7 @@ pub const DEFAULT_PORTS: [(&str, u16); 6] = [
 /// The types that `all` opens when no port is named.
 const OPENED_BY_ALL: [&str; 3] = ["all", "codex", "old"];
 const DEFAULT_MAX_SESSIONS: usize = 10_000;
-const DEFAULT_SESSION_IDLE_TIMEOUT: f64 = 24.0 * 60.0 * 60.0;
-const DEFAULT_UPLOAD_TIMEOUT: f64 = 60.0;
-const DEFAULT_SHUTDOWN_TIMEOUT: f64 = 10.0;
+const DAY: f64 = 24.0 * 60.0 * 60.0;
 
 #[derive(clap::Args)]
 #[group(id = "http")]
@@ -83,39 +81,27 @@ impl HttpConfig {
         let host = parse_host(host.map_or(DEFAULT_HOST, String::as_str))?;
         let ports = ports(&config.sets, http.port.or(file.port))?;
         let public_url = http.public_url.as_ref().or(file.public_url.as_ref());
-        let public_url = public_url
-            .map(|url| base_url("public_url", url))
-            .transpose()?;
-        ensure!(
-            public_url.is_none() || ports.len() == 1,
-            "`public_url` stands for one port, and the type `all` opens three; pass --port"
-        );
-
-        let named_hosts = http.allowed_hosts.iter().chain(&file.allowed_hosts);
-        let mut allowed_hosts = named_hosts
-            .map(|name| parse_host(name))
-            .collect::<Result<Vec<_>>>()?;
-        allowed_hosts.push(host.clone());
-        allowed_hosts.extend(
-            public_url
-                .iter()
-                .filter_map(|url| Some(url.host()?.to_owned())),
-        );
-        let named_origins = http.allowed_origins.iter().chain(&file.allowed_origins);
-        let mut allowed_origins = named_origins
-            .map(|it| parse_origin(it))
-            .collect::<Result<Vec<_>>>()?;
-        allowed_origins.extend(
-            public_url
-                .iter()
-                .map(|url| url.origin().ascii_serialization()),
-        );
+        let public_url = public_url.map(|url| base_url("public_url", url));
+        let public_url = public_url.transpose()?;
+        let (mut allowed_hosts, mut allowed_origins) = (vec![host.clone()], Vec::new());
+        if let Some(url) = &public_url {
+            if ports.len() > 1 {
+                bail!(
+                    "`public_url` stands for one port, and the type `all` opens three; pass --port"
+                );
+            }
+            allowed_hosts.extend(url.host().map(|host| host.to_owned()));
+            allowed_origins.push(url.origin().ascii_serialization());
+        }
+        for name in http.allowed_hosts.iter().chain(&file.allowed_hosts) {
+            allowed_hosts.push(parse_host(name)?);
+        }
+        for origin in http.allowed_origins.iter().chain(&file.allowed_origins) {
+            allowed_origins.push(parse_origin(origin)?);
+        }
 
         let max_sessions = file.max_sessions.unwrap_or(DEFAULT_MAX_SESSIONS);
         ensure!(max_sessions > 0, "`max_sessions` must be at least 1");
-        let idle_seconds = file
-            .session_idle_timeout
-            .unwrap_or(DEFAULT_SESSION_IDLE_TIMEOUT);
         let settings = Settings {
             work_dir: config.supervisor.work_dir.as_path().into(),
             public_url,
@@ -123,15 +109,9 @@ impl HttpConfig {
             allowed_origins,
             strict_auth: file.strict_auth,
             max_sessions,
-            session_idle_timeout: timeout("session idle", idle_seconds)?,
-            upload_timeout: timeout(
-                "upload",
-                file.upload_timeout.unwrap_or(DEFAULT_UPLOAD_TIMEOUT),
-            )?,
-            shutdown_timeout: timeout(
-                "shutdown",
-                file.shutdown_timeout.unwrap_or(DEFAULT_SHUTDOWN_TIMEOUT),
-            )?,
+            session_idle_timeout: timeout("session idle", file.session_idle_timeout, DAY)?,
+            upload_timeout: timeout("upload", file.upload_timeout, 60.0)?,
+            shutdown_timeout: timeout("shutdown", file.shutdown_timeout, 10.0)?,
         };
         let auth = auth::load(&file)?;
         Ok(Self {
@@ -147,16 +127,15 @@ fn ports(sets: &Sets, chosen: Option<u16>) -> Result<Vec<(Sets, u16)>> {
     if let Some(port) = chosen {
         return Ok(vec![(sets.clone(), port)]);
     }
-    let name = sets.to_string();
-    let opened = DEFAULT_PORTS
-        .iter()
-        .filter(|(other, _)| *other == name || name == "all" && OPENED_BY_ALL.contains(other));
-    let ports = opened.map(|(name, port)| Ok((parse_sets(name, &[])?, *port)));
-    let ports = ports.collect::<Result<Vec<_>>>()?;
-    ensure!(
-        !ports.is_empty(),
-        "the type `{name}` has no default port; pass --port, or --stdio"
-    );
+    let (name, mut ports) = (sets.to_string(), Vec::new());
+    for (other, port) in DEFAULT_PORTS {
+        if other == name || name == "all" && OPENED_BY_ALL.contains(&other) {
+            ports.push((parse_sets(other, &[])?, port));
+        }
+    }
+    if ports.is_empty() {
+        bail!("the type `{name}` has no default port; pass --port, or --stdio");
+    }
     Ok(ports)
 }
 
@@ -187,13 +166,9 @@ pub(super) fn base_url(setting: &str, text: &str) -> Result<Url> {
         Ok(url) if matches!(url.scheme(), "http" | "https") => url,
         _ => bail!("{setting} must be a URL that starts with https:// or http://"),
     };
-    ensure!(
-        url.username().is_empty()
-            && url.password().is_none()
-            && url.query().is_none()
-            && url.fragment().is_none(),
-        "{setting} must be a URL with no user name, password, query or fragment"
-    );
+    if !url.username().is_empty() || url.password().or(url.query()).or(url.fragment()).is_some() {
+        bail!("{setting} must be a URL with no user name, password, query or fragment");
+    }
     url.set_path(&format!("{}/", url.path().trim_end_matches('/')));
     Ok(url)
 }

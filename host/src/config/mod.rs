@@ -8,11 +8,11 @@ mod http;
 use std::collections::BTreeSet;
 use std::env;
 use std::ffi::OsString;
-use std::path::{self, PathBuf};
+use std::path::{self, Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use bx_core::{Caller, Dispatcher, Registry, Session, Sets, ToolFilter, parse_log_level};
 use bx_supervisor::{Supervisor, discover};
 use etcetera::BaseStrategy;
@@ -24,8 +24,6 @@ pub use flags::{Flags, path_text};
 pub use http::{DEFAULT_HOST, DEFAULT_PORTS, HttpConfig, HttpFlags, parse_host};
 
 const DEFAULT_TYPE: &str = "codex";
-const DEFAULT_CALL_TIMEOUT: f64 = 300.0;
-const DEFAULT_LOAD_TIMEOUT: f64 = 10.0;
 
 pub struct Config {
     pub sets: Sets,
@@ -77,21 +75,19 @@ impl Config {
         protected_paths.sort();
         protected_paths.dedup();
 
-        let chosen_sets = (flags.sets.clone())
-            .or_else(|| text_variable("MCP_TYPE"))
-            .or(file.sets);
+        let chosen_sets = flags.sets.clone().or(text_variable("MCP_TYPE"));
+        let chosen_sets = chosen_sets.or(file.sets);
         let log_level = text_variable("MCP_LOG_LEVEL").or(file.log_level);
-        let call_seconds = flags.call_timeout.or(file.call_timeout);
+        let log_level = log_level.as_deref().map(parse_log_level).transpose();
         let read_only = flags.read_only || file.read_only;
         let disabled = [flags.disabled_tools.clone(), file.disable].concat();
         Ok(Self {
             sets: parse_sets(chosen_sets.as_deref().unwrap_or(DEFAULT_TYPE), &plugin_dirs)?,
             sets_are_chosen: chosen_sets.is_some(),
             work_dir_from_roots: false,
-            log_level: (log_level.as_deref().map(parse_log_level).transpose())
-                .map_err(|cause| anyhow!(cause))?,
+            log_level: log_level.map_err(|cause| anyhow!(cause))?,
             calls: bx_core::Settings {
-                call_timeout: timeout("call", call_seconds.unwrap_or(DEFAULT_CALL_TIMEOUT))?,
+                call_timeout: timeout("call", flags.call_timeout.or(file.call_timeout), 300.0)?,
                 late_tools: flags.late_tools || file.late_tools,
                 read_only,
             },
@@ -102,7 +98,7 @@ impl Config {
                 data_dir,
                 cache_dir: Some(cache_dir),
                 protected_paths,
-                load_timeout: timeout("load", file.load_timeout.unwrap_or(DEFAULT_LOAD_TIMEOUT))?,
+                load_timeout: timeout("load", file.load_timeout, 10.0)?,
                 tool_filter: ToolFilter {
                     read_only,
                     disabled,
@@ -179,16 +175,12 @@ fn expand_home(path: PathBuf) -> PathBuf {
 fn absolute_folders(folders: Vec<PathBuf>) -> Result<Vec<PathBuf>> {
     let mut absolute = Vec::new();
     // An empty entry of a path list must not come to mean the current folder.
-    for folder in folders
-        .into_iter()
-        .filter(|folder| !folder.as_os_str().is_empty())
-    {
+    for folder in folders.into_iter().filter(|it| it != Path::new("")) {
         let folder = path::absolute(expand_home(folder))?;
-        ensure!(
-            !folder.is_file(),
-            "the plugin dir {} is a file; name its folder",
-            folder.display()
-        );
+        if folder.is_file() {
+            let shown = folder.display();
+            bail!("the plugin dir {shown} is a file; name its folder");
+        }
         if !absolute.contains(&folder) {
             absolute.push(folder);
         }
@@ -200,22 +192,18 @@ fn usable_work_dir(chosen: Option<PathBuf>) -> Result<PathBuf> {
     let folder = path::absolute(expand_home(chosen.unwrap_or_else(|| ".".into())))
         .context("cannot find the work dir")?;
     let shown = folder.display();
-    let metadata = folder
-        .metadata()
-        .with_context(|| format!("cannot use the work dir {shown}"))?;
-    ensure!(metadata.is_dir(), "the work dir {shown} is not a folder");
-    ensure!(
-        folder.to_str().is_some(),
-        "the work dir {shown} has a name that is not UTF-8"
-    );
+    let unusable = || format!("cannot use the work dir {shown}");
+    let is_dir = folder.metadata().with_context(unusable)?.is_dir();
+    ensure!(is_dir, "the work dir {shown} is not a folder");
+    let is_utf8 = folder.to_str().is_some();
+    ensure!(is_utf8, "the work dir {shown} has a name that is not UTF-8");
     Ok(folder)
 }
 
-fn timeout(name: &str, seconds: f64) -> Result<Duration> {
-    let duration = Duration::try_from_secs_f64(seconds)
-        .ok()
-        .filter(|it| !it.is_zero());
-    duration.with_context(|| {
-        format!("the {name} timeout must be a positive number of seconds, not {seconds}")
-    })
+fn timeout(name: &str, seconds: Option<f64>, default_seconds: f64) -> Result<Duration> {
+    let seconds = seconds.unwrap_or(default_seconds);
+    match Duration::try_from_secs_f64(seconds) {
+        Ok(duration) if !duration.is_zero() => Ok(duration),
+        _ => bail!("the {name} timeout must be a positive number of seconds, not {seconds}"),
+    }
 }

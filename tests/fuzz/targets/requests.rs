@@ -27,7 +27,7 @@ async fn serve(input: &[u8]) -> Result<(), Box<dyn std::error::Error>> {
     );
     let connection = Connection::new(session, Options::default());
     for line in input.split(|byte| *byte == b'\n') {
-        let payload = Payload::parse(line, Reservation::default(), Duration::ZERO).await;
+        let payload = Payload::parse(line, Reservation::default()).await;
         let (id, is_request) = (payload.id(), payload.request().is_some());
         let Some(reply) = connection.submit(payload, None).await else {
             assert!(!is_request);

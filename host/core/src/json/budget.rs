@@ -51,10 +51,8 @@ impl Budget {
 /// Returns the string literal that `json` starts with, including its quotes.
 fn leading_string(json: &[u8]) -> &[u8] {
     let mut at = 1;
-    while let Some(skipped) = json
-        .get(at..)
-        .and_then(|rest| memchr::memchr2(b'"', b'\\', rest))
-    {
+    let special = |rest| memchr::memchr2(b'"', b'\\', rest);
+    while let Some(skipped) = json.get(at..).and_then(special) {
         at += skipped;
         if json[at] == b'"' {
             return &json[..=at];

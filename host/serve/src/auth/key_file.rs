@@ -83,11 +83,8 @@ fn parse(text: &str) -> Result<Vec<Key>> {
 pub fn update(path: &Path, change: impl FnOnce(&mut Vec<Key>) -> Result<()>) -> Result<()> {
     let unwritable = || format!("cannot write the keys to {}", path.display());
     let folder = path.parent().with_context(unwritable)?;
-    DirBuilder::new()
-        .recursive(true)
-        .mode(0o700)
-        .create(folder)
-        .with_context(unwritable)?;
+    let created = DirBuilder::new().recursive(true).mode(0o700).create(folder);
+    created.with_context(unwritable)?;
     let folder = File::open(folder).with_context(unwritable)?;
     folder.lock().with_context(unwritable)?;
     let mut keys = read(path)?;
@@ -105,10 +102,8 @@ fn replace(path: &Path, keys: &[Key]) -> Result<()> {
         .create_new(true)
         .mode(0o600)
         .open(&draft)?;
-    let text = serde_json::to_string_pretty(&Stored {
-        version: VERSION,
-        keys,
-    })? + "\n";
+    let version = VERSION;
+    let text = serde_json::to_string_pretty(&Stored { version, keys })? + "\n";
     file.write_all(text.as_bytes())?;
     file.sync_all()?;
     Ok(fs::rename(draft, path)?)

@@ -1,13 +1,13 @@
 //! A running server's view of the key file.
 
 use std::collections::HashMap;
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
 use bx_core::{Caller, Identity};
+use bx_os::FileStamp;
 use tokio::sync::watch;
 
 use super::key_file::{self, Key};
@@ -22,19 +22,12 @@ pub struct Keyring {
 }
 
 struct Keys {
-    stamp: Stamp,
+    stamp: Option<FileStamp>,
     holders: HashMap<String, Caller>,
 }
 
-type Stamp = Option<(u64, u64, i64, i64)>;
-
-fn stamp(path: &Path) -> Stamp {
-    let file = path.metadata().ok()?;
-    Some((file.ino(), file.len(), file.ctime(), file.ctime_nsec()))
-}
-
 impl Keys {
-    fn new(stamp: Stamp, keys: Vec<Key>) -> Self {
+    fn new(stamp: Option<FileStamp>, keys: Vec<Key>) -> Self {
         let holders = keys.into_iter().map(|key| {
             let sets = key.sets();
             let identity = Some(Identity {
@@ -43,16 +36,14 @@ impl Keys {
             });
             (key.sha256, Caller { identity, sets })
         });
-        Self {
-            stamp,
-            holders: holders.collect(),
-        }
+        let holders = holders.collect();
+        Self { stamp, holders }
     }
 }
 
 impl Keyring {
     pub fn follow(path: PathBuf) -> Result<Arc<Self>> {
-        let keys = watch::Sender::new(Keys::new(stamp(&path), key_file::read(&path)?));
+        let keys = watch::Sender::new(Keys::new(FileStamp::of_path(&path), key_file::read(&path)?));
         let keyring = Arc::new(Self { path, keys });
         let followed = keyring.clone();
         tokio::spawn(async move {
@@ -72,38 +63,26 @@ impl Keyring {
 
     pub fn holder_of(&self, token: &Token) -> Result<Caller, AuthError> {
         self.refresh();
-        self.keys
-            .borrow()
-            .holders
-            .get(&token.sha256())
-            .cloned()
-            .ok_or_else(unknown)
+        let holders = &self.keys.borrow().holders;
+        holders.get(&token.sha256()).cloned().ok_or_else(unknown)
     }
 
     pub async fn revocation_of(&self, token: &Token) -> AuthError {
-        let hash = token.sha256();
-        let _ = self
-            .keys
-            .subscribe()
-            .wait_for(|keys| !keys.holders.contains_key(&hash))
-            .await;
+        let (hash, mut keys) = (token.sha256(), self.keys.subscribe());
+        let _ = keys.wait_for(|it| !it.holders.contains_key(&hash)).await;
         unknown()
     }
 
     fn refresh(&self) {
-        if stamp(&self.path) == self.keys.borrow().stamp {
+        if FileStamp::of_path(&self.path) == self.keys.borrow().stamp {
             return;
         }
         // Read under the lock, so that older content never replaces newer.
         self.keys.send_modify(|keys| {
-            let stamp = stamp(&self.path);
-            *keys = match key_file::read(&self.path) {
-                Ok(read) => Keys::new(stamp, read),
-                Err(error) => {
-                    tracing::error!("no key is accepted: {error:#}");
-                    Keys::new(stamp, Vec::new())
-                }
-            };
+            let stamp = FileStamp::of_path(&self.path);
+            let read = key_file::read(&self.path);
+            let read = read.inspect_err(|error| tracing::error!("no key is accepted: {error:#}"));
+            *keys = Keys::new(stamp, read.unwrap_or_default());
         });
     }
 }

@@ -29,9 +29,7 @@ pub enum AuthError {
     Outage(String),
 }
 
-pub struct Authenticator(Method);
-
-enum Method {
+pub enum Authenticator {
     Keys(Arc<Keyring>, KeyRule),
     Forgejo(Box<Forgejo>),
 }
@@ -57,7 +55,7 @@ impl Authenticator {
         data_dir: &Path,
         http_client: fn() -> reqwest::ClientBuilder,
     ) -> Result<Self> {
-        Ok(Self(match config {
+        Ok(match config {
             AuthConfig::Keys(rule) => {
                 let keyring = Keyring::follow(key_file::path(data_dir))?;
                 if keyring.is_empty() && *rule != KeyRule::UnlessLocal {
@@ -65,12 +63,12 @@ impl Authenticator {
                         "every caller needs a key, and there is none yet; make one with `bx-mcp key add NAME`"
                     );
                 }
-                Method::Keys(keyring, *rule)
+                Self::Keys(keyring, *rule)
             }
             AuthConfig::Forgejo(config) => {
-                Method::Forgejo(Box::new(Forgejo::new(config, http_client())?))
+                Self::Forgejo(Forgejo::new(config, http_client())?.into())
             }
-        }))
+        })
     }
 
     pub async fn authenticate(
@@ -78,78 +76,40 @@ impl Authenticator {
         token: Option<&Token>,
         is_local: bool,
     ) -> Result<Login, AuthError> {
-        let missing = |what| {
-            AuthError::Unknown(format!(
-                "Authentication required: send {what} as `Authorization: Bearer`"
-            ))
+        let required = |what| {
+            let cause =
+                || format!("Authentication required: send {what} as `Authorization: Bearer`");
+            token.ok_or_else(|| AuthError::Unknown(cause()))
         };
-        match &self.0 {
-            Method::Keys(keyring, rule) => {
-                let token = token.ok_or_else(|| missing("a key from `bx-mcp key add`"));
+        let (caller, proof) = match self {
+            Self::Keys(keyring, rule) => {
+                let token = required("a key from `bx-mcp key add`");
                 match token.and_then(|token| Ok((keyring.holder_of(token)?, token))) {
                     Ok((mut caller, token)) => {
                         if *rule != KeyRule::AlwaysAndBySet {
                             caller.sets = Sets::Every;
                         }
-                        Ok(Login::new(
-                            caller,
-                            Proof::Key(keyring.clone(), token.clone()),
-                        ))
+                        (caller, Proof::Key(keyring.clone(), token.clone()))
                     }
                     // A wrong key, such as a placeholder in an editor's config, is no worse than none.
                     Err(_) if is_local && *rule == KeyRule::UnlessLocal => {
-                        Ok(Login::new(Caller::LOCAL, Proof::Local))
+                        (Caller::LOCAL, Proof::Local)
                     }
-                    Err(error) => Err(error),
+                    Err(error) => return Err(error),
                 }
             }
-            Method::Forgejo(forgejo) => {
-                let account =
-                    forgejo.account(token.ok_or_else(|| missing("a Forgejo access token"))?)?;
-                let caller = Caller {
-                    identity: Some(account.identify().await?),
-                    sets: Sets::Every,
-                };
-                Ok(Login::new(caller, Proof::Account(account)))
+            Self::Forgejo(forgejo) => {
+                let account = forgejo.account(required("a Forgejo access token")?)?;
+                let (identity, sets) = (Some(account.identify().await?), Sets::Every);
+                (Caller { identity, sets }, Proof::Account(account))
             }
-        }
-    }
-
-    /// Checks that `token` belongs to the caller who made the login `owner`, and that they are still let in.
-    pub async fn authenticate_owner(
-        &self,
-        owner: &Login,
-        token: Option<&Token>,
-        is_local: bool,
-    ) -> Result<(), AuthError> {
-        let is_owner = match (token, owner.token()) {
-            (Some(brought), Some(own)) if brought == own => true,
-            _ => self.authenticate(token, is_local).await?.id() == owner.id(),
         };
-        if !is_owner {
-            return Err(AuthError::Forbidden(
-                "This session belongs to another caller".into(),
-            ));
-        }
-        owner.confirm().await
+        let caller = Arc::new(caller);
+        Ok(Login { caller, proof })
     }
 }
 
 impl Login {
-    fn new(caller: Caller, proof: Proof) -> Self {
-        Self {
-            caller: Arc::new(caller),
-            proof,
-        }
-    }
-
-    fn id(&self) -> Option<&str> {
-        self.caller
-            .identity
-            .as_ref()
-            .map(|identity| identity.id.as_str())
-    }
-
     pub fn token(&self) -> Option<&Token> {
         match &self.proof {
             Proof::Local => None,

@@ -1,6 +1,5 @@
 //! An API key or a Forgejo token.
 
-use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use base64::Engine;
@@ -9,10 +8,11 @@ use sha2::{Digest, Sha256};
 
 /// A secret. It has neither `Debug` nor `Display`, so that no log line or error can hold it, and it
 /// is compared by its hash, so that the time taken tells nothing of it.
-#[derive(Clone)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Token {
-    secret: Arc<str>,
+    /// This comes first, so that the secrets are compared only if their hashes are equal.
     hash: [u8; 32],
+    secret: Arc<str>,
 }
 
 impl Token {
@@ -32,19 +32,5 @@ impl Token {
     /// Keys are 256 random bits, which no salt or slow hash would make harder to guess.
     pub fn sha256(&self) -> String {
         URL_SAFE_NO_PAD.encode(self.hash)
-    }
-}
-
-impl PartialEq for Token {
-    fn eq(&self, other: &Self) -> bool {
-        self.hash == other.hash
-    }
-}
-
-impl Eq for Token {}
-
-impl Hash for Token {
-    fn hash<H: Hasher>(&self, hasher: &mut H) {
-        self.hash.hash(hasher);
     }
 }

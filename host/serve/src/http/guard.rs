@@ -3,9 +3,9 @@
 
 use std::net::{IpAddr, SocketAddr};
 
+use hyper::http::HeaderMap;
 use hyper::http::header::{AsHeaderName, HOST, ORIGIN};
 use hyper::http::uri::Authority;
-use hyper::http::{HeaderMap, StatusCode};
 use url::{Host, Url};
 
 use super::response::HttpError;
@@ -32,17 +32,11 @@ pub struct Guard<'a> {
 impl Guard<'_> {
     /// Returns whether the caller is local.
     pub fn check(&self, peer: IpAddr, headers: &HeaderMap) -> Result<bool, HttpError> {
-        let authority = only(headers, HOST)
-            .filter(|it| !it.contains('@'))
-            .and_then(|it| it.parse::<Authority>().ok());
-        let (host, authority) = authority
-            .and_then(|authority| Some((Host::parse(authority.host()).ok()?, authority)))
-            .ok_or_else(|| {
-                HttpError::invalid(
-                    StatusCode::BAD_REQUEST,
-                    "The request needs one valid Host header",
-                )
-            })?;
+        let Some((host, authority)) = only(headers, HOST).and_then(parse_host) else {
+            let cause = "The request needs one valid Host header";
+            return Err(HttpError::bad_request(cause));
+        };
+        let site = only(headers, "sec-fetch-site");
         if !self.allows_host(&host) {
             return Err(HttpError::forbidden(format!(
                 "The Host {host} is not allowed; start the server with --allow-host {host}"
@@ -55,14 +49,10 @@ impl Guard<'_> {
                     "The Origin {origin} is not allowed; see the server's --allow-origin"
                 )));
             }
-        } else if matches!(
-            only(headers, "sec-fetch-site"),
-            Some("cross-site" | "same-site")
-        ) {
+        } else if matches!(site, Some("cross-site" | "same-site")) {
             // Browsers send no Origin for an image or a link.
-            return Err(HttpError::forbidden(
-                "A page of another origin may not make this request",
-            ));
+            let cause = "A page of another origin may not make this request";
+            return Err(HttpError::forbidden(cause));
         }
         let is_forwarded = headers.keys().any(|name| {
             name.as_str().starts_with("x-forwarded") || FORWARDING_HEADERS.contains(&name.as_str())
@@ -82,16 +72,18 @@ impl Guard<'_> {
     fn allows_origin(&self, origin: &str, host: &Authority) -> bool {
         let is_own = |url: Url| {
             let is_on_this_port = url.port_or_known_default() == Some(self.address.port());
+            let is_here = url.host().is_some_and(|it| is_this_machine(&it.to_owned()));
             url.scheme() == "http"
-                && (url.authority() == host.as_str()
-                    || is_on_this_port
-                        && url.host().is_some_and(|it| is_this_machine(&it.to_owned())))
+                && (url.authority() == host.as_str() || is_here && is_on_this_port)
         };
-        self.origins
-            .iter()
-            .any(|it| it.eq_ignore_ascii_case(origin))
-            || Url::parse(origin).is_ok_and(is_own)
+        let is_named = |it: &String| it.eq_ignore_ascii_case(origin);
+        self.origins.iter().any(is_named) || Url::parse(origin).is_ok_and(is_own)
     }
+}
+
+fn parse_host(header: &str) -> Option<(Host, Authority)> {
+    let authority: Authority = header.parse().ok().filter(|_| !header.contains('@'))?;
+    Some((Host::parse(authority.host()).ok()?, authority))
 }
 
 fn is_this_machine(host: &Host) -> bool {
@@ -105,11 +97,8 @@ fn is_this_machine(host: &Host) -> bool {
 /// `None` for a header that is missing, repeated or not text.
 fn only(headers: &HeaderMap, name: impl AsHeaderName) -> Option<&str> {
     let mut values = headers.get_all(name).into_iter();
-    values
-        .next()
-        .filter(|_| values.next().is_none())?
-        .to_str()
-        .ok()
+    let first = values.next()?.to_str().ok();
+    first.filter(|_| values.next().is_none())
 }
 
 #[cfg(test)]

@@ -30,13 +30,9 @@ impl Head {
     pub fn new(parts: Parts, is_local: bool, strict_auth: bool) -> Self {
         let parameter = |name: &str| {
             let mut pairs = url::form_urlencoded::parse(parts.uri.query()?.as_bytes());
-            pairs
-                .find(|(key, _)| key == name)
-                .map(|(_, value)| value.into_owned())
+            Some(pairs.find(|(key, _)| key == name)?.1.into_owned())
         };
-        let header = |name: &str| {
-            Some(String::from_utf8_lossy(parts.headers.get(name)?.as_bytes()).into_owned())
-        };
+        let header = |name| Some(String::from_utf8_lossy(parts.headers.get(name)?.as_bytes()));
         let bearer = header(AUTHORIZATION.as_str()).and_then(|value| {
             let (scheme, token) = value.split_once(' ')?;
             Token::new(token).filter(|_| scheme.eq_ignore_ascii_case("bearer"))
@@ -50,28 +46,23 @@ impl Head {
             is_local,
             token: bearer.or_else(|| Token::new(&parameter("api_key").filter(|_| !strict_auth)?)),
             names_session_in_url: in_url.is_some(),
-            session_id: in_url.or(in_header).filter(|id| !id.is_empty()),
+            session_id: in_url
+                .or(in_header.map(Into::into))
+                .filter(|id| !id.is_empty()),
             names_stateless_revision,
             parts,
         }
     }
 
     pub fn accepts_stream(&self) -> bool {
-        let values = self
-            .parts
-            .headers
-            .get_all(ACCEPT)
-            .into_iter()
-            .flat_map(|value| value.to_str());
-        values.flat_map(|list| list.split(',')).any(|range| {
+        let values = self.parts.headers.get_all(ACCEPT).into_iter();
+        let lists = values.flat_map(|value| value.to_str());
+        lists.flat_map(|list| list.split(',')).any(|range| {
             let mut pieces = range.split(';').map(str::trim);
-            pieces
-                .next()
-                .is_some_and(|name| name.eq_ignore_ascii_case("text/event-stream"))
-                && !pieces.any(|it| {
-                    it.strip_prefix("q=")
-                        .is_some_and(|weight| weight.parse() == Ok(0.0))
-                })
+            let name = pieces.next().unwrap_or_default();
+            let mut weights = pieces.filter_map(|it| it.strip_prefix("q="));
+            name.eq_ignore_ascii_case("text/event-stream")
+                && !weights.any(|it| it.parse() == Ok(0.0))
         })
     }
 }

@@ -1,6 +1,5 @@
 //! Sockets, and the limits on what one connection may hold.
 
-use std::convert::Infallible;
 use std::io::ErrorKind;
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -8,6 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use bx_core::Sets;
+use futures::FutureExt;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -42,13 +42,11 @@ pub fn connection_limit() -> usize {
 
 impl Listener {
     pub async fn bind(host: &Host, port: u16, sets: Sets) -> Result<Self> {
-        let addresses = lookup_host(format!("{host}:{port}")).await;
+        let unknown = || format!("cannot find the address of the host {host}");
+        let addresses = lookup_host(format!("{host}:{port}")).await.ok();
         // `localhost` has an IPv4 and an IPv6 address, and more clients try the first.
-        let address = addresses
-            .ok()
-            .and_then(|all| all.min_by_key(SocketAddr::is_ipv6));
-        let address =
-            address.with_context(|| format!("cannot find the address of the host {host}"))?;
+        let address = addresses.and_then(|all| all.min_by_key(SocketAddr::is_ipv6));
+        let address = address.with_context(unknown)?;
         let socket = listen(address).map_err(|error| match error.kind() {
             ErrorKind::AddrInUse => anyhow!(
                 "port {port} is already in use on {host}; see `bx-mcp status --port {port}`, or choose another with --port"
@@ -83,14 +81,11 @@ impl Listener {
             let _ = bx_os::set_tcp_user_timeout(&stream, READER_TIMEOUT);
             let port = port.clone();
             let service = service_fn(move |request| {
-                let port = port.clone();
                 // Boxed, so that an idle connection does not hold room for a request's whole state.
-                Box::pin(async move {
-                    Ok::<_, Infallible>(routes::answer(&port, peer.ip(), request).await)
-                })
+                Box::pin(routes::answer(port.clone(), peer.ip(), request).never_error())
             });
-            let connection =
-                connections.watch(http.serve_connection(TokioIo::new(stream), service));
+            let connection = http.serve_connection(TokioIo::new(stream), service);
+            let connection = connections.watch(connection);
             tokio::spawn(async move {
                 let _ = connection.await;
                 drop(place);
@@ -100,11 +95,10 @@ impl Listener {
 }
 
 fn listen(address: SocketAddr) -> std::io::Result<TcpListener> {
-    let socket = if address.is_ipv4() {
-        TcpSocket::new_v4()
-    } else {
-        TcpSocket::new_v6()
-    }?;
+    let socket = match address {
+        SocketAddr::V4(_) => TcpSocket::new_v4()?,
+        SocketAddr::V6(_) => TcpSocket::new_v6()?,
+    };
     socket.set_reuseaddr(true)?;
     socket.bind(address)?;
     socket.listen(BACKLOG)

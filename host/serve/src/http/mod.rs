@@ -1,5 +1,6 @@
 //! Every HTTP transport on one port: Streamable HTTP, legacy SSE and bare POSTs.
 
+mod delivery;
 mod guard;
 mod head;
 mod listener;
@@ -30,13 +31,15 @@ use tokio_util::task::TaskTracker;
 use url::{Host, Url};
 
 use crate::auth::{Authenticator, Login};
+use head::Head;
 pub use listener::Listener;
 pub use monitoring::Status;
 use response::HttpError;
-use sessions::Sessions;
+use session::InUse;
+use sessions::{Named, Sessions};
 
 /// How long the server spends on telling callers that their calls did not finish in time.
-const FAREWELL_TIMEOUT: Duration = Duration::from_secs(1);
+const LAST_ERRORS_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub struct Settings {
     pub work_dir: Arc<Path>,
@@ -91,6 +94,35 @@ impl Port {
             work_dir_from_roots: false,
         };
         Connection::new(view, options)
+    }
+
+    async fn authenticate(&self, head: &Head) -> Result<Login, HttpError> {
+        let (authenticator, token) = (&self.server.authenticator, head.token.as_ref());
+        Ok(authenticator.authenticate(token, head.is_local).await?)
+    }
+
+    /// Checks that a further request of a session comes from the session's owner.
+    async fn authenticate_owner(&self, owner: &Login, head: &Head) -> Result<(), HttpError> {
+        // Unless `strict_auth` is set, the session's id stands in for the token that opened it.
+        let implied = owner.token().filter(|_| !self.server.settings.strict_auth);
+        let token = head.token.as_ref().or(implied);
+        if token.is_none() || token != owner.token() {
+            let login = self.server.authenticator.authenticate(token, head.is_local);
+            if login.await?.caller.id() != owner.caller.id() {
+                let cause = "This session belongs to another caller";
+                return Err(HttpError::forbidden(cause));
+            }
+        }
+        Ok(owner.confirm().await?)
+    }
+
+    /// The session with this id, if it is the caller's.
+    async fn own_session(&self, id: &str, head: &Head) -> Result<InUse, HttpError> {
+        let Some(Named::Session(session)) = self.server.sessions.find(self, id) else {
+            return Err(HttpError::no_such_session());
+        };
+        self.authenticate_owner(&session.login, head).await?;
+        Ok(session)
     }
 }
 
@@ -153,7 +185,7 @@ pub async fn serve(
         _ = &mut finished => {}
         _ = timeout(limit, stop()) => {
             server.overdue.cancel();
-            let _ = timeout(FAREWELL_TIMEOUT, finished).await;
+            let _ = timeout(LAST_ERRORS_TIMEOUT, finished).await;
         }
     }
 }

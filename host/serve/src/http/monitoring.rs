@@ -48,8 +48,6 @@ pub fn metrics(view: &Session) -> Result<Response, HttpError> {
         |name| sees_all || tools.iter().any(|tool| tool.key == name),
         |name| sees_all || plugins.iter().any(|plugin| plugin.name == name),
     );
-    Ok(response::text(
-        metrics::CONTENT_TYPE,
-        page.map_err(std::io::Error::other)?,
-    ))
+    let page = page.map_err(std::io::Error::other)?;
+    Ok(response::text(metrics::CONTENT_TYPE, page))
 }

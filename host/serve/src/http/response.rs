@@ -4,7 +4,7 @@ use std::io;
 use std::time::Duration;
 
 use bx_protocol::{BUSY, DENIED, ErrorCode, Outgoing, RequestId, Revision, RpcError};
-use futures::{Stream, StreamExt, TryStreamExt, stream};
+use futures::{FutureExt, Stream, StreamExt, TryStreamExt, stream};
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, StreamBody};
 use hyper::StatusCode;
@@ -12,6 +12,7 @@ use hyper::body::{Bytes, Frame};
 use hyper::header::{self, HeaderName, HeaderValue};
 use tokio::time::sleep;
 
+use super::delivery::Messages;
 use crate::auth::AuthError;
 
 /// Well within the minute of silence after which proxies and clients hang up.
@@ -20,7 +21,6 @@ pub const KEEP_ALIVE_INTERVAL: Duration = Duration::from_secs(15);
 pub type Response = hyper::Response<UnsyncBoxBody<Bytes, io::Error>>;
 
 /// A JSON-RPC error with the HTTP status that it is sent under.
-#[derive(Clone)]
 pub struct HttpError {
     pub status: StatusCode,
     pub error: RpcError,
@@ -28,21 +28,16 @@ pub struct HttpError {
 
 impl HttpError {
     pub fn new(status: StatusCode, code: ErrorCode, message: impl Into<String>) -> Self {
-        Self {
-            status,
-            error: RpcError::new(None, code, message),
-        }
+        let error = RpcError::new(code, message);
+        Self { status, error }
     }
 
     pub fn invalid(status: StatusCode, message: impl Into<String>) -> Self {
         Self::new(status, ErrorCode::INVALID_REQUEST, message)
     }
 
-    pub fn bad_request(error: RpcError) -> Self {
-        Self {
-            status: StatusCode::BAD_REQUEST,
-            error,
-        }
+    pub fn bad_request(message: &str) -> Self {
+        Self::invalid(StatusCode::BAD_REQUEST, message)
     }
 
     pub fn forbidden(message: impl Into<String>) -> Self {
@@ -58,22 +53,29 @@ impl HttpError {
         Self::invalid(StatusCode::NOT_FOUND, advice)
     }
 
-    pub fn answering(mut self, id: Option<RequestId>) -> Self {
+    pub fn with_id(mut self, id: Option<RequestId>) -> Self {
         self.error.id = id;
         self
     }
 
     pub fn into_response(self, revision: Option<&Revision>) -> Response {
         let response = json(self.status, self.error.encode(revision));
+        let challenge = "Bearer realm=\"bx-mcp\"";
         match self.status {
-            StatusCode::UNAUTHORIZED => with_header(
-                response,
-                header::WWW_AUTHENTICATE,
-                "Bearer realm=\"bx-mcp\"",
-            ),
+            StatusCode::UNAUTHORIZED => with_header(response, header::WWW_AUTHENTICATE, challenge),
             StatusCode::SERVICE_UNAVAILABLE => with_header(response, header::RETRY_AFTER, "1"),
             _ => response,
         }
+    }
+}
+
+impl From<RpcError> for HttpError {
+    fn from(error: RpcError) -> Self {
+        let status = match error.code {
+            ErrorCode::METHOD_NOT_FOUND => StatusCode::NOT_FOUND,
+            _ => StatusCode::BAD_REQUEST,
+        };
+        Self { status, error }
     }
 }
 
@@ -94,9 +96,8 @@ impl From<io::Error> for HttpError {
 }
 
 pub fn with_header(mut response: Response, name: HeaderName, value: &'static str) -> Response {
-    response
-        .headers_mut()
-        .insert(name, HeaderValue::from_static(value));
+    let value = HeaderValue::from_static(value);
+    response.headers_mut().insert(name, value);
     response
 }
 
@@ -113,27 +114,20 @@ fn streamed(
 ) -> Response {
     let body = StreamBody::new(chunks.map_ok(|chunk| Frame::data(chunk.into())));
     let mut response = Response::new(body.boxed_unsync());
-    response
-        .headers_mut()
-        .extend(size.map(|size| (header::CONTENT_LENGTH, size.into())));
+    let length = size.map(|size| (header::CONTENT_LENGTH, size.into()));
+    response.headers_mut().extend(length);
     with_header(response, header::CONTENT_TYPE, content_type)
 }
 
 pub fn text(content_type: &'static str, text: String) -> Response {
-    streamed(
-        content_type,
-        Some(text.len()),
-        stream::iter([Ok(text.into())]),
-    )
+    let size = Some(text.len());
+    streamed(content_type, size, stream::iter([Ok(text.into())]))
 }
 
 pub fn json(status: StatusCode, message: Outgoing) -> Response {
     let size = Some(message.size());
-    let mut response = streamed(
-        "application/json",
-        size,
-        stream::iter(message.into_chunks("", "")),
-    );
+    let chunks = stream::iter(message.into_chunks("", ""));
+    let mut response = streamed("application/json", size, chunks);
     *response.status_mut() = status;
     response
 }
@@ -142,27 +136,21 @@ pub fn json(status: StatusCode, message: Outgoing) -> Response {
 /// `end` has resolved and no message is waiting.
 pub fn event_stream(
     opening: Option<String>,
-    messages: impl Stream<Item = Box<Outgoing>> + Send + 'static,
+    messages: Messages,
     end: impl Future<Output = ()> + Send + 'static,
 ) -> Response {
-    let events = stream::unfold(
-        (messages.boxed(), Box::pin(end)),
-        |(mut messages, mut end)| async {
-            let event = tokio::select! {
-                biased;
-                message = messages.next() => stream::iter(message?.into_chunks("event: message\ndata: ", "\n\n")).left_stream(),
-                () = &mut end => return None,
-                () = sleep(KEEP_ALIVE_INTERVAL) => stream::iter([Ok(": keep-alive\n\n".into())]).right_stream(),
-            };
-            Some((event, (messages, end)))
-        },
-    );
+    let events = stream::unfold((messages, end.boxed()), |(mut messages, mut end)| async {
+        let event = tokio::select! {
+            biased;
+            message = messages.next() => stream::iter(message?.into_chunks("event: message\ndata: ", "\n\n")).left_stream(),
+            () = &mut end => return None,
+            () = sleep(KEEP_ALIVE_INTERVAL) => stream::iter([Ok(": keep-alive\n\n".into())]).right_stream(),
+        };
+        Some((event, (messages, end)))
+    });
     let chunks = stream::iter(opening.map(|text| Ok(text.into()))).chain(events.flatten());
-    let response = with_header(
-        streamed("text/event-stream", None, chunks),
-        header::CACHE_CONTROL,
-        "no-store",
-    );
+    let response = streamed("text/event-stream", None, chunks);
+    let response = with_header(response, header::CACHE_CONTROL, "no-store");
     // nginx would otherwise hold events back until its buffer is full.
     with_header(response, HeaderName::from_static("x-accel-buffering"), "no")
 }

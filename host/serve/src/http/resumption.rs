@@ -8,13 +8,12 @@ use std::sync::{Arc, Weak};
 use std::task::Poll;
 use std::time::Duration;
 
-use bx_protocol::Outgoing;
-use futures::stream::BoxStream;
 use futures::{StreamExt, stream};
 use hyper::StatusCode;
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
 
+use super::delivery::Messages;
 use super::response::{self, Response};
 use super::session::LatestReader;
 
@@ -28,7 +27,7 @@ pub struct CallStreams(Mutex<(u64, HashMap<u64, Weak<CallStream>>)>);
 
 struct CallStream {
     /// `None` once all has been sent.
-    messages: Mutex<Option<BoxStream<'static, Box<Outgoing>>>>,
+    messages: Mutex<Option<Messages>>,
     reader: LatestReader,
 }
 
@@ -36,7 +35,7 @@ struct CallStream {
 struct Reader(Arc<CallStream>);
 
 impl CallStreams {
-    pub fn open(&self, messages: BoxStream<'static, Box<Outgoing>>) -> Response {
+    pub fn open(&self, messages: Messages) -> Response {
         let stream = Arc::new(CallStream {
             messages: Mutex::new(Some(messages)),
             reader: LatestReader::default(),
@@ -65,20 +64,18 @@ fn read(number: u64, stream: Arc<CallStream>) -> Response {
     let messages = stream::poll_fn(move |context| {
         let reader = &reader;
         let mut messages = reader.0.messages.lock();
-        let next = messages
-            .as_mut()
-            .map_or(Poll::Ready(None), |it| it.poll_next_unpin(context));
+        let next = match &mut *messages {
+            Some(messages) => messages.poll_next_unpin(context),
+            None => Poll::Ready(None),
+        };
         if matches!(&next, Poll::Ready(message) if message.as_ref().is_none_or(|it| it.is_reply)) {
             *messages = None;
         }
         next
     });
     let priming_event = Some(format!("id: {ID_PREFIX}{number}\ndata:\n\n"));
-    response::event_stream(
-        priming_event,
-        messages.take_until(replaced),
-        std::future::pending(),
-    )
+    let messages = messages.take_until(replaced).boxed();
+    response::event_stream(priming_event, messages, std::future::pending())
 }
 
 impl Drop for Reader {

@@ -12,7 +12,9 @@ use super::response::{self, HttpError, Response, with_header};
 use super::upload::Upload;
 use super::{Port, monitoring, post, streams};
 
-pub async fn answer(port: &Arc<Port>, peer: IpAddr, request: Request<Incoming>) -> Response {
+const ROUTES: &str = "There is no such route; MCP is served at / and /mcp, and legacy SSE at /sse";
+
+pub async fn answer(port: Arc<Port>, peer: IpAddr, request: Request<Incoming>) -> Response {
     let (parts, body) = request.into_parts();
     let upload = Upload::new(body);
     let (settings, revision) = (&port.server.settings, head::revision(&parts));
@@ -26,20 +28,14 @@ pub async fn answer(port: &Arc<Port>, peer: IpAddr, request: Request<Incoming>) 
         Err(error) => return error.into_response(revision.as_ref()),
     };
     let origin = parts.headers.get(header::ORIGIN).cloned();
-    let mut response = route(
-        port,
-        Head::new(parts, is_local, settings.strict_auth),
-        upload,
-    )
-    .await
-    .unwrap_or_else(|error| error.into_response(revision.as_ref()));
+    let head = Head::new(parts, is_local, settings.strict_auth);
+    let response = route(&port, head, upload).await;
+    let mut response = response.unwrap_or_else(|error| error.into_response(revision.as_ref()));
     if let Some(origin) = origin {
+        let exposed = HeaderValue::from_static("Mcp-Session-Id, WWW-Authenticate");
         response.headers_mut().extend([
             (header::ACCESS_CONTROL_ALLOW_ORIGIN, origin),
-            (
-                header::ACCESS_CONTROL_EXPOSE_HEADERS,
-                HeaderValue::from_static("Mcp-Session-Id, WWW-Authenticate"),
-            ),
+            (header::ACCESS_CONTROL_EXPOSE_HEADERS, exposed),
             (header::VARY, HeaderValue::from_static("Origin")),
         ]);
     }
@@ -52,52 +48,39 @@ async fn route(port: &Arc<Port>, head: Head, upload: Upload) -> Result<Response,
     let methods = match path {
         "" | "/mcp" => "GET, POST, DELETE",
         "/sse" | "/healthz" | "/status" | "/metrics" => "GET",
-        _ => {
-            let routes =
-                "There is no such route; MCP is served at / and /mcp, and legacy SSE at /sse";
-            return Err(HttpError::invalid(StatusCode::NOT_FOUND, routes));
-        }
+        _ => return Err(HttpError::invalid(StatusCode::NOT_FOUND, ROUTES)),
+    };
+    let not_allowed = |methods, advice: &str| {
+        let error = HttpError::invalid(StatusCode::METHOD_NOT_ALLOWED, advice);
+        let response = error.into_response(head::revision(&head.parts).as_ref());
+        Ok(with_header(response, header::ALLOW, methods))
     };
     match (head.parts.method.as_str(), path, &head.session_id) {
         ("OPTIONS", ..) => Ok(preflight(&head, methods)),
         ("POST", "" | "/mcp", _) => post::answer(port, head, upload).await,
         ("GET", "" | "/mcp", Some(id)) => {
-            Ok(streams::listen(port, port.resume(id, &head).await?, &head))
+            let session = port.own_session(id, &head).await?;
+            Ok(streams::listen(port, session, &head))
         }
         ("DELETE", "" | "/mcp", Some(id)) => {
-            port.server.sessions.end(&*port.resume(id, &head).await?);
+            let session = port.own_session(id, &head).await?;
+            port.server.sessions.end(&session);
             Ok(response::empty(StatusCode::OK))
         }
         ("GET", "" | "/sse", _) => streams::open_legacy(port, &head).await,
         ("GET" | "HEAD", "/healthz", _) => Ok(monitoring::liveness()),
-        ("GET", "/status", _) => Ok(monitoring::status(
-            port,
-            &port.view(&port.authenticate(&head).await?),
-        )),
+        ("GET", "/status", _) => {
+            let login = port.authenticate(&head).await?;
+            Ok(monitoring::status(port, &port.view(&login)))
+        }
         ("GET", "/metrics", _) => monitoring::metrics(&port.view(&port.authenticate(&head).await?)),
         ("GET" | "DELETE", "" | "/mcp", None) => {
             port.authenticate(&head).await?;
-            Ok(not_allowed(
-                "POST",
-                "This method needs an Mcp-Session-Id; POST `initialize` to get one",
-                &head,
-            ))
+            let advice = "This method needs an Mcp-Session-Id; POST `initialize` to get one";
+            not_allowed("POST", advice)
         }
-        _ => Ok(not_allowed(
-            methods,
-            &format!("This route takes {methods}"),
-            &head,
-        )),
+        _ => not_allowed(methods, &format!("This route takes {methods}")),
     }
-}
-
-fn not_allowed(methods: &'static str, advice: &str, head: &Head) -> Response {
-    let error = HttpError::invalid(StatusCode::METHOD_NOT_ALLOWED, advice);
-    with_header(
-        error.into_response(head::revision(&head.parts).as_ref()),
-        header::ALLOW,
-        methods,
-    )
 }
 
 /// Only an allowed origin gets this far. Tools name their own `Mcp-Param-` headers, so any header may come.
@@ -105,10 +88,8 @@ fn preflight(head: &Head, methods: &'static str) -> Response {
     let response = response::empty(StatusCode::NO_CONTENT);
     let response = with_header(response, header::ACCESS_CONTROL_ALLOW_METHODS, methods);
     let mut response = with_header(response, header::ACCESS_CONTROL_MAX_AGE, "600");
-    let wanted = head
-        .parts
-        .headers
-        .get(header::ACCESS_CONTROL_REQUEST_HEADERS);
+    let headers = &head.parts.headers;
+    let wanted = headers.get(header::ACCESS_CONTROL_REQUEST_HEADERS);
     let allowed = wanted.map(|names| (header::ACCESS_CONTROL_ALLOW_HEADERS, names.clone()));
     response.headers_mut().extend(allowed);
     response

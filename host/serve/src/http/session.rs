@@ -6,15 +6,14 @@ use std::time::Instant;
 
 use bx_protocol::{Connection, Outbox, Outgoing, Payload};
 use parking_lot::Mutex;
-use tokio::sync::Semaphore;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::Port;
-use super::head::Head;
-use super::post::Outcome;
+use super::delivery::Outcome;
 use super::response::HttpError;
 use super::resumption::CallStreams;
 use crate::auth::Login;
+use crate::quota::Quota;
 
 /// The bytes of a session's calls that have no answer yet.
 const MAX_BACKLOG: usize = 64 << 20;
@@ -36,8 +35,8 @@ pub struct Session {
     pub streams: CallStreams,
     pub ended: CancellationToken,
     pub last_used: Mutex<Instant>,
-    backlog: Arc<Semaphore>,
-    unread: Arc<Semaphore>,
+    backlog: Quota,
+    unread: Quota,
 }
 
 /// A handle on a session. While one exists, the session is not idle.
@@ -69,8 +68,8 @@ impl Session {
             streams: CallStreams::default(),
             ended: CancellationToken::new(),
             last_used: Mutex::new(Instant::now()),
-            backlog: Arc::new(Semaphore::new(MAX_BACKLOG)),
-            unread: Arc::new(Semaphore::new(MAX_UNREAD)),
+            backlog: Quota::new(MAX_BACKLOG, 0),
+            unread: Quota::new(MAX_UNREAD, MIN_REPLY_COST),
         }
     }
 }
@@ -89,15 +88,8 @@ impl InUse {
             count if payload.may_take_long() => size.max(count * MIN_CALL_COST),
             _ => 0,
         };
-        let room = self
-            .backlog
-            .clone()
-            .try_acquire_many_owned(cost as u32)
-            .map_err(|_| {
-                HttpError::busy(
-                    "Too many calls of this session are open: the limit is 4096 of them, or 64 MiB",
-                )
-            })?;
+        let full = "Too many calls of this session are open: the limit is 4096 of them, or 64 MiB";
+        let room = (self.backlog.try_take(cost)).ok_or_else(|| HttpError::busy(full))?;
         let (id, session, server) = (payload.id(), self.clone(), port.server.clone());
         let reply = self.connection.submit(payload, outbox.as_ref());
         Ok(async move {
@@ -108,17 +100,14 @@ impl InUse {
                 error = server.interruption(&session.login) => error,
                 () = session.ended.cancelled() => HttpError::no_such_session(),
             };
-            Err(error.answering(id))
+            Err(error.with_id(id))
         })
     }
 
     /// Ends the session instead if its client has left too many replies unread.
     pub fn push_to_legacy_stream(&self, port: &Port, mut reply: Outgoing) {
-        let cost = reply.size().clamp(MIN_REPLY_COST, MAX_UNREAD) as u32;
-        if let (Ok(room), Some(stream)) = (
-            self.unread.clone().try_acquire_many_owned(cost),
-            &self.legacy_stream,
-        ) {
+        let room = self.unread.try_take(reply.size());
+        if let (Some(room), Some(stream)) = (room, &self.legacy_stream) {
             reply.hold(room);
             stream.push(reply);
         } else if !self.ended.is_cancelled() {
@@ -142,42 +131,5 @@ impl Deref for InUse {
 impl Drop for InUse {
     fn drop(&mut self) {
         *self.last_used.lock() = Instant::now();
-    }
-}
-
-impl Port {
-    pub(super) async fn authenticate(&self, head: &Head) -> Result<Login, HttpError> {
-        Ok(self
-            .server
-            .authenticator
-            .authenticate(head.token.as_ref(), head.is_local)
-            .await?)
-    }
-
-    /// Checks that a further request of a session comes from the session's owner.
-    pub(super) async fn authenticate_owner(
-        &self,
-        owner: &Login,
-        head: &Head,
-    ) -> Result<(), HttpError> {
-        // Unless `strict_auth` is set, the session's id stands in for the token that opened it.
-        let token =
-            (head.token.as_ref()).or(owner.token().filter(|_| !self.server.settings.strict_auth));
-        Ok(self
-            .server
-            .authenticator
-            .authenticate_owner(owner, token, head.is_local)
-            .await?)
-    }
-
-    /// The session with this id, if it is the caller's.
-    pub(super) async fn resume(&self, id: &str, head: &Head) -> Result<InUse, HttpError> {
-        let session = self
-            .server
-            .sessions
-            .get(self, id)
-            .ok_or_else(HttpError::no_such_session)?;
-        self.authenticate_owner(&session.login, head).await?;
-        Ok(session)
     }
 }

@@ -59,19 +59,13 @@ impl Drop for SessionGuard {
 
 impl Sessions {
     pub fn new(limit: usize) -> Self {
-        Self {
-            limit,
-            state: Mutex::default(),
-        }
+        let state = Mutex::default();
+        Self { limit, state }
     }
 
     pub fn count(&self, port: &Port) -> usize {
-        self.state
-            .lock()
-            .open
-            .values()
-            .filter(|it| it.port == port.address.port())
-            .count()
+        let (state, port) = (self.state.lock(), port.address.port());
+        state.open.values().filter(|it| it.port == port).count()
     }
 
     pub fn find(&self, port: &Port, id: &str) -> Option<Named> {
@@ -79,19 +73,8 @@ impl Sessions {
         if let Some(session) = state.open.get(id).filter(|session| session.port == port) {
             return Some(Named::Session(InUse(session.clone())));
         }
-        let mut waiting = state
-            .pending
-            .iter()
-            .filter(|(_, sender)| !sender.is_closed());
-        let (stream, _) = waiting.find(|(stream, _)| stream.id == id && stream.port == port)?;
-        Some(Named::Pending(stream.clone()))
-    }
-
-    pub fn get(&self, port: &Port, id: &str) -> Option<InUse> {
-        match self.find(port, id)? {
-            Named::Session(session) => Some(session),
-            Named::Pending(_) => None,
-        }
+        let (stream, sender) = state.pending.iter().find(|(stream, _)| stream.id == id)?;
+        (stream.port == port && !sender.is_closed()).then(|| Named::Pending(stream.clone()))
     }
 
     pub fn open(&self, port: &Port, login: Login) -> Result<InUse, HttpError> {
@@ -109,12 +92,8 @@ impl Sessions {
     pub async fn expire_idle(&self, limit: Duration) {
         loop {
             tokio::time::sleep((limit / 4).min(Duration::from_secs(60))).await;
-            let is_expired =
-                |it: &Arc<Session>| is_idle(it) && it.last_used.lock().elapsed() >= limit;
-            self.state
-                .lock()
-                .open
-                .retain(|_, session| !is_expired(session));
+            let open = &mut self.state.lock().open;
+            open.retain(|_, it| !is_idle(it) || it.last_used.lock().elapsed() < limit);
         }
     }
 
@@ -136,9 +115,7 @@ impl Sessions {
         let pending = &mut self.state.lock().pending;
         pending.retain(|(_, sender)| !sender.is_closed());
         if pending.len() >= MAX_PENDING {
-            let stranger = pending
-                .iter()
-                .position(|(stream, _)| stream.login.is_none());
+            let stranger = pending.iter().position(|(it, _)| it.login.is_none());
             pending.remove(stranger.unwrap_or(0));
         }
         pending.push_back((stream.clone(), sender));
@@ -153,17 +130,12 @@ impl Sessions {
         login: Login,
     ) -> Result<Option<InUse>, HttpError> {
         let mut state = self.state.lock();
-        let place = state
-            .pending
-            .iter()
-            .position(|(other, _)| other.id == stream.id);
+        let place = state.pending.iter().position(|(it, _)| it.id == stream.id);
         let Some((stream, sender)) = place.and_then(|place| state.pending.remove(place)) else {
             return Ok(None);
         };
-        let session = state.insert(
-            Session::new(port, stream.id, login, Some(stream.outbox)),
-            self.limit,
-        )?;
+        let session = Session::new(port, stream.id, login, Some(stream.outbox));
+        let session = state.insert(session, self.limit)?;
         // If the stream has gone, the guard is dropped here, and that takes the lock.
         drop(state);
         let _ = sender.send(SessionGuard {
@@ -178,15 +150,12 @@ impl State {
     fn insert(&mut self, session: Session, limit: usize) -> Result<InUse, HttpError> {
         if self.open.len() >= limit {
             let idle = self.open.values().filter(|session| is_idle(session));
-            let longest_idle = idle
-                .min_by_key(|session| *session.last_used.lock())
-                .map(|it| it.id.clone());
-            let full = || {
-                HttpError::busy(format!(
+            let Some(longest_idle) = idle.min_by_key(|session| *session.last_used.lock()) else {
+                return Err(HttpError::busy(format!(
                     "The server is at its limit of {limit} sessions, and all are in use"
-                ))
+                )));
             };
-            self.open.remove(&longest_idle.ok_or_else(full)?);
+            self.open.remove(&longest_idle.id.clone());
         }
         let session = Arc::new(session);
         self.open.insert(session.id.clone(), session.clone());

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use bx_protocol::{Inbox, Outbox, Outgoing};
-use futures::{Stream, stream};
+use bx_protocol::Outbox;
 use tokio::time::timeout;
 use url::Url;
 
 use super::Port;
+use super::delivery::messages;
 use super::head::Head;
 use super::response::{self, HttpError, Response};
 use super::session::{InUse, Session};
@@ -46,17 +46,8 @@ pub async fn open_legacy(port: &Arc<Port>, head: &Head) -> Result<Response, Http
             announce_until_end(&guard.session, outbox, guard.session.listener.take_over()).await;
         }
     };
-    Ok(response::event_stream(
-        Some(endpoint),
-        messages(inbox),
-        async move {
-            server.drained.run_until_cancelled(life).await;
-        },
-    ))
-}
-
-fn messages(mut inbox: Inbox) -> impl Stream<Item = Box<Outgoing>> {
-    stream::poll_fn(move |context| inbox.poll_recv(context))
+    let end = async move { _ = server.drained.run_until_cancelled(life).await };
+    Ok(response::event_stream(Some(endpoint), messages(inbox), end))
 }
 
 async fn announce_until_end(session: &Session, outbox: Outbox, replaced: impl Future<Output = ()>) {

@@ -12,7 +12,13 @@ use tokio::time::timeout;
 
 use super::response::HttpError;
 
+/// The body of a caller who is not authenticated is read only for its id, and for a token in `clientInfo`.
+const MAX_STRANGERS_BODY: usize = 64 << 10;
+/// A body up to this size is read even when the budget is full, since it may be a cancellation.
+const UNCOUNTED_BODY: usize = 4 << 10;
 const DISCARD_TIMEOUT: Duration = Duration::from_secs(5);
+
+type Read = Result<(Vec<u8>, Reservation), HttpError>;
 
 /// The part of a body that has not been read.
 pub struct Upload(Option<Incoming>);
@@ -22,23 +28,22 @@ impl Upload {
         Self((!body.is_end_stream()).then_some(body))
     }
 
-    pub async fn read(
-        mut self,
-        limit: usize,
-        time_limit: Duration,
-    ) -> Result<(Vec<u8>, Reservation), HttpError> {
-        timeout(time_limit, self.collect(limit))
-            .await
-            .unwrap_or_else(|_| {
-                self.0 = None;
-                let cause =
-                    format!("The request's body did not arrive within the limit of {time_limit:?}");
-                Err(HttpError::invalid(StatusCode::REQUEST_TIMEOUT, cause))
-            })
+    pub async fn read(mut self, is_stranger: bool, time_limit: Duration) -> Read {
+        let read = timeout(time_limit, self.collect(is_stranger)).await;
+        read.unwrap_or_else(|_| {
+            self.0 = None;
+            let cause =
+                format!("The request's body did not arrive within the limit of {time_limit:?}");
+            Err(HttpError::invalid(StatusCode::REQUEST_TIMEOUT, cause))
+        })
     }
 
-    async fn collect(&mut self, limit: usize) -> Result<(Vec<u8>, Reservation), HttpError> {
-        let (mut bytes, mut memory) = (Vec::new(), Reservation::default());
+    async fn collect(&mut self, is_stranger: bool) -> Read {
+        let (mut bytes, mut memory) = (Vec::new(), Reservation::new(is_stranger));
+        let limit = match is_stranger {
+            true => MAX_STRANGERS_BODY,
+            false => MAX_MESSAGE,
+        };
         let Some(body) = &mut self.0 else {
             return Ok((bytes, memory));
         };
@@ -46,14 +51,14 @@ impl Upload {
             return Err(too_large());
         }
         while let Some(frame) = body.frame().await {
-            let frame = frame.map_err(|_| {
-                HttpError::invalid(StatusCode::BAD_REQUEST, "The request's body broke off")
-            })?;
+            let frame =
+                frame.map_err(|_| HttpError::bad_request("The request's body broke off"))?;
             let chunk = frame.into_data().unwrap_or_default();
-            if bytes.len() + chunk.len() > limit {
+            let size = bytes.len() + chunk.len();
+            if size > limit {
                 return Err(too_large());
             }
-            if !memory.try_grow_to(bytes.len() + chunk.len()) {
+            if size > UNCOUNTED_BODY && !memory.try_grow_to(size) {
                 return Err(HttpError::busy(OVER_BUDGET));
             }
             bytes.extend_from_slice(&chunk);

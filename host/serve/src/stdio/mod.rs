@@ -10,10 +10,11 @@ use bx_core::Session;
 use bx_protocol::memory::Reservation;
 use bx_protocol::{Connection, Inbox, MAX_MESSAGE, Options, Outbox, Payload};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, BufWriter};
-use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
+use tokio::sync::{Notify, OwnedSemaphorePermit};
 use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 
+use crate::quota::Quota;
 use streams::{Input, Output};
 
 /// The bytes of the calls that have been read and not answered.
@@ -25,12 +26,11 @@ const MAX_UNREAD: usize = 16 << 20;
 const MIN_REPLY_COST: usize = 512;
 /// How long a full backlog holds up reading. After that, calls are refused so that a ping gets through.
 const STALL_TIMEOUT: Duration = Duration::from_secs(1);
-/// How long a large request waits for room in the memory budget.
-const MEMORY_TIMEOUT: Duration = Duration::from_secs(5);
 /// After the end of input, how long the server waits for each further reply to be written.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(5);
 /// How long it then spends on telling the client about the calls that did not finish.
-const FAREWELL_TIMEOUT: Duration = Duration::from_millis(500);
+const LAST_ERRORS_TIMEOUT: Duration = Duration::from_millis(500);
+const BACKLOG_FULL: &str = "Too many requests are waiting: the limit is 16384 of them, or 64 MiB";
 const BUFFER_SIZE: usize = 64 << 10;
 
 /// Serves until the input ends, `stop` resolves, or the client closes the output.
@@ -47,8 +47,8 @@ pub async fn serve(
     let reader = Reader {
         connection: connection.clone(),
         outbox,
-        backlog: Arc::new(Semaphore::new(MAX_BACKLOG)),
-        unread: Arc::new(Semaphore::new(MAX_UNREAD)),
+        backlog: Quota::new(MAX_BACKLOG, MIN_CALL_COST),
+        unread: Quota::new(MAX_UNREAD, MIN_REPLY_COST),
         is_stalled: false,
     };
     let progress = Arc::new(Notify::new());
@@ -68,7 +68,7 @@ pub async fn serve(
     let give_up = async {
         silence(DRAIN_TIMEOUT).await;
         connection.abandon("The server is shutting down, and this request did not finish in time");
-        silence(FAREWELL_TIMEOUT).await;
+        silence(LAST_ERRORS_TIMEOUT).await;
     };
     tokio::select! {
         written = writer => outcome.and(written?),
@@ -79,8 +79,8 @@ pub async fn serve(
 struct Reader {
     connection: Arc<Connection>,
     outbox: Outbox,
-    backlog: Arc<Semaphore>,
-    unread: Arc<Semaphore>,
+    backlog: Quota,
+    unread: Quota,
     is_stalled: bool,
 }
 
@@ -99,15 +99,15 @@ impl Reader {
                             outbox.push(reply);
                         }
                     });
+                    // Lets the calls begin, however fast the client writes.
+                    tokio::task::consume_budget().await;
                     continue;
                 }
-                payload
-                    .refuse("Too many requests are waiting: the limit is 16384 of them, or 64 MiB");
+                payload.refuse(BACKLOG_FULL);
             }
             // The host's own replies are queued in order, so that of `initialize` precedes all later ones.
             if let Some(mut reply) = self.connection.submit(payload, None).await {
-                let cost = reply.size().clamp(MIN_REPLY_COST, MAX_UNREAD) as u32;
-                reply.hold(self.unread.clone().acquire_many_owned(cost).await);
+                reply.hold(self.unread.take(reply.size()).await);
                 self.outbox.push(reply);
             }
         }
@@ -115,14 +115,10 @@ impl Reader {
     }
 
     async fn room_for(&mut self, size: usize) -> Option<OwnedSemaphorePermit> {
-        let cost = u32::try_from(size.max(MIN_CALL_COST)).ok()?;
-        let mut room = self.backlog.clone().try_acquire_many_owned(cost).ok();
+        let mut room = self.backlog.try_take(size);
         if room.is_none() && !self.is_stalled {
-            let waiting = self.backlog.clone().acquire_many_owned(cost);
-            room = timeout(STALL_TIMEOUT, waiting)
-                .await
-                .ok()
-                .and_then(Result::ok);
+            let waited = timeout(STALL_TIMEOUT, self.backlog.take(size)).await;
+            room = waited.ok().flatten();
         }
         self.is_stalled = room.is_none();
         room
@@ -140,15 +136,13 @@ async fn next_payload(input: &mut BufReader<Input>) -> io::Result<Option<(Payloa
             return Ok(None);
         }
     }
-    let content = line
-        .strip_suffix(b"\r\n")
-        .or(line.strip_suffix(b"\n"))
-        .unwrap_or(&line);
+    let content = line.strip_suffix(b"\r\n").or(line.strip_suffix(b"\n"));
+    let content = content.unwrap_or(&line);
     if content.len() > MAX_MESSAGE {
         let tail = skip_rest_of_line(input, &line).await?;
         return Ok(Some((Payload::too_large(&line, &tail), 0)));
     }
-    let payload = Payload::parse(content, Reservation::default(), MEMORY_TIMEOUT).await;
+    let payload = Payload::parse(content, Reservation::default()).await;
     Ok(Some((payload, content.len())))
 }
 
@@ -156,13 +150,11 @@ async fn next_payload(input: &mut BufReader<Input>) -> io::Result<Option<(Payloa
 async fn skip_rest_of_line(input: &mut BufReader<Input>, start: &[u8]) -> io::Result<Vec<u8>> {
     const KEPT: usize = 256;
     let mut tail = start[start.len().saturating_sub(KEPT)..].to_vec();
-    while !tail.ends_with(b"\n")
-        && input
-            .take(BUFFER_SIZE as u64)
-            .read_until(b'\n', &mut tail)
-            .await?
-            > 0
-    {
+    while !tail.ends_with(b"\n") {
+        let mut piece = input.take(BUFFER_SIZE as u64);
+        if piece.read_until(b'\n', &mut tail).await? == 0 {
+            break;
+        }
         tail.drain(..tail.len().saturating_sub(KEPT));
     }
     Ok(tail)

@@ -40,10 +40,8 @@ pub fn open() -> io::Result<(Input, Output, Modes)> {
 }
 
 fn duplicate(descriptor: BorrowedFd<'_>) -> io::Result<(FileType, OwnedFd)> {
-    Ok((
-        FileType::from_raw_mode(fstat(descriptor)?.st_mode),
-        descriptor.try_clone_to_owned()?,
-    ))
+    let file_type = FileType::from_raw_mode(fstat(descriptor)?.st_mode);
+    Ok((file_type, descriptor.try_clone_to_owned()?))
 }
 
 fn socket(descriptor: OwnedFd) -> io::Result<UnixStream> {

@@ -16,8 +16,8 @@ use tokio::time::timeout;
 use super::Verdict;
 use crate::auth::{Allowed, AuthError, ForgejoConfig, Token};
 
-/// Further questions wait, so that strangers cannot flood Forgejo through this server.
-const MAX_OPEN_QUESTIONS: usize = 32;
+/// Further requests wait, so that strangers cannot flood Forgejo through this server.
+const MAX_OPEN_REQUESTS: usize = 32;
 const MAX_REPLY: usize = 1 << 20;
 const MAX_TEAM_PAGES: u32 = 40;
 
@@ -55,21 +55,19 @@ impl Api {
         Ok(Self {
             config,
             client: client.redirect(redirect::Policy::none()).build()?,
-            newcomers: Semaphore::new(MAX_OPEN_QUESTIONS),
-            rechecks: Semaphore::new(MAX_OPEN_QUESTIONS),
+            newcomers: Semaphore::new(MAX_OPEN_REQUESTS),
+            rechecks: Semaphore::new(MAX_OPEN_REQUESTS),
             is_down: AtomicBool::new(false),
         })
     }
 
     pub async fn identify(&self, token: &Token, is_recheck: bool) -> Verdict {
         let limit = self.config.timeout;
-        let verdict = timeout(limit, self.ask(token, is_recheck))
-            .await
-            .unwrap_or_else(|_| Err(outage(format_args!("it timed out after {limit:?}"))));
-        let was_down = self.is_down.swap(
-            matches!(verdict, Err(AuthError::Outage(_))),
-            Ordering::Relaxed,
-        );
+        let verdict = timeout(limit, self.ask(token, is_recheck)).await;
+        let verdict =
+            verdict.unwrap_or_else(|_| Err(outage(format!("it timed out after {limit:?}"))));
+        let is_down = matches!(verdict, Err(AuthError::Outage(_)));
+        let was_down = self.is_down.swap(is_down, Ordering::Relaxed);
         if let (Err(AuthError::Outage(cause)), false) = (&verdict, was_down) {
             tracing::warn!("new callers are refused. {cause}");
         }
@@ -77,10 +75,9 @@ impl Api {
     }
 
     async fn ask(&self, token: &Token, is_recheck: bool) -> Verdict {
-        let queue = if is_recheck {
-            &self.rechecks
-        } else {
-            &self.newcomers
+        let queue = match is_recheck {
+            true => &self.rechecks,
+            false => &self.newcomers,
         };
         let _turn = queue.acquire().await;
         let User { id, login } = self.get("user", token).await?;
@@ -89,20 +86,17 @@ impl Api {
                 "The Forgejo account {login} is not on this server's allow list"
             )));
         }
-        Ok(Identity {
-            id: format!("forgejo:{id}"),
-            name: login,
-        })
+        let (id, name) = (format!("forgejo:{id}"), login);
+        Ok(Identity { id, name })
     }
 
     async fn allows(&self, login: &str, token: &Token) -> Result<bool, AuthError> {
         let Some(allowed) = &self.config.allow else {
             return Ok(true);
         };
-        if allowed
-            .iter()
-            .any(|it| matches!(it, Allowed::Login(name) if name.eq_ignore_ascii_case(login)))
-        {
+        let is_own =
+            |it: &Allowed| matches!(it, Allowed::Login(name) if name.eq_ignore_ascii_case(login));
+        if allowed.iter().any(is_own) {
             return Ok(true);
         }
         if allowed.iter().all(|it| matches!(it, Allowed::Login(_))) {
@@ -110,13 +104,10 @@ impl Api {
         }
         // Members of an organisation are in one of its teams, and listing those needs no further scope.
         for page in 1..=MAX_TEAM_PAGES {
-            let teams: Vec<Team> = self
-                .get(&format!("user/teams?page={page}&limit=50"), token)
-                .await?;
-            if teams
-                .iter()
-                .any(|team| allowed.iter().any(|it| team.is(it)))
-            {
+            let path = format!("user/teams?page={page}&limit=50");
+            let teams: Vec<Team> = self.get(&path, token).await?;
+            let is_allowed = |team: &Team| allowed.iter().any(|it| team.is(it));
+            if teams.iter().any(is_allowed) {
                 return Ok(true);
             }
             // A short page need not be the last: the server may have a smaller limit.
@@ -131,34 +122,22 @@ impl Api {
         let mut credentials =
             HeaderValue::try_from(format!("token {}", token.expose())).map_err(outage)?;
         credentials.set_sensitive(true);
-        let request = self
-            .client
-            .get(format!("{}api/v1/{path}", self.config.server));
-        let mut reply = request
-            .header(AUTHORIZATION, credentials)
-            .send()
-            .await
-            .map_err(unreachable)?;
+        let url = format!("{}api/v1/{path}", self.config.server);
+        let request = self.client.get(url).header(AUTHORIZATION, credentials);
+        let mut reply = request.send().await.map_err(unreachable)?;
+        let unknown = "Forgejo does not know this token; it is wrong or has been revoked";
+        let refused = "Forgejo refuses this token: it lacks the scope read:user, or its account is barred or must first change its password or set up 2FA";
         match reply.status() {
-            StatusCode::OK => {}
-            StatusCode::UNAUTHORIZED => {
-                return Err(AuthError::Unknown(
-                    "Forgejo does not know this token; it is wrong or has been revoked".into(),
-                ));
-            }
-            StatusCode::FORBIDDEN => {
-                let cause = "Forgejo refuses this token: it lacks the scope read:user, or its account is barred or must first change its password or set up 2FA";
-                return Err(AuthError::Forbidden(cause.into()));
-            }
+            StatusCode::OK => Ok(()),
+            StatusCode::UNAUTHORIZED => Err(AuthError::Unknown(unknown.into())),
+            StatusCode::FORBIDDEN => Err(AuthError::Forbidden(refused.into())),
             status if status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS => {
-                return Err(outage(format_args!("it answered {status}")));
+                Err(outage(format!("it answered {status}")))
             }
-            status => {
-                return Err(outage(format_args!(
-                    "it answered {status}; check MCP_FORGEJO_SERVER"
-                )));
-            }
-        }
+            status => Err(outage(format!(
+                "it answered {status}; check MCP_FORGEJO_SERVER"
+            ))),
+        }?;
         let mut body = Vec::new();
         while let Some(chunk) = reply.chunk().await.map_err(unreachable)? {
             body.extend_from_slice(&chunk);
@@ -176,15 +155,10 @@ impl Team {
         let Allowed::Members { organization, team } = allowed else {
             return false;
         };
-        let own = self
-            .organization
-            .name
-            .as_ref()
-            .or(self.organization.username.as_ref());
+        let Organization { name, username } = &self.organization;
+        let own = name.as_ref().or(username.as_ref());
         own.is_some_and(|own| own.eq_ignore_ascii_case(organization))
-            && team
-                .as_ref()
-                .is_none_or(|team| team.eq_ignore_ascii_case(&self.name))
+            && (team.as_ref()).is_none_or(|team| team.eq_ignore_ascii_case(&self.name))
     }
 }
 

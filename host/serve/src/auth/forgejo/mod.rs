@@ -66,9 +66,8 @@ impl Forgejo {
     pub fn account(&self, token: &Token) -> Result<Arc<Account>, AuthError> {
         let text = token.expose();
         if text.len() > MAX_TOKEN_LENGTH || !text.bytes().all(|byte| byte.is_ascii_graphic()) {
-            return Err(AuthError::Unknown(
-                "That is not a Forgejo access token".into(),
-            ));
+            let cause = "That is not a Forgejo access token";
+            return Err(AuthError::Unknown(cause.into()));
         }
         let mut accounts = self.accounts.lock();
         if accounts.len() >= MAX_REMEMBERED && !accounts.contains_key(token) {
@@ -157,17 +156,9 @@ impl Account {
             }
             verdict
         };
-        let interrupted = |_| {
-            Err(AuthError::Outage(
-                "The check with Forgejo was interrupted".into(),
-            ))
-        };
-        let start = || {
-            tokio::spawn(question)
-                .map(move |it| it.unwrap_or_else(interrupted))
-                .boxed()
-                .shared()
-        };
+        let interrupted = |_| AuthError::Outage("The check with Forgejo was interrupted".into());
+        let verdict = move |joined: Result<Verdict, _>| joined.map_err(interrupted)?;
+        let start = || tokio::spawn(question).map(verdict).boxed().shared();
         self.state.lock().question.get_or_insert_with(start).clone()
     }
 }

@@ -51,7 +51,7 @@ pub fn todo(peers: &Peers, tree: Tree) -> Result<Row> {
         tool: "todo_stats",
     };
     let ripgrep = peers.ripgrep(tree, &["--count-matches", "TODO|FIXME"]);
-    let times = race.run(&json!({}), ripgrep, |answer, output| {
+    let times = race.run(&json!({"limit": 100_000}), ripgrep, |answer, output| {
         let bounds: HashMap<&str, u64> = (output.lines())
             .filter_map(|line| line.rsplit_once(':'))
             .map(|(file, count)| Ok((file, count.parse()?)))
@@ -60,7 +60,7 @@ pub fn todo(peers: &Peers, tree: Tree) -> Result<Row> {
             .as_object()
             .context("no structured content")?;
         let mut total = 0;
-        for (file, counts) in files {
+        for (file, counts) in files.iter().filter(|(key, _)| *key != "[total]") {
             let count: u64 = ["TODO", "FIXME"]
                 .iter()
                 .filter_map(|kind| counts[kind].as_u64())

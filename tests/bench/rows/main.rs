@@ -3,6 +3,7 @@
 mod calls;
 mod memory;
 mod peers;
+mod starts;
 mod table;
 mod trees;
 mod undo;
@@ -17,9 +18,11 @@ use self::table::Row;
 
 type Measure = fn(&Peers) -> Result<Row>;
 
-const ROWS: [(&str, Measure); 22] = [
+const ROWS: [(&str, Measure); 24] = [
     ("start", calls::start),
     ("start-call", calls::start_and_call),
+    ("start-tarball", starts::tarball),
+    ("start-lazy", starts::lazy_plugins),
     ("read", calls::read),
     ("memory", |peers| memory::at_rest(peers, &[])),
     ("memory-all", |peers| {

@@ -4,31 +4,35 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use bx_plugin::{Context, Result, bail, tool};
-use bx_plugin_kit::{Page, RootPath, given};
-use memchr::memmem::Finder;
+use bx_plugin_kit::{Page, RootPath, Walked, clip, given};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::lines::counted;
-use crate::semantic::find::{Query, find};
-use crate::syntax::mentions::{any_may_define, mentions};
+use crate::lines::{counted, with_notes};
+use crate::semantic::find as semantic;
+use crate::syntax::map::MAP_BYTES;
+use crate::syntax::mentions::any_may_define_in_go;
+use crate::syntax::query::Query;
 use crate::syntax::search::{Candidate, Search};
 use crate::syntax::show::{body, outline, signature};
-use crate::syntax::{Definition, Language, Lines, SUPPORTED, Source, Symbol};
+use crate::syntax::{Definition, Language, Lines, SUPPORTED};
 
 const DEFAULT_MATCHES: usize = 50;
 const DEFAULT_OUTLINE_LINES: usize = 500;
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Args {
-    /// Exact: `parse` or `Parser.parse`
+    /// `parse` or `Parser.parse`
     name: Option<String>,
+    /// Match part of a name
+    #[serde(default)]
+    partial: bool,
     path: Option<String>,
     /// A line of `path` that uses the name
     line: Option<usize>,
     #[serde(default)]
     include_body: bool,
-    /// Also list uses, not in strings or comments
+    /// Also list uses
     #[serde(default)]
     references: bool,
     offset: Option<usize>,
@@ -36,10 +40,10 @@ pub struct Args {
     encoding: Option<String>,
 }
 
-/// Finds where a name is defined, by syntax tree (Rust, Python, JS, TS, Go, Java, C). `path` alone outlines a file or folder.
+/// Finds where a name is defined, by syntax tree. `path` alone outlines a file or maps a folder.
 #[tool(read_only)]
 pub fn find_symbol(#[args] args: Args, context: &Context) -> Result<String> {
-    let search = Search::new(args.encoding.as_deref(), context)?;
+    let search = Search::read_only(args.encoding.as_deref(), context)?;
     let scope = search.scope(args.path.as_deref())?;
     let name = given(args.name.as_deref());
     let limit = args.limit.filter(|&limit| limit > 0);
@@ -52,9 +56,33 @@ pub fn find_symbol(#[args] args: Args, context: &Context) -> Result<String> {
         ..List::default()
     };
     match name {
-        Some(name) => list.symbol(&search, &scope, &search.symbol(&scope, name)?, &args)?,
-        None if args.path.is_some() => list.outline(&search, &scope)?,
-        None => bail!("pass `name` to find a symbol, or `path` for an outline"),
+        Some(_) if args.partial && args.references => {
+            bail!("`references` needs a whole name. Find it with `partial` first")
+        }
+        Some(name) => {
+            let name = if args.partial {
+                name.trim_matches('*')
+            } else {
+                name
+            };
+            let query = Query::new(search.symbol(&scope, name)?, args.partial)?;
+            list.symbol(&search, &scope, &query, &args)?;
+        }
+        None if args.path.is_some() => {
+            let walked = search.sources(&scope)?;
+            list.outline(&search, &scope, &walked)?;
+            let bytes: usize = list.items.iter().map(|item| item.len() + 1).sum();
+            let is_long = bytes > MAP_BYTES || list.items.len() > end;
+            if is_long && limit.is_none() && offset == 0 && scope.metadata()?.is_dir() {
+                let note = list.unreadable.map(|note| clip(&note, 500).into_owned());
+                let budget = MAP_BYTES - note.as_ref().map_or(0, String::len);
+                let map = search.map(&scope.shown(), &walked.found, budget)?;
+                return Ok(with_notes(map, [note]));
+            }
+        }
+        None => {
+            bail!("pass `name` to find a symbol, or `path` for a file's outline or a folder's map")
+        }
     }
 
     let mut page = Page::new(args.offset, limit);
@@ -132,23 +160,26 @@ impl List {
         &mut self,
         search: &Search<'_>,
         scope: &RootPath<'_>,
-        symbol: &Symbol<'_>,
+        query: &Query<'_>,
         args: &Args,
     ) -> Result<()> {
+        if args.partial {
+            return self.matches(search, scope, query, args);
+        }
         let line = args.line.filter(|&line| line > 0);
-        let query = Query {
-            symbol,
+        let request = semantic::Query {
+            symbol: &query.symbol,
             scope,
             line,
             references: args.references,
             include_body: args.include_body,
         };
-        let answer = find(search, &query)?;
+        let answer = semantic::find(search, &request)?;
         self.method = answer.note;
         match (answer.items, line) {
             (Some(items), _) => self.items = items,
-            (None, Some(_)) => self.matches(search, &search.root.resolve(".")?, symbol, args)?,
-            (None, None) => self.matches(search, scope, symbol, args)?,
+            (None, Some(_)) => self.matches(search, &search.root.resolve(".")?, query, args)?,
+            (None, None) => self.matches(search, scope, query, args)?,
         }
         Ok(())
     }
@@ -157,21 +188,19 @@ impl List {
         &mut self,
         search: &Search<'_>,
         scope: &RootPath<'_>,
-        symbol: &Symbol<'_>,
+        query: &Query<'_>,
         args: &Args,
     ) -> Result<()> {
-        let walked = search.candidates(scope, symbol.name)?;
+        let name = query.symbol.name;
+        let walked = search.candidates_by(scope, name.is_ascii(), |text| query.words(text))?;
         let (candidates, wanted) = (&walked.found, self.wanted);
         let examine = |path: &Path, file: &Candidate| {
-            Found::or_problem(examine(search, path, file.language, symbol, args, wanted))
+            Found::or_problem(examine(search, path, file.language, query, args, wanted))
         };
-        let finder = Finder::new(symbol.name);
         let has_only_locals = |path: &Path, file: &Candidate| {
             file.language == Language::Go
                 && search.read_lossy(path).is_ok_and(|(text, _)| {
-                    let hits = mentions(&finder, text.as_bytes()).into_iter();
-                    let hits: Vec<_> = hits.map(|hit| hit..hit + symbol.name.len()).collect();
-                    !any_may_define(file.language, text.as_bytes(), &hits)
+                    !any_may_define_in_go(text.as_bytes(), &query.words(text.as_bytes()))
                 })
         };
         let likely: Vec<_> = candidates
@@ -210,21 +239,26 @@ impl List {
                 self.items.extend(found.references);
             }
         }
-        let (name, files) = (symbol.name, counted(candidates.len(), "file"));
+        let files = counted(candidates.len(), "file");
         let asked = args.name.as_deref().unwrap_or(name).trim();
         self.heading = (!defined).then(|| match candidates.len() {
-            0 => format!("`{name}` is not in the {SUPPORTED} files of `{scope}`. Names are exact; try grep_search."),
+            _ if args.partial => format!("No definition in `{scope}` has `{asked}` in its name."),
+            0 => format!("`{name}` is not in the {SUPPORTED} files of `{scope}`. Names are exact: pass `partial`, or try grep_search."),
             _ if !self.items.is_empty() => format!("No definition of `{asked}` in `{scope}`. References:"),
             _ if args.references => format!("`{name}` is only in strings and comments, in {files}."),
             _ => format!("No definition of `{asked}` in `{scope}`. `{name}` is in {files}; pass `references` to see where."),
         });
         self.extent = format!(" (`{name}` is in {files})");
-        self.unreadable = walked.unreadable_note();
+        self.unreadable = walked.note();
         Ok(())
     }
 
-    fn outline(&mut self, search: &Search<'_>, scope: &RootPath<'_>) -> Result<()> {
-        let walked = search.sources(scope)?;
+    fn outline(
+        &mut self,
+        search: &Search<'_>,
+        scope: &RootPath<'_>,
+        walked: &Walked<Language>,
+    ) -> Result<()> {
         let files: &[(PathBuf, Language)] = &walked.found;
         let is_folder = scope.metadata()?.is_dir();
         let examine = |path: &Path, language: &Language| {
@@ -240,7 +274,7 @@ impl List {
                 definitions,
                 problem,
                 references: Vec::new(),
-                syntax_error: syntax_error(path, &source),
+                syntax_error: source.main_error(path),
             })
         };
         let parsed = match files {
@@ -260,7 +294,7 @@ impl List {
             .items
             .is_empty()
             .then(|| format!("No definitions in `{scope}`."));
-        self.unreadable = walked.unreadable_note();
+        self.unreadable = walked.note();
         Ok(())
     }
 }
@@ -270,22 +304,23 @@ fn examine(
     search: &Search<'_>,
     path: &Path,
     language: Language,
-    symbol: &Symbol<'_>,
+    query: &Query<'_>,
     args: &Args,
     wanted: usize,
 ) -> Result<Found> {
     let (text, problem) = search.read_lossy(path)?;
     let source = search.parse(path, language, &text)?;
     let (lines, file) = (Lines::new(&text), path.display());
-    let hits = source.mentions(symbol.name);
+    let words = query.words(text.as_bytes());
+    let hits: Vec<_> = words.into_iter().map(|word| word.start).collect();
     let nearby = source.definitions(Some(&hits));
     let problem = problem.or(nearby.problem(path));
     let mut definitions = nearby.found;
-    definitions.retain(|definition| symbol.matches(definition, path));
+    definitions.retain(|definition| query.matches(definition, path));
     definitions.sort_by_key(|definition| definition.name_start);
 
     let mut uses = if args.references {
-        source.identifiers(&hits, symbol.name.len())
+        source.identifiers(&hits, query.symbol.name.len())
     } else {
         Vec::new()
     };
@@ -296,8 +331,11 @@ fn examine(
     });
     uses.dedup_by_key(|hit| lines.number(*hit));
     // `_, _ = pair` is one result, or each name in it would bring a copy of the statement.
-    definitions
-        .dedup_by(|next, first| next.depth == first.depth && first.code.contains(&next.name_start));
+    definitions.dedup_by(|next, first| {
+        next.name == first.name
+            && next.depth == first.depth
+            && first.code.contains(&next.name_start)
+    });
     let damage = source.damage();
     let reference = |&hit: &usize| lines.quote(path, hit);
     let describe = |definition: &Definition<'_>| {
@@ -322,13 +360,6 @@ fn examine(
         definitions: definitions.iter().take(wanted).map(describe).collect(),
         references: uses.iter().take(wanted).map(reference).collect(),
         problem,
-        syntax_error: syntax_error(path, &source),
+        syntax_error: source.main_error(path),
     })
-}
-
-/// The error that is likeliest to be the cause of the others.
-fn syntax_error(path: &Path, source: &Source<'_>) -> Option<String> {
-    let first = source.errors().into_iter().next()?;
-    let error = source.damage().first_unpaired().unwrap_or(first);
-    Some(error.describe(path, &Lines::new(source.text)))
 }

@@ -7,6 +7,8 @@ use serde::Deserialize;
 
 use crate::grep::{Layout, Printer, Query};
 use crate::lines::{one_line, with_notes};
+use crate::structural_search::{self, Request};
+use crate::syntax::search::Search;
 use crate::{glob, hints};
 
 const MAX_CONTEXT_LINES: usize = 50;
@@ -19,6 +21,10 @@ pub struct Arguments {
     /// e.g. *.rs; a leading ! excludes
     glob: Option<String>,
     literal: Option<bool>,
+    /// Query is an ast-grep pattern
+    structural: Option<bool>,
+    /// For `structural`
+    language: Option<String>,
     ignore_case: Option<bool>,
     context_lines: Option<usize>,
     before_lines: Option<usize>,
@@ -32,7 +38,7 @@ pub struct Arguments {
 
 #[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-enum Mode {
+pub enum Mode {
     Content,
     Grouped,
     Files,
@@ -45,9 +51,6 @@ pub fn grep_search(#[args] arguments: Arguments, context: &Context) -> Result<St
     let mode = arguments.output_mode.unwrap_or(Mode::Content);
     let layout = arguments.layout()?;
     let encoding = crate::encoding(arguments.encoding.as_deref(), context)?;
-    let [literal, ignore_case] =
-        [arguments.literal, arguments.ignore_case].map(|flag| flag == Some(true));
-    let query = Query::new(&arguments.query, literal, ignore_case, encoding)?;
     let root = crate::read::root(context)?;
     let start = crate::start(arguments.path.as_deref(), &root)?;
     let is_one_file = !start
@@ -60,6 +63,21 @@ pub fn grep_search(#[args] arguments: Arguments, context: &Context) -> Result<St
         .cancel_when(|| context.is_cancelled());
     let glob = given(arguments.glob.as_deref());
     let walk = glob::narrow(walk, glob, &root, &start)?;
+    let mut page = Page::new(arguments.offset, arguments.limit.filter(|&limit| limit > 0));
+    if arguments.structural == Some(true) {
+        let search = Search::read_only(arguments.encoding.as_deref(), context)?;
+        let request = Request {
+            pattern: &arguments.query,
+            language: arguments.language.as_deref(),
+            mode,
+            layout,
+            page,
+        };
+        return structural_search::search(&search, walk, request);
+    }
+    let [literal, ignore_case] =
+        [arguments.literal, arguments.ignore_case].map(|flag| flag == Some(true));
+    let query = Query::new(&arguments.query, literal, ignore_case, encoding)?;
     // The walk only counts, so memory does not grow with the matches. The few files whose lines
     // are on the page are then searched again.
     let any_searched = AtomicBool::new(false);
@@ -76,7 +94,6 @@ pub fn grep_search(#[args] arguments: Arguments, context: &Context) -> Result<St
         },
     )?;
 
-    let mut page = Page::new(arguments.offset, arguments.limit.filter(|&limit| limit > 0));
     let files = walked
         .found
         .iter()

@@ -31,6 +31,7 @@ mod refactor_code;
 mod report;
 mod semantic;
 mod settings;
+mod structural_search;
 mod syntax;
 #[cfg(test)]
 mod tests;

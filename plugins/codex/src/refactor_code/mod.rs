@@ -1,7 +1,8 @@
-//! `refactor_code`: edits that name a symbol rather than quote its text.
+//! `refactor_code`: edits that name a symbol or a pattern rather than quote the text.
 
 mod rename;
 mod replace;
+mod rewrite;
 
 use std::ops::Range;
 use std::path::Path;
@@ -21,11 +22,14 @@ enum Operation {
     Replace,
     InsertBefore,
     InsertAfter,
+    Rewrite,
 }
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Args {
     operation: Operation,
+    #[serde(default)]
+    #[schemars(skip_serializing_if = "String::is_empty")]
     symbol: String,
     path: Option<String>,
     new_name: Option<String>,
@@ -38,6 +42,14 @@ pub struct Args {
     body: Option<String>,
     /// Picks one of several definitions
     line: Option<usize>,
+    /// ast-grep, e.g. f($A, $$$B)
+    pattern: Option<String>,
+    replacement: Option<String>,
+    /// Pattern is a regex; groups are $1
+    #[serde(default)]
+    regex: bool,
+    language: Option<String>,
+    glob: Option<String>,
     #[serde(default)]
     dry_run: bool,
     /// Overrides false syntax errors
@@ -46,21 +58,28 @@ pub struct Args {
     encoding: Option<String>,
 }
 
-/// Renames a symbol across files, or replaces or inserts next to its definition. Refuses new syntax errors. Rename `Class.method` to spare namesakes; it lists the uses left.
+/// Renames a symbol across files, replaces or inserts next to its definition, or rewrites every match of `pattern`. Refuses new syntax errors. Rename `Class.method` to spare namesakes; it lists the uses left.
 #[tool(destructive)]
 pub fn refactor_code(#[args] mut args: Args, context: &Context) -> Result<String> {
     // Some clients fill in every optional argument.
     args.line = args.line.filter(|&line| line > 0);
     let search = Search::new(args.encoding.as_deref(), context)?;
+    let placement = match args.operation {
+        Operation::Rewrite => return rewrite::rewrite(&search, &args),
+        _ if args.symbol.trim().is_empty() => {
+            bail!("pass `symbol`. To search and replace, use the operation `rewrite`")
+        }
+        Operation::Rename => None,
+        Operation::Replace => Some(Placement::Instead),
+        Operation::InsertBefore => Some(Placement::Before),
+        Operation::InsertAfter => Some(Placement::After),
+    };
     let scope = search.scope(args.path.as_deref())?;
     let symbol = search.symbol(&scope, &args.symbol)?;
-    let placement = match args.operation {
-        Operation::Rename => return rename::rename(&search, &scope, &symbol, &args),
-        Operation::Replace => Placement::Instead,
-        Operation::InsertBefore => Placement::Before,
-        Operation::InsertAfter => Placement::After,
-    };
-    replace::replace(&search, &scope, &symbol, placement, &args)
+    match placement {
+        Some(placement) => replace::replace(&search, &scope, &symbol, placement, &args),
+        None => rename::rename(&search, &scope, &symbol, &args),
+    }
 }
 
 /// Fails if the extent of `what` is in doubt, unless the caller may insist and has done so.

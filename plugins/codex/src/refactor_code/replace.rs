@@ -156,7 +156,7 @@ fn defining_file(
                 .map(|line| format!(" at line {line}"))
                 .unwrap_or_default();
             let note = walked
-                .unreadable_note()
+                .note()
                 .map(|note| format!("\n{note}"))
                 .unwrap_or_default();
             bail!(

@@ -76,7 +76,6 @@ impl Language {
 
     /// C and C++ share the extension `.h`, so the text decides.
     pub fn refine(self, path: &Path, text: &[u8]) -> Self {
-        let is_header = || (path.extension()).is_some_and(|it| it.eq_ignore_ascii_case("h"));
         let is_cpp = |line: &[u8]| {
             let line = line.trim_ascii();
             let opens = |word: &str| line.starts_with(word.as_bytes());
@@ -93,9 +92,19 @@ impl Language {
                 .any(opens)
                 || (opens("#include <") && line.ends_with(b">") && !line.contains(&b'.'))
         };
-        match self == Self::C && is_header() && text.split(|&byte| byte == b'\n').any(is_cpp) {
+        match self == Self::C && is_header(path) && text.split(|&byte| byte == b'\n').any(is_cpp) {
             true => Self::Cpp,
             false => self,
+        }
+    }
+
+    /// How to parse a file in this language if the caller wants only the `chosen` one, or `None`
+    /// to leave the file out. TypeScript includes TSX, and C++ includes each `.h` file.
+    pub fn narrow(self, path: &Path, chosen: Option<Self>) -> Option<Self> {
+        match (self, chosen) {
+            (Self::C, Some(Self::Cpp)) if is_header(path) => chosen,
+            (Self::Tsx, Some(Self::TypeScript)) | (_, None) => Some(self),
+            _ => chosen.filter(|&chosen| chosen == self),
         }
     }
 
@@ -119,4 +128,9 @@ impl Language {
             })
         })
     }
+}
+
+fn is_header(path: &Path) -> bool {
+    path.extension()
+        .is_some_and(|it| it.eq_ignore_ascii_case("h"))
 }

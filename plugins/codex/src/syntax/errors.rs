@@ -85,6 +85,13 @@ impl Source<'_> {
         errors
     }
 
+    /// Describes the error that is likeliest to be the cause of the others, if there is any.
+    pub fn main_error(&self, path: &Path) -> Option<String> {
+        let first = self.errors().into_iter().next()?;
+        let error = self.damage().first_unpaired().unwrap_or(first);
+        Some(error.describe(path, &Lines::new(self.text)))
+    }
+
     /// The merge conflicts, from `<<<<<<<` to the end of the `>>>>>>>` line. They are found in the
     /// text, since a grammar may take markers for operators or comments. One that lies wholly in a
     /// string is test data.

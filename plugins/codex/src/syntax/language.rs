@@ -29,6 +29,15 @@ impl Language {
         matches!(self, Self::C | Self::Cpp)
     }
 
+    /// The language that stands for those between which code moves freely.
+    pub fn family(self) -> Self {
+        match self {
+            Self::JavaScript | Self::Tsx => Self::TypeScript,
+            Self::C => Self::Cpp,
+            other => other,
+        }
+    }
+
     pub fn grammar(self) -> tree_sitter::Language {
         match self {
             Self::Rust => tree_sitter_rust::LANGUAGE,
@@ -221,6 +230,18 @@ impl Language {
             }
         };
         keywords.split(' ').any(|keyword| keyword == word)
+    }
+}
+
+impl std::fmt::Display for Language {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Tsx => formatter.write_str("TSX"),
+            Self::Cpp => formatter.write_str("C++"),
+            Self::CSharp => formatter.write_str("C#"),
+            Self::Php => formatter.write_str("PHP"),
+            other => write!(formatter, "{other:?}"),
+        }
     }
 }
 

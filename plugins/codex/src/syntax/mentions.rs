@@ -106,14 +106,11 @@ pub fn may_define(language: Language, text: &[u8], start: usize, length: usize) 
     }
 }
 
-/// A slower and closer test than [`may_define`], for the sorted `hits` of a file that passed it.
-pub fn any_may_define(language: Language, text: &[u8], hits: &[Range<usize>]) -> bool {
-    if language != Language::Go {
-        return true;
-    }
+/// A slower and closer test than [`may_define`], for a Go file that passed it.
+pub fn any_may_define_in_go(text: &[u8], hits: &[Range<usize>]) -> bool {
     let local = super::go::local_ranges(text);
     let mut outside = hits.iter().filter(|hit| !covers(&local, hit.start));
-    outside.any(|hit| may_define(language, text, hit.start, hit.len()))
+    outside.any(|hit| may_define(Language::Go, text, hit.start, hit.len()))
 }
 
 /// The text around a mention, less white space.

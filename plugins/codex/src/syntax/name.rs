@@ -21,7 +21,10 @@ impl<'a> Symbol<'a> {
     /// [`Search::symbol`]: super::search::Search::symbol
     pub fn parse(typed: &'a str) -> Result<Self, String> {
         Self::check_length(typed)?;
-        let bare = typed.trim().trim_end_matches("()");
+        let bare = match typed.trim() {
+            call if call.ends_with("operator()") => call,
+            other => other.trim_end_matches("()"),
+        };
         let parts = (bare.trim_start_matches('\\').split("::")).flat_map(|part| part.split("->"));
         let mut qualifiers: Vec<_> = (parts.flat_map(|part| part.split(['.', '\\'])))
             // Ruby's `Class#method`, but not JavaScript's `#private` or Rust's `r#raw`.
@@ -41,8 +44,8 @@ impl<'a> Symbol<'a> {
         };
         if !qualifiers.iter().all(is_name) {
             return Err(format!(
-                "`{}` is not a symbol. Pass an exact name, such as `parse` or `Parser.parse`; \
-                 grep_search takes patterns",
+                "`{}` is not a symbol. Pass an exact name, such as `parse` or `Parser.parse`. \
+                 find_symbol's `partial` takes part of one, and grep_search takes patterns",
                 bx_plugin_kit::clip(typed, 100)
             ));
         }

@@ -31,6 +31,8 @@ struct Branch {
     /// Whether it holds a `;` or a brace.
     has_statement: bool,
     last_byte: Option<u8>,
+    /// The bytes of its lines, less the white space around each.
+    length: usize,
 }
 
 impl Branch {
@@ -41,6 +43,7 @@ impl Branch {
             depth: 0,
             has_statement: false,
             last_byte: None,
+            length: 0,
         }
     }
 
@@ -49,11 +52,13 @@ impl Branch {
             self.depth += isize::from(b"([{".contains(byte)) - isize::from(b")]}".contains(byte));
             self.has_statement |= b";{}".contains(byte);
         }
+        self.length += line.len();
         self.last_byte = line.last().copied().or(self.last_byte);
     }
 
     fn add_branch(&mut self, inner: &Self) {
         self.depth += inner.depth;
+        self.length += inner.length;
         self.has_statement |= inner.has_statement;
         self.last_byte = inner.last_byte.or(self.last_byte);
     }
@@ -62,7 +67,11 @@ impl Branch {
     /// brace or an operand, and so cannot follow each other.
     fn excludes(&self, other: &Self) -> bool {
         let is_part = |it: &Self| !it.has_statement && it.last_byte.is_some_and(|b| b != b',');
-        (self.depth != 0 && self.depth == other.depth) || (is_part(self) && is_part(other))
+        // One branch gives a function a body, and the other only ends its declaration.
+        let is_bare = |it: &Self| it.length == 1 && it.last_byte == Some(b';');
+        (self.depth != 0 && self.depth == other.depth)
+            || (is_part(self) && is_part(other))
+            || is_bare(other)
     }
 }
 

@@ -42,6 +42,15 @@ impl<'a> Search<'a> {
         })
     }
 
+    /// A search that may also look in the folders that are open for reading alone.
+    pub fn read_only(encoding: Option<&str>, context: &'a Context<'a>) -> Result<Self> {
+        Ok(Self {
+            root: crate::read::root(context)?,
+            encoding: crate::encoding(encoding, context)?,
+            context,
+        })
+    }
+
     /// Resolves a tool's `path`, which is a folder or a file in a supported language.
     pub fn scope(&self, path: Option<&str>) -> Result<RootPath<'_>> {
         let scope = crate::start(path, &self.root)?;
@@ -151,7 +160,7 @@ impl<'a> Search<'a> {
             decoded.as_bytes()
         };
         let hits = find(text);
-        if hits.is_empty() {
+        if hits.is_empty() || bx_plugin_kit::is_binary(text) {
             return Ok(None);
         } else if memchr::memchr(0, text).is_some() {
             return Err(ErrorKind::Binary.into());

@@ -226,6 +226,12 @@ pub fn outermost<'t>(mut node: Node<'t>, ancestors: &[Node<'t>]) -> (Node<'t>, u
     for parent in ancestors.iter().rev() {
         let wraps = match parent.kind() {
             "decorated_definition" | "export_statement" | "ambient_declaration" => true,
+            // Ruby's `private def name`.
+            "argument_list" | "call" if level + 2 > ancestors.len() => {
+                let is_method = |it: Node<'_>| matches!(it.kind(), "method" | "singleton_method");
+                parent.end_byte() == node.end_byte()
+                    && (is_method(node) || node.named_child(0).is_some_and(is_method))
+            }
             "template_declaration" | "linkage_specification" => true,
             "declaration_command" => parent.end_byte() == node.end_byte() && is_only_one(*parent),
             "lexical_declaration" | "variable_declaration" | "expression_statement" => {

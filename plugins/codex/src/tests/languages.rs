@@ -51,6 +51,10 @@ fn valid_code_has_no_syntax_error() {
             "A.cs",
             "class A\n#if X\n  : B\n#else\n  : C\n#endif\n{\n}\n",
         ),
+        (
+            "B.cs",
+            "interface B\n{\n  void F()\n#if X\n  {\n  }\n#else\n  ;\n#endif\n}\n",
+        ),
     ];
     let samples = SAMPLES.iter().map(|sample| (sample.path, sample.code));
     for (path, code) in files.into_iter().chain(samples) {
@@ -202,4 +206,12 @@ fn go_files_are_parsed_only_where_a_name_may_not_be_local() {
     }
     let text = project.ok("find_symbol", json!({"name": "err", "references": true}));
     assert!(text.contains("local.go:8:var err error"), "{text}");
+}
+
+#[test]
+fn a_ruby_method_includes_its_visibility() {
+    let project = Project::new().with("a.rb", "private def go\n  1\nend\n");
+    let arguments = json!({"operation": "replace", "symbol": "go", "body": "public def go = 2"});
+    project.ok("refactor_code", arguments);
+    assert_eq!(project.text("a.rb"), "public def go = 2\n");
 }

@@ -248,7 +248,7 @@ module Geo::Flat
     end
     def self.build(a) = new
     def empty?; end
-    def save!; end
+    private def save!; end
     def y=(value); end
     alias run go
   end

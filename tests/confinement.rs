@@ -154,7 +154,10 @@ fn plugin_list_shows_what_is_enforced() {
     let sandbox = Sandbox::new();
     for (set, confinement) in [
         ("todo", "no writes; no network (TCP)"),
-        ("codex", "writes only in the work dir; no network (TCP)"),
+        (
+            "codex",
+            "writes only in the work dir and its data folder; no network (TCP)",
+        ),
         ("old", "writes only in the work dir and its data folder"),
         ("terminal", "unconfined"),
         ("git", "unconfined"),

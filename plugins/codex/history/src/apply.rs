@@ -1,5 +1,6 @@
 //! Brings paths into the states that an undo or a restore wants.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use bx_plugin_kit::{Error, Result, RootPath};
@@ -9,7 +10,7 @@ use crate::store::Store;
 use crate::{Difference, Recorder, State, failure};
 
 /// The mode bits that the owner needs to change what is in a folder.
-const OPEN: u32 = 0o700;
+pub const OPEN: u32 = 0o700;
 const WRITABLE: u32 = 0o200;
 
 /// `differences` has each folder before what is in it. A folder that is to be absent stays if it
@@ -25,6 +26,7 @@ pub fn apply<'r>(
     let all = differences.iter().map(|it| Ok((root.exact(&it.path)?, it)));
     let all = all.collect::<Result<Vec<_>>>()?;
 
+    let unlocked = unlock_parents(recorder, differences)?;
     for (place, difference) in &all {
         if let State::Folder { mode } = difference.now
             && mode & OPEN != OPEN
@@ -64,7 +66,37 @@ pub fn apply<'r>(
             recorder.set_mode(place, mode)?;
         }
     }
+    for (place, mode) in unlocked {
+        recorder.set_mode(&place, mode)?;
+    }
     Ok(left)
+}
+
+/// Makes the read-only folders writable that hold a difference but are none themselves, and returns
+/// them with their modes.
+fn unlock_parents<'r>(
+    recorder: &mut Recorder<'r>,
+    differences: &[Difference],
+) -> Result<Vec<(RootPath<'r>, u32)>> {
+    let mut parents: BTreeSet<_> = differences
+        .iter()
+        .filter_map(|it| it.path.parent())
+        .collect();
+    differences
+        .iter()
+        .for_each(|it| _ = parents.remove(&*it.path));
+    let mut unlocked = Vec::new();
+    for parent in parents {
+        let place = recorder.history.root.exact(parent)?;
+        // A folder that is someone else's stays as it is, and writing in it may work all the same.
+        if let Ok(State::Folder { mode }) = recorder.history.state(parent, 0, None)
+            && mode & OPEN != OPEN
+            && recorder.set_mode(&place, mode | OPEN).is_ok()
+        {
+            unlocked.push((place, mode));
+        }
+    }
+    Ok(unlocked)
 }
 
 fn create<'r>(

@@ -17,6 +17,7 @@ mod checkpoint;
 mod log;
 mod manifest;
 mod recorder;
+mod restore;
 mod scan;
 mod state;
 mod store;
@@ -33,9 +34,10 @@ use std::time::{Duration, SystemTime};
 
 use bx_plugin_kit::{Error, ErrorKind, Result, Root};
 
-pub use crate::checkpoint::{Comparison, Saved};
+pub use crate::checkpoint::Saved;
 pub use crate::log::Checkpoint;
 pub use crate::recorder::Recorder;
+pub use crate::restore::Comparison;
 pub use crate::state::{Difference, Digest, State};
 use crate::store::Store;
 pub use crate::undo::{BEFORE_UNDO, Effect, Undone};

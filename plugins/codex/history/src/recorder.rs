@@ -4,6 +4,7 @@ use std::io::Read;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::Arc;
+use std::thread;
 
 use bx_plugin_kit::{MAX_FILE_BYTES, Result, RootPath, Transaction, Written};
 
@@ -12,6 +13,9 @@ use crate::manifest::Manifest;
 use crate::scan::Scan;
 use crate::store::{BLOCK, Store};
 use crate::{Digest, History, State, failure, size};
+
+/// Below this size, starting a thread costs more than it saves.
+const MIN_PARALLEL_BYTES: usize = 64 << 10;
 
 /// A transaction whose changes can be undone. If they cannot be kept they are made all the same,
 /// and [`commit`](Self::commit) says so. Dropping it rolls back.
@@ -84,7 +88,48 @@ impl<'r> Recorder<'r> {
         bytes: &[u8],
         mode: Option<u32>,
     ) -> Result<Written> {
+        if let (Draft::Keeping { room, .. }, Some(store)) = (&self.draft, self.store.clone())
+            && bytes.len() >= MIN_PARALLEL_BYTES
+            && let Ok(metadata) = path.metadata()
+            && metadata.len() <= *room
+            && let Ok(old) = path.read()
+        {
+            return self.replace_large(path, &store, (&old, metadata.mode()), bytes, mode);
+        }
         self.write_from(path, bytes, mode, || Digest::of(bytes))
+    }
+
+    /// Hashes and keeps the old content on a second thread, while the write waits for the disk.
+    fn replace_large(
+        &mut self,
+        path: &RootPath<'r>,
+        store: &Store,
+        (old, old_mode): (&[u8], u32),
+        new: &[u8],
+        mode: Option<u32>,
+    ) -> Result<Written> {
+        let keep = || (store.put(old), Digest::of(new));
+        let (written, (kept, new_digest)) = thread::scope(|scope| {
+            let helper = thread::Builder::new().spawn_scoped(scope, keep);
+            let written = self.transaction.write_from(path, new, mode);
+            let kept = helper.ok().and_then(|helper| helper.join().ok());
+            (written, kept.unwrap_or_else(keep))
+        });
+        let written = written?;
+        let file = |digest, bytes: &[u8], mode: u32| State::File {
+            digest,
+            size: bytes.len() as u64,
+            mode: mode & 0o7777,
+        };
+        let before = self.keeping(|_, _, room| {
+            *room = room.saturating_sub((old.len() as u64).next_multiple_of(BLOCK));
+            Ok(file(kept?, old, old_mode))
+        })?;
+        if let Some(before) = before {
+            let after = file(new_digest, new, path.metadata()?.mode());
+            self.note_set(path.relative(), before, after);
+        }
+        Ok(written)
     }
 
     pub(crate) fn write_from(

@@ -178,3 +178,33 @@ fn a_file_is_read_again_unless_its_stamp_is_safely_old_and_the_same() {
         .unwrap();
     assert_eq!(paths(&project.history().compare(None, &[]).unwrap()), ["a"]);
 }
+
+/// Modes bind only a user who is not root.
+#[test]
+fn closed_and_read_only_folders_do_not_stop_a_restore() {
+    let project = Project::new();
+    project
+        .put("closed/inner/f", "old")
+        .put("read-only/f", "old");
+    project.chmod("read-only", 0o555);
+    let before = project.snapshot();
+    project.history().save(None, &[]).unwrap();
+    project
+        .chmod("read-only", 0o755)
+        .put("read-only/new", "")
+        .chmod("read-only", 0o555);
+    project
+        .put("closed/inner/f", "new")
+        .chmod("closed/inner", 0o644)
+        .chmod("closed", 0o055);
+
+    let restored = project.history().restore(None, &[]).unwrap();
+    let expected = ["closed", "closed/inner", "closed/inner/f", "read-only/new"];
+    assert_eq!(paths(&restored), expected);
+    assert_eq!(project.snapshot(), before);
+    project.undo(1);
+    assert!(project.path("read-only/new").exists());
+    project.history().restore(None, &[]).unwrap();
+    assert_eq!(project.snapshot(), before);
+    project.chmod("read-only", 0o755);
+}

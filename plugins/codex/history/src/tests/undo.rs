@@ -188,3 +188,21 @@ fn an_undo_that_fails_or_is_cancelled_changes_nothing_and_can_be_repeated() {
     }
     assert_eq!(project.snapshot(), before);
 }
+
+#[test]
+fn a_large_file_is_kept_up_to_the_limit() {
+    let project = Project::new();
+    project.put("a", vec![1; 100 << 10]).chmod("a", 0o750);
+    let before = project.snapshot();
+    assert_eq!(project.write("a", vec![2; 300 << 10]), None);
+    project.undo(1);
+    assert_eq!(project.snapshot(), before);
+
+    project.put("a", vec![2; 300 << 10]);
+    assert!(
+        project
+            .write("a", vec![3; 100 << 10])
+            .unwrap()
+            .contains("too large")
+    );
+}

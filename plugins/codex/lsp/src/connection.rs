@@ -2,7 +2,7 @@
 //! blocks no caller past its deadline.
 
 use std::cell::RefCell;
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -23,6 +23,9 @@ const MAX_MESSAGE_BYTES: u64 = 64 << 20;
 const MAX_LINE_BYTES: u64 = 8 << 10;
 /// How long a server has to exit by itself.
 const EXIT_TIME: Duration = Duration::from_millis(500);
+/// Work with no news for this long is not waited for. gopls shows a broken `go.mod` as work that
+/// never ends.
+const STALLED_AFTER: Duration = Duration::from_secs(10);
 /// The id of `initialize`, whose answer a later session may be the one to see.
 pub const INITIALIZE: u64 = 0;
 
@@ -35,14 +38,22 @@ pub struct Inbox {
     pub diagnostics: HashMap<PathBuf, Option<PublishedDiagnostics>>,
     /// Whether the server says which version of a document its diagnostics are for.
     pub has_versions: bool,
-    /// The tokens of work in progress, such as loading the project.
-    pub work: HashSet<String>,
+    /// Work in progress, such as loading the project, and when each was last reported on.
+    work: HashMap<String, Instant>,
     /// When a caller first gave up on the server, if it has said nothing since.
     pub silent_since: Option<Instant>,
     /// Why there will be no more messages.
     ended: Option<String>,
     last_stderr: String,
     is_stderr_open: bool,
+}
+
+impl Inbox {
+    pub fn is_busy(&self) -> bool {
+        self.work
+            .values()
+            .any(|reported| reported.elapsed() < STALLED_AFTER)
+    }
 }
 
 #[derive(Default)]
@@ -289,7 +300,11 @@ fn receive(mut message: Value, inbox: &mut Inbox, replies: &Sender<Value>, folde
             }
         }
         (Some("$/progress"), None) => match params["value"]["kind"].as_str() {
-            Some("begin") => drop(inbox.work.insert(params["token"].to_string())),
+            Some("begin" | "report") => drop(
+                inbox
+                    .work
+                    .insert(params["token"].to_string(), Instant::now()),
+            ),
             Some("end") => drop(inbox.work.remove(&params["token"].to_string())),
             _ => {}
         },

@@ -26,6 +26,8 @@ pub struct Document {
 #[derive(Default)]
 pub struct Documents {
     open: HashMap<PathBuf, Document>,
+    /// The documents that were open once, with their language and whether they have changed since.
+    closed: HashMap<PathBuf, (String, bool)>,
     /// Versions go on rising when a document is opened again, so no late answer fits a new text.
     last_version: i64,
     /// Counts changes to any file.
@@ -44,6 +46,9 @@ impl Documents {
 
     /// Notes that the file at `path` changed, which can change the errors in all others.
     pub fn note_change(&mut self, path: &Path) {
+        if let Some((_, has_changed)) = self.closed.get_mut(path) {
+            *has_changed = true;
+        }
         let own = self
             .open
             .get_mut(path)
@@ -54,8 +59,18 @@ impl Documents {
         }
     }
 
+    /// A document that has changed since it was closed, and its language.
+    pub fn outdated(&self) -> Option<(PathBuf, String)> {
+        let (path, (language_id, _)) = self
+            .closed
+            .iter()
+            .find(|(_, (_, has_changed))| *has_changed)?;
+        Some((path.clone(), language_id.clone()))
+    }
+
     pub fn open(&mut self, connection: &Connection, path: &Path, language_id: &str, text: &str) {
         self.uses += 1;
+        self.closed.remove(path);
         if let Some(document) = self.open.get_mut(path) {
             document.last_use = self.uses;
             return self.update(connection, path, text);
@@ -108,7 +123,9 @@ impl Documents {
     }
 
     pub fn close(&mut self, connection: &Connection, path: &Path) {
-        if self.open.remove(path).is_some() {
+        if let Some(document) = self.open.remove(path) {
+            self.closed
+                .insert(path.to_owned(), (document.language_id, false));
             connection.inbox().diagnostics.remove(path);
             connection.notify(
                 "textDocument/didClose",

@@ -22,7 +22,7 @@ impl PositionEncoding {
         }
     }
 
-    fn width(self, character: char) -> usize {
+    pub fn width(self, character: char) -> usize {
         match self {
             Self::Utf8 => character.len_utf8(),
             Self::Utf16 => character.len_utf16(),

@@ -88,7 +88,9 @@ pub fn hover_text(contents: &Value) -> Option<String> {
         .nth(1)
         .and_then(|code| code.split_once('\n'));
     let block = fenced.map_or_else(|| text.trim().split("\n\n").next(), |(_, code)| Some(code))?;
-    let words: Vec<_> = block.split_whitespace().collect();
+    // clangd opens with a comment that names the class.
+    let code = block.lines().filter(|line| !line.starts_with("//"));
+    let words: Vec<_> = code.flat_map(str::split_whitespace).collect();
     (!words.is_empty()).then(|| words.join(" "))
 }
 
@@ -135,7 +137,7 @@ mod tests {
     #[test]
     fn a_hover_gives_its_code_in_each_form() {
         for contents in [
-            json!({"kind": "markdown", "value": "### f\n```c\nint f(\n  int a)\n```\nDoc."}),
+            json!({"kind": "markdown", "value": "### f\n```c\n// In A\nint f(\n  int a)\n```\nDoc."}),
             json!(["", {"language": "c", "value": "int f( int a)"}]),
             json!("int f( int a)\n\nDoc."),
         ] {

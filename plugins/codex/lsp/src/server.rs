@@ -103,7 +103,7 @@ impl Server {
     ) -> Result<Value> {
         loop {
             self.connection
-                .wait(deadline, |inbox| inbox.work.is_empty().then_some(()))?;
+                .wait(deadline, |inbox| (!inbox.is_busy()).then_some(()))?;
             deadline.next_wait()?;
             let id = self.connection.send(method, params);
             let response = self.connection.response(id, deadline);

@@ -57,6 +57,8 @@ pub struct Session<'a> {
     deadline: Deadline<'a>,
     /// The files that answers named and that are not open.
     closed: HashMap<PathBuf, Arc<LineIndex>>,
+    /// The identifier that the last question was about.
+    name: String,
 }
 
 impl<'a> Session<'a> {
@@ -80,6 +82,7 @@ impl<'a> Session<'a> {
             positions,
             deadline,
             closed: HashMap::new(),
+            name: String::new(),
         })
     }
 
@@ -113,6 +116,7 @@ impl<'a> Session<'a> {
 
     /// The uses and declarations of the symbol at `offset`.
     pub fn references(&mut self, path: &Path, offset: usize) -> Result<Vec<Location>> {
+        self.update_index()?;
         let params = json!({"context": {"includeDeclaration": true}});
         let answer = self.ask("textDocument/references", path, offset, params)?;
         self.locations(answer)
@@ -128,6 +132,7 @@ impl<'a> Session<'a> {
 
     /// The edits that rename the symbol at `offset`. It is refused if one leaves the work dir.
     pub fn rename(&mut self, path: &Path, offset: usize, new_name: &str) -> Result<Vec<FileEdit>> {
+        self.update_index()?;
         let answer = self.ask(
             "textDocument/rename",
             path,
@@ -192,6 +197,31 @@ impl<'a> Session<'a> {
         Ok(diagnostics)
     }
 
+    /// clangd keeps the uses in a closed file as they were, whatever becomes of the file. So each
+    /// one that has changed is shown to it again, and a deleted one as empty.
+    fn update_index(&mut self) -> Result<()> {
+        let (root, encoding, deadline) = (self.root, self.encoding, self.deadline);
+        self.checkout.with(|server| {
+            while let DiagnosticSource::Push = diagnostic_source(server)
+                && let Some((path, language_id)) = server.documents.outdated()
+            {
+                let bytes = root
+                    .resolve(&path)
+                    .and_then(|file| file.read())
+                    .unwrap_or_default();
+                server.documents.open(
+                    &server.connection,
+                    &path,
+                    &language_id,
+                    &encoding.decode_lossy(&bytes).0,
+                );
+                published(server, &path, deadline)?;
+                server.documents.close(&server.connection, &path);
+            }
+            Ok(())
+        })
+    }
+
     fn ask(
         &mut self,
         method: &str,
@@ -199,7 +229,14 @@ impl<'a> Session<'a> {
         offset: usize,
         mut params: Value,
     ) -> Result<Value> {
-        params["position"] = json!(self.index(path)?.position(offset, self.positions));
+        let index = self.index(path)?;
+        let mut words = index
+            .text
+            .get(offset..)
+            .unwrap_or_default()
+            .split(|c: char| !c.is_alphanumeric() && !"_$#".contains(c));
+        self.name = words.next().unwrap_or_default().to_owned();
+        params["position"] = json!(index.position(offset, self.positions));
         params["textDocument"] = json!({"uri": uri(&self.root.path().join(path))});
         let deadline = self.deadline;
         self.checkout
@@ -235,8 +272,26 @@ impl<'a> Session<'a> {
     }
 
     fn span(&self, index: &LineIndex, range: protocol::Range) -> Range<usize> {
-        let start = index.offset(range.start, self.positions);
-        start..index.offset(range.end, self.positions).max(start)
+        let shifted = |by: usize| {
+            let [start, end] = [range.start, range.end].map(|Position { line, character }| {
+                index.offset(
+                    Position {
+                        line,
+                        character: character.saturating_sub(by),
+                    },
+                    self.positions,
+                )
+            });
+            start..end.max(start)
+        };
+        let is_name = |span: &Range<usize>| index.text[span.clone()] == self.name;
+        // Some servers count the BOM of a file that they read from disk, and some do not.
+        let (plain, after_bom) = (shifted(0), shifted(self.positions.width('\u{feff}')));
+        if range.end.line == 0 && !is_name(&plain) && is_name(&after_bom) {
+            after_bom
+        } else {
+            plain
+        }
     }
 
     fn locations(&mut self, answer: Value) -> Result<Vec<Location>> {
@@ -249,6 +304,10 @@ impl<'a> Session<'a> {
         for protocol::Location { uri, range } in found {
             let inside = self.inside(&uri);
             let index = inside.as_ref().and_then(|path| self.index(path).ok());
+            // A server may still name a file that has been deleted.
+            if inside.is_some() && index.is_none() {
+                continue;
+            }
             locations.push(Location {
                 path: inside
                     .or_else(|| protocol::path(&uri))

@@ -17,6 +17,9 @@ const MAX_FILES_PER_LOOKUP: usize = 100;
 /// The most classes that are followed up from one class.
 const MAX_ANCESTORS: usize = 32;
 
+/// A use that may mean more definitions than this counts as unknown, which bounds the memory.
+const MAX_VARIANTS: usize = 64;
+
 type Items = Vec<Arc<Item>>;
 
 #[derive(Clone)]
@@ -190,9 +193,10 @@ impl<'a> Resolver<'a> {
             .iter()
             .filter_map(|it| own(it))
             .flatten()
+            .take(MAX_VARIANTS + 1)
             .cloned()
             .collect();
-        if found.is_empty() {
+        if found.is_empty() || found.len() > MAX_VARIANTS {
             Meaning::Unknown
         } else {
             Meaning::Items(found)
@@ -401,7 +405,9 @@ fn one_thing(mut found: Items) -> Meaning {
     }
     let is_like = |a: &Item, b: &Item| a.file.path == b.file.path && a.scope == b.scope;
     match found.first() {
-        Some(first) if found.iter().all(|it| is_like(first, it)) => Meaning::Items(found),
+        Some(first) if found.len() <= MAX_VARIANTS && found.iter().all(|it| is_like(first, it)) => {
+            Meaning::Items(found)
+        }
         _ => Meaning::Unknown,
     }
 }

@@ -72,6 +72,7 @@ pub struct Context<'call> {
     pub(crate) request: Request,
     pub(crate) state: Mutex<RequestState>,
     pub(crate) refresh_wanted: AtomicBool,
+    pub(crate) notes: Mutex<Vec<String>>,
 }
 
 /// The severity of a log message, from lowest to highest.
@@ -105,6 +106,7 @@ impl<'call> Context<'call> {
             request,
             state,
             refresh_wanted: AtomicBool::new(false),
+            notes: Mutex::default(),
         }
     }
 
@@ -177,6 +179,15 @@ impl<'call> Context<'call> {
     /// Asks the host to run `setup` again after this call succeeds, and to tell clients what changed.
     pub fn refresh(&self) {
         self.refresh_wanted.store(true, Ordering::Relaxed);
+    }
+
+    /// Tells the model and the log of something that happened on the way, such as a repair. It is
+    /// added in square brackets after the tool's result, whether that is an error or not.
+    pub fn note(&self, message: impl AsRef<str>) {
+        self.log(Level::Warning, &message);
+        if let Ok(mut notes) = self.notes.lock() {
+            notes.push(format!("[{}]", message.as_ref()));
+        }
     }
 
     /// Writes to the server's log, and to a client that asked for messages of this level.

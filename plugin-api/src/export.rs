@@ -92,24 +92,31 @@ impl Exports {
     }
 
     pub fn handle(&self, call: &BxCall<'_>) -> i32 {
-        let mut is_tool = true;
+        let (mut is_tool, mut notes) = (true, Vec::new());
         let result = catch_panic(|| {
             let mut request = parse(call)?;
             is_tool = request.method == "tools/call";
             let plugin = self.plugin_for(&request)?;
             let arguments = std::mem::take(&mut request.arguments);
             let context = Context::new(call, request);
-            let mut result = plugin.dispatch(arguments, &context)?;
+            let result = plugin.dispatch(arguments, &context);
+            notes = context.notes.into_inner().unwrap_or_default();
+            let mut result = result?;
             if context.refresh_wanted.into_inner() {
                 result["refresh"] = true.into();
             }
             Ok(result)
         });
-        let reply = result.unwrap_or_else(|error| match error.0 {
+        let mut reply = result.unwrap_or_else(|error| match error.0 {
             ErrorKind::InputRequired(result) => *result,
             _ if is_tool => Output::text(error.message()).failed().into_json(),
             _ => json!({"error": {"message": error.message()}}),
         });
+        if !notes.is_empty()
+            && let Some(Value::Array(content)) = reply.get_mut("content")
+        {
+            content.push(json!({"type": "text", "text": notes.join("\n")}));
+        }
         send_result(call, &reply);
         0
     }

@@ -147,7 +147,7 @@ fn diff(comparison: &Comparison, root: &Root, context: &Context) -> Result<Strin
         diffs += &format!("--- {}\n{hunks}", one_line(&difference.path));
     }
     let rules = comparison.has_other_ignore_rules().then(|| {
-        "[The ignore rules differ. A restore deletes no file that the saved rules ignore]".into()
+        "[The ignore rules differ. A restore puts them back, and then deletes the new files that they do not ignore]".into()
     });
     Ok(with_notes(
         format!("Since checkpoint `{name}`:{lines}"),

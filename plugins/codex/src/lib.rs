@@ -39,7 +39,7 @@ mod undo;
 mod write_file;
 
 use bx_history::History;
-use bx_plugin::{Context, Level, Needs, Plugin, Result};
+use bx_plugin::{Context, Needs, Plugin, Result};
 use bx_plugin_kit::{Encoding, Root, RootPath, given};
 
 use crate::settings::Settings;
@@ -89,7 +89,7 @@ fn root(context: &Context) -> Result<Root> {
         .recover()
         .unwrap_or_else(|error| vec![error.to_string()])
     {
-        context.log(Level::Warning, note);
+        context.note(note);
     }
     Ok(root)
 }

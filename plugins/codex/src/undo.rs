@@ -1,6 +1,6 @@
 //! `undo`: takes back the caller's last changes.
 
-use bx_history::{BEFORE_UNDO, Effect, Undone};
+use bx_history::{Effect, Undone};
 use bx_plugin::{Context, Result, tool};
 use bx_plugin_kit::DEFAULT_BUDGET;
 
@@ -51,7 +51,8 @@ fn describe(undone: &Undone, dry_run: bool) -> String {
     let forced = report::some_paths(&undone.forced).map(|paths| match dry_run {
         true => format!("[This would overwrite later changes to {paths}]"),
         false => format!(
-            "[Later changes to {paths} were overwritten. They are in the checkpoint `{BEFORE_UNDO}`]"
+            "[Later changes to {paths} were overwritten. They are in the checkpoint `{}`]",
+            clip(&undone.saved_in.join("` or `"))
         ),
     });
     let skipped = (!undone.skipped.is_empty()).then(|| {

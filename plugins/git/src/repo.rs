@@ -41,7 +41,7 @@ impl<'a> Repo<'a> {
         for set in ["codex", "old"] {
             work_dir = work_dir.journal_in(context.data_dir().with_file_name(set));
             for note in work_dir.recover().unwrap_or_default() {
-                context.log(bx_plugin::Level::Warning, note);
+                context.note(note);
             }
         }
         let dir = work_dir.resolve(folder)?.absolute();

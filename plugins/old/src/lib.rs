@@ -16,7 +16,7 @@ mod store;
 mod tests;
 mod tree;
 
-use bx_plugin::{Context, Level, Needs, Plugin, Result};
+use bx_plugin::{Context, Needs, Plugin, Result};
 use bx_plugin_kit::Root;
 
 bx_plugin::export!(
@@ -53,7 +53,7 @@ fn root(context: &Context) -> Result<Root> {
         .recover()
         .unwrap_or_else(|error| vec![error.to_string()])
     {
-        context.log(Level::Warning, note);
+        context.note(note);
     }
     Ok(root)
 }

@@ -9,6 +9,8 @@ use super::step::Step;
 use crate::lock::FolderLocks;
 use crate::{Result, Root};
 
+const MAX_CONFLICTS_NAMED: usize = 20;
+
 impl Root {
     /// Has writes and transactions keep a journal under `data_dir`, so that
     /// [`recover`](Self::recover) can undo one that is killed. Declare the data dir among the
@@ -55,9 +57,14 @@ fn finish(root: &Root, place: Place, notes: &mut Vec<String>) -> Result<()> {
         None => {}
         Some(Step::Committed) => notes.extend(log.clean_up().err().map(|it| it.to_string())),
         Some(_) => {
+            let first = log.steps[0].path().display().to_string();
             log.roll_back()?;
-            notes.push("An interrupted change was undone.".into());
-            notes.append(&mut log.conflicts);
+            notes.push(format!(
+                "An earlier call was killed while it changed files, starting with {first}. Its changes have been undone."
+            ));
+            let more = log.conflicts.len().saturating_sub(MAX_CONFLICTS_NAMED);
+            notes.extend(log.conflicts.drain(..).take(MAX_CONFLICTS_NAMED));
+            notes.extend((more > 0).then(|| format!("The same goes for {more} more paths.")));
         }
     }
     Ok(())

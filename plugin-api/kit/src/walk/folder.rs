@@ -40,6 +40,7 @@ pub(super) struct Listing<'a> {
 pub(super) struct Omissions {
     pub(super) failures: Vec<(PathBuf, Error)>,
     pub(super) hidden: Vec<PathBuf>,
+    pub(super) ignored: Vec<PathBuf>,
     pub(super) ignored_files: usize,
     pub(super) ignored_folders: usize,
 }
@@ -97,6 +98,9 @@ impl<'a> Folder<'a> {
             }
             let (kind, is_folder) = (entry.kind, entry.kind == EntryKind::Folder);
             let verdict = (!(is_named && is_folder)).then(|| rules.verdict(&absolute, is_folder));
+            if walk.name_ignored && matches!(verdict, Some(Verdict::Ignored)) {
+                omissions.ignored.push(path.clone());
+            }
             match verdict {
                 Some(Verdict::Ignored) if is_folder => omissions.ignored_folders += 1,
                 Some(Verdict::Ignored) => omissions.ignored_files += 1,

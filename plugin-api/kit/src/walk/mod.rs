@@ -30,6 +30,7 @@ pub struct Walk<'a> {
     max_depth: usize,
     all_kinds: bool,
     include_ignored: bool,
+    name_ignored: bool,
     skips: Vec<Box<Rule<'a>>>,
     is_named: Box<Rule<'a>>,
     is_cancelled: Box<dyn Fn() -> bool + Sync + 'a>,
@@ -53,6 +54,8 @@ pub struct Walked<T> {
     pub ignored_folders: usize,
     /// The files and folders that git lists but a `.ignore` file left out, in the same order.
     pub hidden: Vec<PathBuf>,
+    /// With [`Walk::name_ignored`], the files and folders that git's rules left out, in no set order.
+    pub ignored: Vec<PathBuf>,
 }
 
 impl<T> Walked<T> {
@@ -83,6 +86,7 @@ impl<'a> Walk<'a> {
             max_depth: usize::MAX,
             all_kinds: false,
             include_ignored: false,
+            name_ignored: false,
             skips: Vec::new(),
             is_named: Box::new(|_| false),
             is_cancelled: Box::new(|| false),
@@ -104,6 +108,12 @@ impl<'a> Walk<'a> {
     /// Whether to pay no heed to ignore files. `.git` is skipped even so.
     pub fn include_ignored(mut self, yes: bool) -> Self {
         self.include_ignored = yes;
+        self
+    }
+
+    /// Whether to fill in [`Walked::ignored`].
+    pub fn name_ignored(mut self, yes: bool) -> Self {
+        self.name_ignored = yes;
         self
     }
 

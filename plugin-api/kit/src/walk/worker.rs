@@ -58,6 +58,7 @@ pub(super) fn run<S, T: Send>(
                 found.extend(part);
                 omissions.failures.extend(omitted.failures);
                 omissions.hidden.extend(omitted.hidden);
+                omissions.ignored.extend(omitted.ignored);
                 omissions.ignored_files += omitted.ignored_files;
                 omissions.ignored_folders += omitted.ignored_folders;
             }
@@ -80,6 +81,7 @@ pub(super) fn run<S, T: Send>(
     let Omissions {
         failures,
         mut hidden,
+        ignored,
         ignored_files,
         ignored_folders,
     } = omissions;
@@ -94,6 +96,7 @@ pub(super) fn run<S, T: Send>(
         ignored_files,
         ignored_folders,
         hidden,
+        ignored,
     })
 }
 

@@ -106,7 +106,7 @@ fn create<'r>(
     Difference { now, wanted, .. }: &Difference,
 ) -> Result<()> {
     match *wanted {
-        State::Absent | State::Opaque => Ok(()),
+        State::Absent | State::Opaque | State::Ignored => Ok(()),
         State::Link(ref target) => recorder.symlink(place, target),
         State::Folder { .. } if now.is_folder() => Ok(()),
         State::Folder { mode } => {

@@ -1,15 +1,17 @@
 //! Saves the state of the tree.
 
+use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use bx_plugin_kit::Result;
 
 use crate::log::CHECKPOINTS;
-use crate::manifest::Manifest;
+use crate::manifest::{Item, Manifest};
 use crate::scan::Scan;
 use crate::store::Store;
-use crate::{BEFORE_UNDO, Checkpoint, History, State, failure, now, size};
+use crate::{BEFORE_UNDO, Checkpoint, Digest, History, State, failure, now, size};
 
 pub const MAX_NAME_BYTES: usize = 100;
 
@@ -49,12 +51,31 @@ impl History<'_> {
         saved
     }
 
-    /// Saves what a forced undo is about to overwrite.
-    pub(crate) fn save_overwritten(&self, store: &Store, paths: &[PathBuf]) -> Result<()> {
+    /// Saves what a forced undo is about to overwrite, and returns the names of the checkpoints.
+    /// `paths` are on disk. The content of `displaced` is in the store, as a later call replaced it.
+    pub(crate) fn save_overwritten(
+        &self,
+        store: &Store,
+        paths: &[PathBuf],
+        displaced: Vec<BTreeMap<OsString, State>>,
+    ) -> Result<Vec<String>> {
+        let earlier = self.checkpoints_in(store)?;
+        let numbered = (2..).map(|number| format!("{BEFORE_UNDO}-{number}"));
+        let mut free = (std::iter::once(BEFORE_UNDO.to_owned()).chain(numbered))
+            .filter(|name| earlier.iter().all(|it| it.name != *name));
+        let mut names = Vec::new();
         if !paths.is_empty() {
-            self.save_in(store, Some(BEFORE_UNDO), paths, true)?;
+            let saved = self.save_in(store, free.next().as_deref(), paths, true)?;
+            names.push(saved.checkpoint.name);
         }
-        Ok(())
+        for (states, name) in displaced.into_iter().zip(free) {
+            let item = |(path, state): (OsString, _)| (path.into(), Item { state, stamp: None });
+            let manifest = Manifest(states.into_iter().map(item).collect());
+            let paths = manifest.0.iter().map(|(path, _)| path.clone()).collect();
+            let digest = manifest.save(store)?;
+            names.push(add(store, name, digest, &manifest, paths)?.name);
+        }
+        Ok(names)
     }
 
     fn save_in(
@@ -62,7 +83,7 @@ impl History<'_> {
         store: &Store,
         name: Option<&str>,
         paths: &[PathBuf],
-        include_ignored: bool,
+        must_be_whole: bool,
     ) -> Result<Saved> {
         let earlier = self.checkpoints_in(store)?;
         let cache = (earlier.iter().rfind(|it| it.paths == paths))
@@ -71,7 +92,8 @@ impl History<'_> {
         let mut listing = self.list(&Scan {
             starts: paths,
             only: &[],
-            include_ignored,
+            except: &[],
+            include_ignored: must_be_whole,
             max_file_bytes: self.limits.file_bytes(),
             cache: cache.as_ref().map_or(&Manifest::default(), |(_, it)| it),
         })?;
@@ -90,28 +112,25 @@ impl History<'_> {
             self.mark_unreadable_folders(&mut manifest);
         }
 
+        let opaque = manifest.0.iter().filter(|it| it.1.state == State::Opaque);
+        let left_out: Vec<_> = opaque.map(|(path, _)| path.clone()).chain(hidden).collect();
+        if let Some(path) = left_out.first().filter(|_| must_be_whole) {
+            let problem = "has changed since, and is too large, unreadable or special, so it cannot \
+                be saved before it is overwritten. Move or delete it first. No file was changed.";
+            return Err(failure(problem).at(path.display()));
+        }
+
         let numbers = earlier.iter().filter_map(|it| it.name.parse::<u64>().ok());
         let next = numbers.max().unwrap_or(0).saturating_add(1);
-        let checkpoint = Checkpoint {
-            name: name.map_or(next.to_string(), str::to_owned),
-            time: now(),
-            manifest: match cache {
-                Some((digest, cache)) if cache == manifest => digest,
-                _ => manifest.save(store)?,
-            },
-            files: manifest.objects().count() as u64,
-            bytes: manifest.objects().map(|(_, size)| size).sum(),
-            paths: paths.to_owned(),
+        let name = name.map_or(next.to_string(), str::to_owned);
+        let digest = match cache {
+            Some((digest, cache)) if cache == manifest => digest,
+            _ => manifest.save(store)?,
         };
-        let mut log = store.open_log(CHECKPOINTS)?;
-        log.append(|out| checkpoint.write(out))?;
-        let opaque = manifest
-            .0
-            .into_iter()
-            .filter(|it| it.1.state == State::Opaque);
+        let checkpoint = add(store, name, digest, &manifest, paths.to_owned())?;
         Ok(Saved {
             replaced: earlier.iter().any(|it| it.name == checkpoint.name),
-            left_out: opaque.map(|(path, _)| path).chain(hidden).collect(),
+            left_out,
             checkpoint,
         })
     }
@@ -132,6 +151,27 @@ impl History<'_> {
         all.retain(|checkpoint| checkpoint.time >= oldest);
         Ok(all)
     }
+}
+
+/// Adds a checkpoint to the log. `digest` is that of its saved `manifest`.
+fn add(
+    store: &Store,
+    name: String,
+    digest: Digest,
+    manifest: &Manifest,
+    paths: Vec<PathBuf>,
+) -> Result<Checkpoint> {
+    let checkpoint = Checkpoint {
+        name,
+        time: now(),
+        manifest: digest,
+        files: manifest.objects().count() as u64,
+        bytes: manifest.objects().map(|(_, size)| size).sum(),
+        paths,
+    };
+    let mut log = store.open_log(CHECKPOINTS)?;
+    log.append(|out| checkpoint.write(out))?;
+    Ok(checkpoint)
 }
 
 /// The manifest of an earlier checkpoint, if the store can be trusted to hold its content.

@@ -16,6 +16,7 @@ mod apply;
 mod checkpoint;
 mod log;
 mod manifest;
+mod process;
 mod recorder;
 mod restore;
 mod scan;
@@ -40,7 +41,8 @@ pub use crate::recorder::Recorder;
 pub use crate::restore::Comparison;
 pub use crate::state::{Difference, Digest, State};
 use crate::store::Store;
-pub use crate::undo::{BEFORE_UNDO, Effect, Undone};
+use crate::undo::BEFORE_UNDO;
+pub use crate::undo::{Effect, Undone};
 
 /// The bounds of the whole store, which all callers and work dirs share.
 #[derive(Clone, Copy)]
@@ -78,18 +80,21 @@ pub struct History<'r> {
     data_dir: &'r Path,
     protected: &'r [PathBuf],
     scope: String,
+    /// Tells apart the callers who have no id. It is empty for one who has.
+    process: String,
     limits: Limits,
     is_cancelled: Arc<dyn Fn() -> bool + Send + Sync + 'r>,
 }
 
 impl<'r> History<'r> {
-    /// Touches no file. Callers with no id share one history.
+    /// Callers with no id share one log, and are told apart by process.
     pub fn new(root: &'r Root, data_dir: &'r Path, caller: Option<&str>, limits: Limits) -> Self {
         Self {
             root,
             data_dir,
             protected: &[],
             scope: scope(root.path(), caller),
+            process: caller.map_or_else(process::current, |_| String::new()),
             limits,
             is_cancelled: Arc::new(|| false),
         }

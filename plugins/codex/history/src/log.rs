@@ -16,6 +16,8 @@ pub struct Change {
     pub id: u64,
     pub time: u64,
     pub tool: String,
+    /// The process that made it. It is empty for a caller who has a key, and so is known by that.
+    pub process: String,
     /// `None` if the change could not be kept. It still counts, so that `undo` does not pass over it.
     pub operations: Option<Vec<Operation>>,
     /// A record is written before its transaction commits and confirmed after. Without that, the
@@ -57,11 +59,12 @@ impl Mark {
 }
 
 impl Change {
-    pub fn new(tool: &str, operations: Option<Vec<Operation>>) -> Self {
+    pub fn new(tool: &str, process: String, operations: Option<Vec<Operation>>) -> Self {
         Self {
             id: RandomState::new().hash_one(()),
             time: now(),
             tool: tool.to_owned(),
+            process,
             operations,
             is_confirmed: false,
         }
@@ -70,6 +73,7 @@ impl Change {
     pub fn write(&self, out: &mut Writer) {
         let kind = self.operations.as_ref().map_or("lost", |_| "change");
         (out.text(kind).number(self.id).number(self.time)).text(&self.tool);
+        out.text(&self.process);
         for operation in self.operations.iter().flatten() {
             match operation {
                 Operation::Set {
@@ -94,13 +98,14 @@ impl Change {
         let mut take = |mut line: Reader| {
             let (kind, id) = (line.word()?, line.number()?);
             if let b"change" | b"lost" = kind {
-                let (time, tool) = (line.number()?, line.text()?);
+                let (time, tool, process) = (line.number()?, line.text()?, line.text()?);
                 let operations = line.rest(Operation::read)?;
                 indexes.insert(id, changes.len());
                 changes.push(Some(Self {
                     id,
                     time,
                     tool,
+                    process,
                     operations: (kind == b"change").then_some(operations),
                     is_confirmed: false,
                 }));

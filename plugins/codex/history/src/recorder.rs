@@ -208,6 +208,14 @@ impl<'r> Recorder<'r> {
         self.set(path, |transaction| transaction.set_mode(path, mode))
     }
 
+    /// Why the changes so far cannot be undone, if they cannot.
+    pub(crate) fn problem(&self) -> Option<&str> {
+        match &self.draft {
+            Draft::Lost(problem) => Some(problem),
+            _ => None,
+        }
+    }
+
     /// Keeps the changes. Returns why they cannot be undone, if they cannot.
     pub fn commit(self) -> Result<Option<String>> {
         let (operations, mut problem) = match self.draft {
@@ -219,7 +227,7 @@ impl<'r> Recorder<'r> {
             return self.transaction.commit().map(|()| problem);
         };
         // The record is written under the transaction's locks, so the log has the order of the edits.
-        let change = Change::new(self.tool, operations);
+        let change = Change::new(self.tool, self.history.process.clone(), operations);
         let log = store.open_log(CHANGES).and_then(|mut log| {
             log.append(|out| change.write(out))?;
             Ok(log)
@@ -321,6 +329,7 @@ impl<'r> Recorder<'r> {
             let mut listing = history.list(&Scan {
                 starts: &[path.relative().to_owned()],
                 only: &[],
+                except: &[],
                 include_ignored: true,
                 max_file_bytes: u64::MAX,
                 cache: &Manifest::default(),

@@ -14,6 +14,9 @@ use crate::{BEFORE_UNDO, Checkpoint, Difference, Digest, History, Recorder, Stat
 
 const MAX_NAMES_LISTED: usize = 20;
 
+/// How often a restore looks again because it has changed what is ignored.
+const MAX_ROUNDS: usize = 16;
+
 /// The files whose content decides what is ignored.
 const IGNORE_FILES: [&str; 2] = [".gitignore", ".ignore"];
 
@@ -35,6 +38,20 @@ impl Comparison {
         Ok(self.store.get(digest)?)
     }
 
+    /// Fails if one of `paths` is neither in the checkpoint nor new since.
+    fn check_known(&self, saved: &Manifest, paths: &[PathBuf]) -> Result<()> {
+        let saved = saved.0.iter().filter(|it| it.1.state != State::Ignored);
+        let new = self.differences.iter().map(|it| &it.path).chain(&self.left);
+        let known = saved.map(|(path, _)| path).chain(new);
+        match (paths.iter()).find(|path| !known.clone().any(|it| it.starts_with(path))) {
+            Some(path) => {
+                let problem = format!("is not in the checkpoint `{}`", self.checkpoint.name);
+                Err(failure(problem).at(path.display()))
+            }
+            None => Ok(()),
+        }
+    }
+
     /// Whether the rules for what is ignored differ. Then a file may seem new that was only ignored.
     pub fn has_other_ignore_rules(&self) -> bool {
         (self.differences.iter()).any(|difference| is_ignore_file(&difference.path))
@@ -46,7 +63,9 @@ impl<'r> History<'r> {
     pub fn compare(&self, name: Option<&str>, paths: &[PathBuf]) -> Result<Comparison> {
         let store = self.store()?;
         let (checkpoint, saved) = self.load(&store, name)?;
-        self.compare_with(store, checkpoint, &saved, paths)
+        let comparison = self.compare_with(store, checkpoint, &saved, paths)?;
+        comparison.check_known(&saved, paths)?;
+        Ok(comparison)
     }
 
     /// Makes the tree, or just `paths`, as it was at a checkpoint. That is recorded as a change.
@@ -56,13 +75,35 @@ impl<'r> History<'r> {
         let (checkpoint, saved) = self.load(&store, name)?;
         let mut recorder = self.record_in(Ok(store.clone()), "checkpoint restore", transaction);
         let restore = || -> Result<Comparison> {
-            let mut reopened = self.reopen_folders(&mut recorder, &saved, paths)?;
+            let mut done = self.reopen_folders(&mut recorder, &saved, paths)?;
             let mut comparison = self.compare_with(store, checkpoint, &saved, paths)?;
-            self.go_back(&mut recorder, &mut comparison, paths)?;
-            reopened.append(&mut comparison.differences);
-            reopened.sort_by(|a, b| a.path.cmp(&b.path));
-            reopened.dedup_by(|a, b| a.path == b.path);
-            comparison.differences = reopened;
+            comparison.check_known(&saved, paths)?;
+            // What is new depends on the ignore rules, so those come back first. A `.gitignore` that
+            // goes may bring another to light.
+            for _ in 0..MAX_ROUNDS {
+                if !comparison.has_other_ignore_rules() {
+                    break;
+                }
+                let mut first = comparison.differences;
+                first.retain(|it| it.wanted != State::Absent || is_ignore_file(&it.path));
+                apply(&mut recorder, &comparison.store, &first, true)?;
+                done.append(&mut first);
+                let (store, checkpoint) = (comparison.store, comparison.checkpoint);
+                comparison = self.compare_with(store, checkpoint, &saved, paths)?;
+            }
+            let mut left = apply(
+                &mut recorder,
+                &comparison.store,
+                &comparison.differences,
+                true,
+            )?;
+            left.sort_unstable();
+            done.append(&mut comparison.differences);
+            done.retain(|it| left.binary_search(&it.path).is_err());
+            done.sort_by(|a, b| a.path.cmp(&b.path));
+            done.dedup_by(|a, b| a.path == b.path);
+            check_deletions(&recorder, &done)?;
+            comparison.differences = done;
             Ok(comparison)
         };
         match restore() {
@@ -105,41 +146,6 @@ impl<'r> History<'r> {
         Ok(reopened)
     }
 
-    fn go_back(
-        &self,
-        recorder: &mut Recorder,
-        comparison: &mut Comparison,
-        paths: &[PathBuf],
-    ) -> Result<()> {
-        let has_other_rules = comparison.has_other_ignore_rules();
-        let (store, differences) = (&comparison.store, &mut comparison.differences);
-        let is_new = |it: &mut Difference| it.wanted == State::Absent && !is_ignore_file(&it.path);
-        // If `.gitignore` was deleted, `.env` seems new. So the old rules come back first, and only
-        // what they do not ignore either is deleted.
-        let mut new: Vec<_> = differences
-            .extract_if(.., |it| has_other_rules && is_new(it))
-            .collect();
-        let mut left = apply(recorder, store, differences, true)?;
-        if !new.is_empty() {
-            let seen = self.list(&Scan {
-                starts: &comparison.checkpoint.paths,
-                only: paths,
-                include_ignored: false,
-                max_file_bytes: 0,
-                cache: &Manifest::default(),
-            })?;
-            new.retain(|Difference { path, .. }| {
-                let order = |(it, _): &(PathBuf, _)| it.as_os_str().cmp(path.as_os_str());
-                seen.entries.binary_search_by(order).is_ok()
-            });
-            left.extend(apply(recorder, store, &new, true)?);
-        }
-        left.sort_unstable();
-        differences.append(&mut new);
-        differences.retain(|it| left.binary_search(&it.path).is_err());
-        Ok(())
-    }
-
     fn compare_with(
         &self,
         store: Arc<Store>,
@@ -150,30 +156,30 @@ impl<'r> History<'r> {
         // The walk starts where the checkpoint's did. One that started at `paths` would take an
         // ignored folder that is named there for a new one.
         let max_file_bytes = self.limits.file_bytes();
+        let ignored = saved.0.iter().filter(|it| it.1.state == State::Ignored);
+        let ignored: Vec<_> = ignored.map(|(path, _)| path.as_os_str()).collect();
         let listing = self.list(&Scan {
             starts: &checkpoint.paths,
             only: paths,
+            except: &ignored,
             include_ignored: false,
             max_file_bytes,
             cache: saved,
         })?;
-        let present = self.read_all(listing, None)?;
-        if let Some(path) = paths.iter().find(|path| {
-            let mut all = saved.0.iter().chain(&present.0);
-            !all.any(|(it, _)| it.starts_with(path))
-        }) {
-            let problem = format!("is not in the checkpoint `{}`", checkpoint.name);
-            return Err(failure(problem).at(path.display()));
-        }
+        let mut present = self.read_all(listing, None)?;
+        present.0.retain(|(_, item)| item.state != State::Ignored);
 
         let (mut differences, mut left) = (Vec::new(), Vec::new());
         for (path, item) in saved.0.iter().filter(|(path, _)| is_within(path, paths)) {
+            if matches!(item.state, State::Opaque | State::Ignored) {
+                continue;
+            }
             let now = match present.get(path) {
                 Some(item) => item.state.clone(),
                 // It may be there still, and ignored by now.
                 None => self.state_of_old_path(path, max_file_bytes)?,
             };
-            if now != item.state && item.state != State::Opaque {
+            if now != item.state {
                 let (path, wanted) = (path.clone(), item.state.clone());
                 differences.push(Difference { path, now, wanted });
             }
@@ -210,8 +216,26 @@ impl<'r> History<'r> {
     }
 }
 
+/// Going back on an edit is what a restore is asked for, but a file that it deletes may be the only
+/// copy of something that the caller has not thought of.
+fn check_deletions(recorder: &Recorder, done: &[Difference]) -> Result<()> {
+    let deletes = |it: &&Difference| match it.now.is_folder() {
+        true => it.wanted != State::Absent && !it.wanted.is_folder(),
+        false => it.wanted == State::Absent,
+    };
+    match (recorder.problem(), done.iter().find(deletes)) {
+        (Some(problem), Some(deleted)) => Err(failure(format!(
+            "this restore would delete new files, such as {}, and could not be undone: {problem}. \
+             Move or delete them first, or restore a part at a time with `paths`",
+            deleted.path.display()
+        ))),
+        _ => Ok(()),
+    }
+}
+
 fn find(all: Vec<Checkpoint>, name: Option<&str>) -> Result<Checkpoint> {
-    let is_meant = |it: &&Checkpoint| name.map_or(it.name != BEFORE_UNDO, |name| it.name == name);
+    let is_meant =
+        |it: &&Checkpoint| name.map_or(!it.name.starts_with(BEFORE_UNDO), |name| it.name == name);
     if let Some(checkpoint) = all.iter().rfind(is_meant) {
         return Ok(checkpoint.clone());
     }

@@ -1,6 +1,6 @@
 //! Takes stock of a tree: one `fstatat` for each entry, and then a read of each file that changed.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
@@ -23,6 +23,8 @@ pub struct Scan<'a> {
     pub starts: &'a [PathBuf],
     /// If there are any, only what is at, below or on the way to these.
     pub only: &'a [PathBuf],
+    /// What to leave out, in the byte order of paths.
+    pub except: &'a [&'a OsStr],
     pub include_ignored: bool,
     pub max_file_bytes: u64,
     pub cache: &'a Manifest,
@@ -67,6 +69,7 @@ impl History<'_> {
             let path = entry.path();
             let is_near = |only: &PathBuf| path.starts_with(only) || only.starts_with(path);
             Transaction::is_temporary(entry.name())
+                || scan.except.binary_search(&path.as_os_str()).is_ok()
                 || protected.iter().any(|protected| protected == path)
                 || !(scan.only.is_empty() || scan.only.iter().any(is_near))
         };
@@ -87,17 +90,27 @@ impl History<'_> {
             let mut walked = (self.root.exact(start)?.walk())
                 .all_kinds(true)
                 .include_ignored(scan.include_ignored)
+                .name_ignored(true)
                 .skip(skip)
                 .cancel_when(|| (self.is_cancelled)())
                 .run(|| (), |(), entry| describe(entry, scan, began))?;
             entries.append(&mut walked.found);
+            let ignored = walked.ignored.into_iter().chain(walked.hidden.clone());
+            entries.extend(ignored.map(|path| {
+                let state = State::Ignored;
+                (path, Listed::Known(Item { state, stamp: None }))
+            }));
             hidden.append(&mut walked.hidden);
             first_error = first_error.or(walked.first_error);
         }
-        if !scan.starts.is_empty() {
-            entries.sort_by(|(a, _), (b, _)| a.as_os_str().cmp(b.as_os_str()));
-            entries.dedup_by(|(a, _), (b, _)| a == b);
-        }
+        // What one start ignores may be another start, and then it counts.
+        let is_ignored =
+            |it: &Listed| matches!(it, Listed::Known(item) if item.state == State::Ignored);
+        entries.sort_by(|(a, first), (b, second)| {
+            let by_path = a.as_os_str().cmp(b.as_os_str());
+            by_path.then_with(|| is_ignored(first).cmp(&is_ignored(second)))
+        });
+        entries.dedup_by(|(a, _), (b, _)| a.as_os_str() == b.as_os_str());
         Ok(Listing {
             entries,
             first_error,

@@ -74,6 +74,8 @@ pub enum State {
     },
     /// Something whose content is not kept: a socket, a FIFO, or what is too large or unreadable.
     Opaque,
+    /// In a checkpoint, something that was there but ignored. A restore must not take it for new.
+    Ignored,
 }
 
 impl State {

@@ -48,6 +48,7 @@ impl Writer {
             State::Link(target) => self.text("link").path(target),
             State::Folder { mode } => self.text("folder").number((*mode).into()),
             State::Opaque => self.text("opaque"),
+            State::Ignored => self.text("ignored"),
         }
     }
 
@@ -118,6 +119,7 @@ impl<'b> Reader<'b> {
                 mode: self.number()?,
             },
             b"opaque" => State::Opaque,
+            b"ignored" => State::Ignored,
             _ => return None,
         })
     }

@@ -4,6 +4,7 @@
 //! the plan so far would leave it, so a dry run finds just what a real one does.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use bx_plugin_kit::Result;
@@ -11,10 +12,10 @@ use bx_plugin_kit::Result;
 use crate::apply::apply;
 use crate::log::{CHANGES, Change, Mark, Operation};
 use crate::store::Store;
-use crate::{Difference, History, Recorder, State, failure};
+use crate::{Difference, History, Recorder, State, failure, process};
 
-/// The checkpoint in which a forced undo saves the later edits that it overwrites.
-pub const BEFORE_UNDO: &str = "before-undo";
+/// How the names of the checkpoints begin in which a forced undo saves what it overwrites.
+pub(crate) const BEFORE_UNDO: &str = "before-undo";
 
 const MAX_CONFLICTS_NAMED: usize = 20;
 
@@ -26,6 +27,8 @@ pub struct Undone {
     pub effects: Vec<Effect>,
     /// Paths that had changed since, and were overwritten by force.
     pub forced: Vec<PathBuf>,
+    /// The checkpoints that hold what was overwritten.
+    pub saved_in: Vec<String>,
     /// The tools whose calls had not been kept, and were passed over by force.
     pub skipped: Vec<String>,
     /// Folders that stay because they hold other files now.
@@ -51,6 +54,9 @@ struct Plan<'h> {
     stages: Vec<Stage>,
     /// Where the things are now that have changed since.
     conflicts: BTreeSet<PathBuf>,
+    /// Someone's edits between two of the changes, which the later change has replaced. A path
+    /// can have several, and then they are in different maps.
+    displaced: Vec<BTreeMap<OsString, State>>,
 }
 
 impl History<'_> {
@@ -62,11 +68,13 @@ impl History<'_> {
         let mut changes = Change::read_all(&store.read_log(CHANGES)?);
         let oldest = self.limits.oldest();
         changes.retain(|change| change.time >= oldest);
+        let mut changes = self.within_reach(changes, force)?;
 
         let mut plan = Plan {
             history: self,
             stages: Vec::new(),
             conflicts: BTreeSet::new(),
+            displaced: Vec::new(),
         };
         let (mut undone, mut ids) = (Undone::default(), Vec::new());
         while undone.tools.len() + undone.skipped.len() < steps
@@ -97,7 +105,7 @@ impl History<'_> {
         undone.forced = plan.conflicts.into_iter().collect();
 
         if let Some(transaction) = transaction {
-            self.save_overwritten(&store, &undone.forced)?;
+            undone.saved_in = self.save_overwritten(&store, &undone.forced, plan.displaced)?;
             let mut recorder = self.without_record(transaction);
             let mut log = store.open_log(CHANGES)?;
             let mut mark =
@@ -119,6 +127,39 @@ impl History<'_> {
             }
         }
         Ok(undone)
+    }
+
+    /// The changes that this process may undo, in the reverse of the order to undo them in.
+    ///
+    /// Callers with no key look alike, but two editors each run their own server. So a process's own
+    /// changes come first. Next come those of processes that have ended, as after a restart, back to
+    /// the last change of one that is still running.
+    fn within_reach(&self, changes: Vec<Change>, force: bool) -> Result<Vec<Change>> {
+        let (own, mut others): (Vec<_>, Vec<_>) =
+            (changes.into_iter()).partition(|change| change.process == self.process);
+        if own.is_empty() && force {
+            return Ok(others);
+        }
+        let mut running = BTreeMap::new();
+        let barrier = others.iter().rposition(|change| {
+            let is_running = running.entry(&change.process);
+            *is_running.or_insert_with(|| process::is_running(&change.process))
+        });
+        if let Some(barrier) = barrier {
+            if own.is_empty() && barrier + 1 == others.len() {
+                return Err(failure(format!(
+                    "you have nothing to undo. The last change, by {}, was made through another server \
+                     that is still running. Pass `force`: true to undo it regardless",
+                    others[barrier].tool
+                )));
+            }
+            others.drain(..=barrier);
+        }
+        // One that ended after this process began to work was another caller, not its predecessor.
+        let began = own.first().map_or(u64::MAX, |change| change.time);
+        others.retain(|change| change.time < began);
+        others.extend(own);
+        Ok(others)
     }
 }
 
@@ -201,6 +242,9 @@ impl Plan<'_> {
                     if is_like(&now, before) {
                         return Ok(());
                     }
+                    if on_disk.is_none() && matches!(now, State::File { .. } | State::Link(_)) {
+                        self.note_displaced(path, now.clone());
+                    }
                     self.conflicts.insert(on_disk.unwrap_or(path.clone()));
                 }
                 self.set(path, now, before.clone());
@@ -225,6 +269,14 @@ impl Plan<'_> {
             }
         }
         Ok(())
+    }
+
+    fn note_displaced(&mut self, path: &Path, state: State) {
+        let path = path.as_os_str().to_owned();
+        match self.displaced.iter_mut().find(|it| !it.contains_key(&path)) {
+            Some(states) => _ = states.insert(path, state),
+            None => self.displaced.push([(path, state)].into()),
+        }
     }
 
     fn set(&mut self, path: &Path, now: State, wanted: State) {

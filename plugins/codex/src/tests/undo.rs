@@ -262,3 +262,25 @@ fn every_change_works_under_the_first_version_of_landlock() {
         assert_eq!(snapshot(&project), before, "{arguments}");
     }
 }
+
+#[test]
+fn the_call_that_recovers_from_a_kill_says_so_even_if_it_fails() {
+    let project = Project::new();
+    let root = bx_plugin_kit::Root::open(project.path("")).unwrap();
+    let root = root.journal_in(project.path("../data"));
+    let mut transaction = root.exclusive_transaction().unwrap();
+    (transaction.write(&root.resolve("half").unwrap(), b"")).unwrap();
+    // A journal that no process holds is what a kill leaves.
+    let mut journals = project.path("../data/journal").read_dir().unwrap();
+    let journal = journals.next().unwrap().unwrap().path();
+    let content = fs::read(&journal).unwrap();
+    transaction.commit().unwrap();
+    fs::write(journal, content).unwrap();
+
+    let read = || project.plugin().call("read_file", json!({"path": "half"}));
+    let reply = read();
+    assert!(reply.is_error());
+    let note = reply.json()["content"][1]["text"].as_str().unwrap();
+    assert!(note.ends_with("starting with half. Its changes have been undone.]"));
+    assert!(read().json()["content"][1].is_null());
+}

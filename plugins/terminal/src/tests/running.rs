@@ -255,3 +255,30 @@ fn a_filler_for_an_optional_argument_means_unset() {
         assert_eq!(user.finish(id)["signal"], "SIGTERM");
     }
 }
+
+#[test]
+fn a_command_never_sees_a_change_that_a_kill_left_half_done() {
+    let (user, data) = (User::new(), tempfile::tempdir().unwrap());
+    let root = bx_plugin_kit::Root::open(user.path()).unwrap();
+    let root = root.journal_in(data.path().join("codex"));
+    let mut transaction = root.exclusive_transaction().unwrap();
+    (transaction.write(&root.resolve("half").unwrap(), b"")).unwrap();
+    // A journal that no process holds is what a kill leaves.
+    let mut journals = data.path().join("codex/journal").read_dir().unwrap();
+    let journal = journals.next().unwrap().unwrap().path();
+    let content = std::fs::read(&journal).unwrap();
+    transaction.commit().unwrap();
+    std::fs::write(journal, content).unwrap();
+
+    let plugin = user.plugin.clone().data_dir(data.path().join("terminal"));
+    let reply = plugin.call("run_terminal_command", json!({"command": "ls; echo done"}));
+    assert_eq!(
+        reply.structured()["output"].as_str().map(str::trim),
+        Some("done")
+    );
+    assert!(
+        reply.json()["content"]
+            .to_string()
+            .contains("have been undone")
+    );
+}

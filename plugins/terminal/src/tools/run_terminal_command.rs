@@ -51,6 +51,7 @@ pub fn run_terminal_command(#[args] args: Args, context: &Context) -> Result<Str
         tty,
         timeout,
     };
+    recover_files(context);
     context.check_cancelled()?;
     let session = SESSIONS.lock().start(context.caller(), launch)?;
 
@@ -116,4 +117,18 @@ fn resolve_cwd(work_dir: &Path, cwd: &str) -> Result<PathBuf> {
         );
     }
     Ok(real)
+}
+
+/// A command must not see a change that a kill left half done. The sets that change files keep their
+/// journals in data dirs beside this one, and report a failure to recover in their own calls.
+fn recover_files(context: &Context) {
+    let Ok(mut root) = bx_plugin_kit::Root::open(context.work_dir()) else {
+        return;
+    };
+    for set in ["codex", "old"] {
+        root = root.journal_in(context.data_dir().with_file_name(set));
+        for note in root.recover().unwrap_or_default() {
+            context.note(note);
+        }
+    }
 }

@@ -208,3 +208,66 @@ fn closed_and_read_only_folders_do_not_stop_a_restore() {
     assert_eq!(project.snapshot(), before);
     project.chmod("read-only", 0o755);
 }
+
+#[test]
+fn what_was_ignored_at_the_save_is_never_deleted() {
+    let only_src = [PathBuf::from("src")];
+    for rules in [
+        ".gitignore",
+        ".ignore",
+        "src/.gitignore",
+        ".git/info/exclude",
+    ] {
+        for (saved, restored) in [(&[][..], &[][..]), (&[], &only_src), (&only_src, &[])] {
+            let project = Project::new();
+            project.put(".git/HEAD", "ref: refs/heads/main\n");
+            for folder in ["objects", "refs"] {
+                fs::create_dir(project.path(".git").join(folder)).unwrap();
+            }
+            project.put(rules, ".*\ndata/\n").put("src/a", "old");
+            project.put("src/.env", "secret").put("src/data/f", "data");
+            project.history().save(None, saved).unwrap();
+            fs::remove_file(project.path(rules)).unwrap();
+            project.put("src/new", "");
+
+            let comparison = project.history().restore(None, restored).unwrap();
+            assert_eq!(paths(&comparison), ["src/new"], "{rules}");
+            assert_eq!(
+                project.text("src/.env") + &project.text("src/data/f"),
+                "secretdata"
+            );
+        }
+    }
+}
+
+#[test]
+fn one_restore_removes_what_new_rules_hide() {
+    let project = Project::new();
+    project.put("a", "");
+    let before = project.snapshot();
+    project.history().save(None, &[]).unwrap();
+    project
+        .put(".gitignore", "junk\n")
+        .put("junk/.gitignore", "deep\n")
+        .put("junk/deep/j", "j");
+    let wrecked = project.snapshot();
+    project.history().restore(None, &[]).unwrap();
+    assert_eq!(project.snapshot(), before);
+    project.undo(1);
+    assert_eq!(project.snapshot(), wrecked);
+}
+
+#[test]
+fn a_restore_deletes_nothing_that_it_cannot_keep() {
+    let project = Project::new();
+    project.history().save(None, &[]).unwrap();
+    for number in 0..3 {
+        project.put(format!("new/{number}"), vec![number; 100 << 10]);
+    }
+    let before = project.snapshot();
+    assert_fails(
+        project.history().restore(None, &[]),
+        "would delete new files, such as new/0",
+    );
+    assert_eq!(project.snapshot(), before);
+}

@@ -78,7 +78,7 @@ fn a_line_that_was_cut_short_spoils_no_other() {
     let project = Project::new();
     project.write("a", "");
     let log = &project.stored("logs")[0];
-    let text = fs::read_to_string(log).unwrap() + "change 7 7 tool set c absent ";
+    let text = fs::read_to_string(log).unwrap() + "change 7 7 tool 7-7 set c absent ";
     fs::write(log, text).unwrap();
     project.write("b", "");
     assert_eq!(project.undo(9).tools.len(), 2);

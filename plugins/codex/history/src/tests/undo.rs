@@ -206,3 +206,70 @@ fn a_large_file_is_kept_up_to_the_limit() {
             .contains("too large")
     );
 }
+
+#[test]
+fn no_forced_undo_loses_a_later_edit() {
+    let project = Project::new();
+    let history = project.history();
+    project.write("a", "tool");
+    project.put("a", "first by hand");
+    project.write("a", "tool again");
+    project.write("b", "tool");
+    project.put("a", "second by hand").put("b", "b by hand");
+    let mut names = history.undo(1, true, false).unwrap().saved_in;
+    names.extend(history.undo(2, true, false).unwrap().saved_in);
+    assert_eq!(names, ["before-undo", "before-undo-2", "before-undo-3"]);
+    let expected = [
+        ("b", "b by hand"),
+        ("a", "second by hand"),
+        ("a", "first by hand"),
+    ];
+    for (name, (path, text)) in names.iter().zip(expected) {
+        history.restore(Some(name), &[]).unwrap();
+        assert_eq!(project.text(path), text);
+    }
+
+    project.put("a", vec![1; 200 << 10]);
+    let before = project.snapshot();
+    assert_fails(
+        history.undo(1, true, false),
+        "a: has changed since, and is too large",
+    );
+    assert_eq!(project.snapshot(), before);
+}
+
+#[test]
+fn callers_with_no_key_are_told_apart_by_their_servers() {
+    use std::process::{Command, Stdio};
+
+    let project = Project::new();
+    let mut server = Command::new("cat").stdin(Stdio::piped()).spawn().unwrap();
+    let mut other = project.history();
+    other.process = crate::process::name(server.id()).unwrap();
+    let write_as_other = |name: &str| {
+        let mut recorder = other.record("tool", project.root.exclusive_transaction().unwrap());
+        recorder
+            .write(&project.root.resolve(name).unwrap(), b"", None)
+            .unwrap();
+        recorder.commit().unwrap();
+    };
+    let exist = || ["ours", "theirs", "later"].map(|name| project.path(name).exists());
+    write_as_other("theirs");
+    project.write("ours", "");
+    write_as_other("later");
+
+    assert_eq!(
+        project.history().undo(9, true, false).unwrap().tools.len(),
+        1
+    );
+    assert_eq!(exist(), [false, true, true]);
+    assert_fails(project.history().undo(1, false, false), "another server");
+    project.history().undo(1, true, false).unwrap();
+    assert_eq!(exist(), [false, true, false]);
+
+    // A server that has ended may be the one that this one replaces.
+    server.kill().unwrap();
+    server.wait().unwrap();
+    project.undo(1);
+    assert_eq!(exist(), [false; 3]);
+}

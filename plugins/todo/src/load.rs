@@ -17,20 +17,32 @@ pub fn text_with_words<'b>(
     markers: &Markers,
     buffer: &'b mut Vec<u8>,
 ) -> Result<Option<&'b mut [u8]>> {
-    if !has_words(encoding.reader(file.open()?), markers, buffer)? {
-        return Ok(None);
-    }
-    buffer.clear();
-    let mut whole = encoding.reader(file.open()?).take(MAX_FILE_BYTES + 1);
-    if whole.read_to_end(buffer)? as u64 > MAX_FILE_BYTES {
-        return Err(ErrorKind::TooLarge.into());
+    match look_for_words(encoding.reader(file.open()?), markers, buffer)? {
+        Words::None => return Ok(None),
+        Words::InLoadedFile { length } => buffer.truncate(length),
+        Words::InLongerFile => {
+            buffer.clear();
+            let mut whole = encoding.reader(file.open()?).take(MAX_FILE_BYTES + 1);
+            if whole.read_to_end(buffer)? as u64 > MAX_FILE_BYTES {
+                return Err(ErrorKind::TooLarge.into());
+            }
+        }
     }
     end_lines_with_line_feeds(buffer);
     Ok(Some(buffer))
 }
 
+enum Words {
+    None,
+    /// The whole file is at the start of the buffer, as most are.
+    InLoadedFile {
+        length: usize,
+    },
+    InLongerFile,
+}
+
 /// Stops at the first word, or if the file's start shows it to be binary.
-fn has_words(mut file: impl Read, markers: &Markers, buffer: &mut Vec<u8>) -> Result<bool> {
+fn look_for_words(mut file: impl Read, markers: &Markers, buffer: &mut Vec<u8>) -> Result<Words> {
     let overlap = markers.longest_word();
     buffer.resize(overlap + WINDOW, 0);
     let (mut kept, mut total) = (0, 0);
@@ -38,15 +50,18 @@ fn has_words(mut file: impl Read, markers: &Markers, buffer: &mut Vec<u8>) -> Re
         let count = fill(&mut file, &mut buffer[kept..])?;
         let end = kept + count;
         if total == 0 && is_binary(&buffer[..end]) {
-            return Ok(false);
+            return Ok(Words::None);
         }
         total += count as u64;
         if total > MAX_FILE_BYTES {
             return Err(ErrorKind::TooLarge.into());
         }
-        let has_words = markers.may_be_in(&buffer[..end]);
-        if has_words || end < buffer.len() {
-            return Ok(has_words);
+        let has_ended = end < buffer.len();
+        match markers.may_be_in(&buffer[..end]) {
+            true if has_ended && kept == 0 => return Ok(Words::InLoadedFile { length: end }),
+            true => return Ok(Words::InLongerFile),
+            false if has_ended => return Ok(Words::None),
+            false => {}
         }
         kept = overlap.min(end);
         buffer.copy_within(end - kept..end, 0);

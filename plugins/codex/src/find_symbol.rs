@@ -11,11 +11,10 @@ use serde::Deserialize;
 use crate::lines::{counted, with_notes};
 use crate::semantic::find as semantic;
 use crate::syntax::map::MAP_BYTES;
-use crate::syntax::mentions::any_may_define_in_go;
 use crate::syntax::query::Query;
 use crate::syntax::search::{Candidate, Search};
 use crate::syntax::show::{body, outline, signature};
-use crate::syntax::{Definition, Language, Lines, SUPPORTED};
+use crate::syntax::{Definition, Language, Lines, SUPPORTED, go};
 
 const DEFAULT_MATCHES: usize = 50;
 const DEFAULT_OUTLINE_LINES: usize = 500;
@@ -200,7 +199,7 @@ impl List {
         let has_only_locals = |path: &Path, file: &Candidate| {
             file.language == Language::Go
                 && search.read_lossy(path).is_ok_and(|(text, _)| {
-                    !any_may_define_in_go(text.as_bytes(), &query.words(text.as_bytes()))
+                    !go::any_may_define(text.as_bytes(), &query.words(text.as_bytes()))
                 })
         };
         let likely: Vec<_> = candidates

@@ -5,33 +5,51 @@
 
 use std::ops::Range;
 
-use memchr::memmem;
-
 use super::Language;
 use super::literals::literals;
+use super::mentions::{is_word, may_define};
+use super::source::covers;
 
-/// The parameters and bodies of the top-level functions that can hold no definition, in order.
-/// There are none if the brackets do not balance, since only a parse can report that.
-pub fn local_ranges(text: &[u8]) -> Vec<Range<usize>> {
+/// A slower and closer test than [`may_define`], for the `hits` of a file that passed it.
+pub fn any_may_define(text: &[u8], hits: &[Range<usize>]) -> bool {
+    let local = local_ranges(text);
+    hits.iter().any(|hit| {
+        // A type counts as a definition even inside a function.
+        (!covers(&local, hit.start) || ends_with_word(&text[..hit.start], "type"))
+            && may_define(Language::Go, text, hit.start, hit.len())
+    })
+}
+
+/// The parameters and bodies of the top-level functions, in order, but for those that declare an
+/// interface or a group of types. There are none if the brackets do not balance, since only a parse
+/// can report that.
+fn local_ranges(text: &[u8]) -> Vec<Range<usize>> {
     let mut ranges = Vec::new();
-    let (mut depth, mut opened, mut line_start, mut start) = (0_usize, 0, 0, 0);
+    let (mut depth, mut line_start, mut start) = (0_usize, 0, 0);
+    // Where the outermost open bracket is, if what it holds so far is local.
+    let mut opened = None;
     let end = text.len()..text.len();
     for literal in literals(Language::Go, text).chain([end]) {
         for (offset, byte) in (start..).zip(&text[start..literal.start]) {
             match (byte, depth) {
-                (b'\n', 0) => line_start = offset + 1,
-                (b'(' | b'[' | b'{', 0) => (depth, opened) = (1, offset),
-                (b'(' | b'[' | b'{', _) => depth += 1,
-                (b')' | b']' | b'}', 0) => return Vec::new(),
-                (b')' | b']' | b'}', _) => {
-                    depth -= 1;
-                    let is_function = || text[line_start..].starts_with(b"func ");
-                    if depth == 0 && is_function() && !declares_type(&text[opened..offset]) {
-                        ranges.push(opened..offset);
+                (b'\n' | b';', 0) => line_start = offset + 1,
+                (b'(' | b'[' | b'{', _) => {
+                    let (before, rest) = (&text[start..offset], &text[offset..]);
+                    if ends_with_word(before, "type")
+                        || (ends_with_word(before, "interface") && !rest.starts_with(b"{}"))
+                    {
+                        opened = None;
+                    } else if depth == 0 {
+                        opened = text[line_start..].starts_with(b"func ").then_some(offset);
                     }
+                    depth += 1;
                 }
-                // Another declaration may follow on this line.
-                (b';', 0) => line_start = offset,
+                (b')' | b']' | b'}', 0) => return Vec::new(),
+                (b')' | b']' | b'}', 1) => {
+                    depth = 0;
+                    ranges.extend(opened.map(|opened| opened..offset));
+                }
+                (b')' | b']' | b'}', _) => depth -= 1,
                 _ => {}
             }
         }
@@ -40,12 +58,7 @@ pub fn local_ranges(text: &[u8]) -> Vec<Range<usize>> {
     if depth == 0 { ranges } else { Vec::new() }
 }
 
-/// Types, and the methods of interfaces, count as definitions even inside a function.
-fn declares_type(code: &[u8]) -> bool {
-    let follows = |word: &'static str| {
-        let starts = memmem::find_iter(code, word);
-        starts.map(move |start| &code[start + word.len()..])
-    };
-    follows("type").any(|rest| matches!(rest, [b' ' | b'\t' | b'(', ..]))
-        || follows("interface").any(|rest| !rest.starts_with(b"{}"))
+fn ends_with_word(code: &[u8], word: &str) -> bool {
+    let before = code.trim_ascii_end().strip_suffix(word.as_bytes());
+    before.is_some_and(|before| !before.last().is_some_and(|&byte| is_word(byte)))
 }

@@ -1,11 +1,8 @@
 //! The text search that decides which files are worth parsing.
 
-use std::ops::Range;
-
 use memchr::memmem::Finder;
 
 use super::Language;
-use super::source::covers;
 
 /// How far to look along a line. Past this, as in minified code, anything is possible.
 const REACH: usize = 400;
@@ -104,13 +101,6 @@ pub fn may_define(language: Language, text: &[u8], start: usize, length: usize) 
             _ => previous != b'(' && !around.precedes(&["."]) && !around.follows(&["new", "await"]),
         },
     }
-}
-
-/// A slower and closer test than [`may_define`], for a Go file that passed it.
-pub fn any_may_define_in_go(text: &[u8], hits: &[Range<usize>]) -> bool {
-    let local = super::go::local_ranges(text);
-    let mut outside = hits.iter().filter(|hit| !covers(&local, hit.start));
-    outside.any(|hit| may_define(Language::Go, text, hit.start, hit.len()))
 }
 
 /// The text around a mention, less white space.

@@ -5,7 +5,7 @@ mod damage;
 mod definitions;
 mod detect;
 mod errors;
-mod go;
+pub mod go;
 mod language;
 mod lines;
 mod literals;

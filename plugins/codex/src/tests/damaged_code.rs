@@ -172,7 +172,8 @@ fn an_edit_of_a_damaged_function_is_refused_or_touches_no_other() {
                     .contains("No syntax errors");
                 call(true);
                 let after = project.text(path);
-                if !is_valid && !(after.contains(&first) && after.ends_with(&rest)) {
+                let kept_others = after.contains(&first) && after.ends_with(&rest);
+                if !is_valid && !kept_others {
                     failures.push(format!("{path} forced {operation} {mistake:?}: {after}"));
                 }
             }

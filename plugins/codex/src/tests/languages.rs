@@ -187,20 +187,30 @@ fn go_files_are_parsed_only_where_a_name_may_not_be_local() {
     let project = Project::new()
         .with(
             "local.go",
-            file("func f() {\n\ts := `\n}`\n\tvar err error\n\terr = g('}')\n}"),
+            file("func f() {\n\ts := `\n}`\n\tvar err error // type (\n\terr = g('}')\n}"),
         )
         .with(
             "global.go",
             file("var (\n\ts = `\nfunc f() {\n`\n\terr error\n)"),
         )
         .with("method.go", file("func (t T) err() {}"))
+        .with(
+            "group.go",
+            file("func g() {\n\ttype (\n\t\terr int\n\t)\n}"),
+        )
+        .with(
+            "interface.go",
+            file("func h() {\n\ttype I interface {\n\t\terr()\n\t}\n}"),
+        )
         .with("type.go", file("func f() {\n\ttype err int\n}"));
     let text = project.ok("find_symbol", json!({"name": "err"}));
     for expected in [
         " variable err:",
         " method T.err:",
         " type f.err:",
-        "[3 files did not parse",
+        " type g.err:",
+        " method h.I.err:",
+        "[5 files did not parse",
     ] {
         assert!(text.contains(expected), "{text}");
     }

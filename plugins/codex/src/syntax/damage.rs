@@ -248,7 +248,21 @@ impl Damage<'_> {
                 return false;
             }
         }
-        next.is_none_or(|next| self.indentation_at(next.start) <= base)
+        // Deeper lines are left over from a span that ends too soon, unless its statement goes on,
+        // as it does after the condition of an `if` or in a chain of calls.
+        let text = self.source.text;
+        let rest = text.get(span.end..self.lines.around(span.end).end);
+        let goes_on = rest.is_some_and(|rest| {
+            rest.trim_end()
+                .ends_with(['{', '(', ')', ':', ',', '&', '|'])
+        });
+        goes_on
+            || next.is_none_or(|next| {
+                self.indentation_at(next.start) <= base
+                    || text[next]
+                        .trim_start()
+                        .starts_with(['.', '?', ':', '&', '|'])
+            })
     }
 
     /// Two mistakes can cancel out, as when a comment is left open until the next one ends. The

@@ -331,3 +331,10 @@ fn a_rewrite_that_would_lose_or_break_code_is_refused() {
         ["f(1);\n", code]
     );
 }
+
+#[test]
+fn an_error_elsewhere_does_not_stop_the_rewrite_of_part_of_a_statement() {
+    let code = "if (f(1)) {\n  f(2)\n    .g();\n}\nlet a;\nh(1));\n";
+    let text = rewritten("a.js", code, by_pattern("f($A)", "k($A)"));
+    assert_eq!(text, code.replace("f(", "k("));
+}

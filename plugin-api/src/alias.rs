@@ -34,7 +34,8 @@ use serde_json::{Value, json};
 /// An alias also applies inside nested objects, such as the items of a list of edits. It never
 /// hides a real argument of the same name. If several aliases match, the first that was declared
 /// wins, and a tool's own come before the plugin's. An alias and its target that are both sent
-/// must agree, or the call fails.
+/// must agree, or the call fails, unless the alias is [`overriding`](Self::overriding) or a
+/// [`fallback`](Self::fallback).
 ///
 /// bx-mcp 1.0 loads a plugin that has aliases, but does not apply them. Nor does
 /// [`test_plugin!`](crate::test_plugin).
@@ -105,6 +106,33 @@ impl Alias {
     /// ```
     pub fn range_from(self, start: &str) -> Self {
         self.with("range_from", start)
+    }
+
+    /// Takes a list of strings or integers where text is wanted, and passes its items with
+    /// `separator` between them. Any other value is passed as it is.
+    ///
+    /// ```
+    /// // `pages: [2, 5]` becomes `pages: "2,5"`.
+    /// let alias = bx_plugin::Alias::of("pages", ["pages"]).joined(",");
+    /// ```
+    pub fn joined(self, separator: &str) -> Self {
+        self.with("join", separator)
+    }
+
+    /// Takes a list of words where a command line is wanted, and quotes each one for a POSIX shell,
+    /// so that it stays one word of plain text. Any other value is passed as it is.
+    pub fn shell_words(self) -> Self {
+        self.with("shell_words", true)
+    }
+
+    /// Replaces the target's value if that was sent too.
+    pub fn overriding(self) -> Self {
+        self.with("on_conflict", "override")
+    }
+
+    /// Sets the target only if it was not sent.
+    pub fn fallback(self) -> Self {
+        self.with("on_conflict", "yield")
     }
 
     fn named<'a>(names: impl IntoIterator<Item = &'a str>) -> Self {

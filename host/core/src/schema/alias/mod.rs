@@ -30,18 +30,38 @@ pub struct Alias {
     #[serde(default)]
     single_item: bool,
     range_from: Option<String>,
+    join: Option<String>,
+    #[serde(default)]
+    shell_words: bool,
+    on_conflict: Option<OnConflict>,
+}
+
+/// What an alias does if its target was sent too, with another value. By default the call fails.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum OnConflict {
+    Override,
+    Yield,
 }
 
 impl<'de> Deserialize<'de> for Alias {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let it = Self::deserialize(deserializer)?;
-        let count = |keys: [bool; 3]| keys.into_iter().filter(|&is_set| is_set).count();
-        let actions = count([it.to.is_some(), it.ignore, it.hint.is_some()]);
-        let conversions = count([it.value.is_some(), it.single_item, it.range_from.is_some()]);
+        let count = |keys: &[bool]| keys.iter().filter(|&&is_set| is_set).count();
+        let actions = count(&[it.to.is_some(), it.ignore, it.hint.is_some()]);
+        let conversions = count(&[
+            it.value.is_some(),
+            it.single_item,
+            it.range_from.is_some(),
+            it.join.is_some(),
+            it.shell_words,
+        ]);
         Err(de::Error::custom(match (actions, conversions) {
             (1, 1) if it.to.is_none() => "an alias that converts its value needs `to`",
             (1, 0 | 1) => return Ok(it),
-            (1, _) => "an alias can have only one of `value`, `single_item` and `range_from`",
+            (1, _) => {
+                "an alias can have only one of `value`, `single_item`, `range_from`, `join` and `shell_words`"
+            }
             _ => "an alias needs exactly one of `to`, `ignore` and `hint`",
         }))
     }
@@ -72,12 +92,18 @@ impl Alias {
         let value = match (value, &self.range_from) {
             (end, Some(start)) => range_length(fields.get(start), &end)?,
             (Value::Array(mut items), _) if self.single_item && items.len() == 1 => items.remove(0),
-            (value, _) => self.value.clone().unwrap_or(value),
+            (value, _) => (self.joined(&value).or_else(|| self.value.clone())).unwrap_or(value),
         };
-        match fields.get(target).filter(|it| !it.is_null()) {
-            None => drop(fields.insert(target.clone(), value)),
-            Some(other) if agree(other, &value) => {}
-            Some(other) => {
+        match (
+            fields.get(target).filter(|it| !it.is_null()),
+            self.on_conflict,
+        ) {
+            (None, _) | (_, Some(OnConflict::Override)) => {
+                drop(fields.insert(target.clone(), value))
+            }
+            (_, Some(OnConflict::Yield)) => {}
+            (Some(other), None) if agree(other, &value) => {}
+            (Some(other), None) => {
                 let [value, other] = [&value, other].map(|it| clip(&it.to_string()));
                 return Err(format!(
                     "sets `{target}` to {value}, but it is also set to {other}; send only `{target}`"
@@ -86,6 +112,33 @@ impl Alias {
         }
         Ok(())
     }
+
+    /// The items of `list` as one string, if this alias joins lists and each item is text or an integer.
+    fn joined(&self, list: &Value) -> Option<Value> {
+        let separator = self.join.as_deref().or(self.shell_words.then_some(" "))?;
+        let words = list.as_array()?.iter().map(|item| {
+            let word = match item {
+                Value::String(text) => text.clone(),
+                Value::Number(number) if !number.is_f64() => number.to_string(),
+                _ => return None,
+            };
+            Some(if self.shell_words { quote(&word) } else { word })
+        });
+        Some(words.collect::<Option<Vec<_>>>()?.join(separator).into())
+    }
+}
+
+/// Quotes a word for a POSIX shell. A backslash goes outside the quotes too, because fish would read
+/// it as an escape inside them.
+fn quote(word: &str) -> String {
+    let mut quoted = String::from('\'');
+    for character in word.chars() {
+        match character {
+            '\'' | '\\' => quoted.extend(['\'', '\\', character, '\'']),
+            _ => quoted.push(character),
+        }
+    }
+    quoted + "'"
 }
 
 /// A start that is not a number is left to the validation that follows.

@@ -60,8 +60,9 @@ fn rewrite_fields(
         taken.extend(alias.map(|alias| (alias, name.clone(), value.take())));
         alias.is_none()
     });
-    // The start of a range may itself have been sent under an alias, so ranges go last.
-    taken.sort_by_key(|(alias, ..)| alias.range_from.is_some());
+    // The start of a range may itself have been sent under an alias, so ranges go later. An
+    // alias that settles a conflict goes last, since the other value may come from an alias too.
+    taken.sort_by_key(|(alias, ..)| (alias.on_conflict.is_some(), alias.range_from.is_some()));
     let apply = |(alias, name, mut value): (&Alias, String, Value)| {
         if (alias.to.as_ref()).is_some_and(|to| schemas.property(to).wants_digits(&value)) {
             value = value.to_string().into();
@@ -89,6 +90,10 @@ fn find<'a>(
     } else if declared.is_outside_enum(value) || declared.wants_digits(value) {
         // A real argument is rewritten only if its value is invalid, and only by its own alias.
         matching.find(|alias| alias.to.as_deref() == Some(name))
+    } else if value.is_array() && declared.wants_text() {
+        matching.find(|alias| {
+            alias.to.as_deref() == Some(name) && (alias.join.is_some() || alias.shell_words)
+        })
     } else {
         None
     }
@@ -144,6 +149,10 @@ impl<'a> Schemas<'a> {
 
     /// Whether `value` is an integer where text is wanted, as in `pages: 3`.
     fn wants_digits(&self, value: &Value) -> bool {
-        (value.is_i64() || value.is_u64()) && self.keyword("type").eq(["string"])
+        (value.is_i64() || value.is_u64()) && self.wants_text()
+    }
+
+    fn wants_text(&self) -> bool {
+        self.keyword("type").eq(["string"])
     }
 }

@@ -9,7 +9,7 @@ fn schema() -> Schema {
         {"names": ["file_path", "filePath"], "to": "path"},
         {"names": ["paths"], "to": "path", "single_item": true},
         {"names": ["file"], "to": "files"},
-        {"names": ["pages", "page"], "to": "pages"},
+        {"names": ["pages", "page"], "to": "pages", "join": ","},
         {"names": ["oldText"], "to": "old_string"},
         {"names": ["start_line"], "to": "offset"},
         {"names": ["end_line"], "to": "limit", "range_from": "offset"},
@@ -23,6 +23,9 @@ fn schema() -> Schema {
         {"names": ["description", "limit"], "ignore": true},
         {"names": ["offset"], "to": "limit"},
         {"names": ["cmd"], "to": "command"},
+        {"names": ["script"], "to": "script", "shell_words": true},
+        {"names": ["block"], "when": false, "to": "timeout_ms", "value": 0, "on_conflict": "override"},
+        {"names": ["block"], "when": true, "to": "timeout_ms", "value": 9, "on_conflict": "yield"},
     ]);
     Schema::new(json!({
         "type": "object",
@@ -30,6 +33,7 @@ fn schema() -> Schema {
             "path": {"type": "string"},
             "files": {"type": "array", "items": {"type": "string"}},
             "pages": {"type": "string"},
+            "script": {"type": "string"},
             "offset": {"type": "integer", "minimum": 0},
             "limit": {"type": "integer", "minimum": 0},
             "timeout_ms": {"type": "integer"},
@@ -58,6 +62,20 @@ fn aliases_become_the_real_arguments() {
         (json!({"description": "Reads it"}), json!({})),
         (json!({"page": 3}), json!({"pages": "3"})),
         (json!({"pages": 3}), json!({"pages": "3"})),
+        (json!({"pages": [3, "5-6"]}), json!({"pages": "3,5-6"})),
+        (
+            json!({"script": ["a b", "", r"i'j\k"]}),
+            json!({"script": r"'a b' '' 'i'\''j'\\'k'"}),
+        ),
+        (
+            json!({"block": false, "timeout": 5000}),
+            json!({"timeout_ms": 0}),
+        ),
+        (
+            json!({"block": true, "timeout": 5000}),
+            json!({"timeout_ms": 5000}),
+        ),
+        (json!({"block": true}), json!({"timeout_ms": 9})),
         (
             json!({"case_sensitive": true}),
             json!({"ignore_case": false}),

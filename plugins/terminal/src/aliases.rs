@@ -2,6 +2,8 @@
 
 use bx_plugin::{Alias, Plugin};
 
+use crate::wait::DEFAULT_WAIT;
+
 const RUN: [&str; 1] = ["run_terminal_command"];
 const WAITING: [&str; 2] = ["read_process_output", "write_stdin"];
 
@@ -20,7 +22,8 @@ pub fn declare(plugin: &mut Plugin) {
             ]),
             // Output has its own bound, in bytes, and says how to read the rest.
             Alias::ignored(["max_output_tokens"]),
-            Alias::of("command", ["cmd"]),
+            // Codex sends a program and its arguments as a list.
+            Alias::of("command", ["command", "cmd"]).shell_words(),
             Alias::of("cwd", ["workdir", "dir_path", "directory"]),
             Alias::of("wait_ms", ["yield_time_ms", "delay_ms"]),
             Alias::of("wait_ms", ["timeout_ms"]).only_in(WAITING),
@@ -30,8 +33,8 @@ pub fn declare(plugin: &mut Plugin) {
                 .only_in(RUN),
             Alias::ignored(["run_in_background", "is_background", "login"]).when(false),
             Alias::refused(
-                ["shell", "login"],
-                "start that shell in `command`, as in bash -lc '…'",
+                ["login"],
+                "start a login shell in `command`, as in bash -lc '…'",
             )
             .only_in(RUN),
             Alias::of("session_id", ["task_id", "bash_id", "shell_id"]),
@@ -40,14 +43,17 @@ pub fn declare(plugin: &mut Plugin) {
             Alias::of("limit", ["max_count"]),
             Alias::refused(["lines"], "pass `offset` and `limit`, which count bytes")
                 .only_in(["read_process_output"]),
-            Alias::ignored(["block"])
+            // Claude Code sends its `timeout` even with `block: false`, and then does not wait.
+            Alias::of("wait_ms", ["block"])
                 .when(false)
+                .becomes(0)
+                .overriding()
                 .only_in(["read_process_output"]),
-            Alias::refused(
-                ["block"],
-                "pass `wait_ms`, the milliseconds to wait for the command to end",
-            )
-            .only_in(["read_process_output"]),
+            Alias::of("wait_ms", ["block"])
+                .when(true)
+                .becomes(DEFAULT_WAIT.as_secs() * 1000)
+                .fallback()
+                .only_in(["read_process_output"]),
         ]);
 }
 

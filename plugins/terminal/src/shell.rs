@@ -81,6 +81,32 @@ impl Settings {
         })
     }
 
+    /// Uses the shell that a call names. A configured shell may be a wrapper that confines commands,
+    /// so a call cannot replace it.
+    pub fn choose_shell(&mut self, name: &Path) -> Result<(), String> {
+        let found = if name.is_absolute() {
+            name.is_file().then(|| name.to_owned())
+        } else {
+            find_program(name)
+        };
+        let shell = found.ok_or_else(|| {
+            format!("The shell {name:?} was not found. Pass a name on the server's PATH or an absolute path, or leave `shell` out.")
+        })?;
+        if self.shell.is_none() {
+            self.shell = Some(shell);
+            return Ok(());
+        }
+        let configured = self.shell()?;
+        if configured.file_name() != shell.file_name()
+            || configured.canonicalize().ok() != shell.canonicalize().ok()
+        {
+            return Err(format!(
+                "This server is set to run commands in {configured:?}. Leave `shell` out, and start any other shell in `command`."
+            ));
+        }
+        Ok(())
+    }
+
     pub fn command(
         &self,
         script: &str,

@@ -57,6 +57,9 @@ fn a_job_outlives_its_shell_until_it_is_killed() {
 
 #[test]
 fn kill_ends_the_jobs_of_an_interactive_shell() {
+    if !has_program("bash") {
+        return;
+    }
     let user = User::new();
     let id = user.start("PS1='ready> ' HISTFILE= bash --norc -i", true, "ready>");
     user.write(

@@ -59,7 +59,7 @@ fn only_tty_gives_a_terminal() {
         "50 200\n"
     );
     assert_eq!(user.run(command)["exit_code"], 1);
-    assert_eq!(user.run("echo >/dev/tty")["exit_code"], 1);
+    assert_eq!(user.run("echo >/dev/tty || exit 1")["exit_code"], 1);
 }
 
 #[test]
@@ -120,6 +120,29 @@ fn settings_choose_the_shell_and_the_environment() {
 }
 
 #[test]
+fn a_call_may_choose_the_shell_unless_the_settings_do() {
+    let in_sh = json!({"command": "echo ${0##*/}", "shell": "sh"});
+    for settings in [json!({}), json!({"shell": "sh"})] {
+        assert_eq!(
+            output(&User::with_settings(settings).run_with(in_sh.clone())),
+            "sh\n"
+        );
+    }
+    let wrapped = User::with_settings(json!({"shell": "env", "shell_args": ["sh", "-c"]}));
+    assert!(
+        wrapped
+            .error("run_terminal_command", in_sh)
+            .contains("Leave `shell` out")
+    );
+    let missing = json!({"command": ":", "shell": "no-such-shell"});
+    assert!(
+        User::new()
+            .error("run_terminal_command", missing)
+            .contains("was not found")
+    );
+}
+
+#[test]
 fn bad_settings_are_named() {
     for shell in ["/no/such/shell", "no-such-shell"] {
         let error = User::with_settings(json!({"shell": shell}))
@@ -174,7 +197,7 @@ fn a_manual_is_not_paged() {
 
 #[test]
 fn no_process_has_the_commands_text_in_its_arguments() {
-    for shell in ["bash", "sh"] {
+    for shell in ["bash", "sh"].into_iter().filter(|it| has_program(it)) {
         let user = User::with_settings(json!({"shell": shell}));
         fs::write(user.path().join("show"), "cat /proc/$PPID/cmdline").unwrap();
         for command in [
@@ -209,12 +232,18 @@ fn pgrep_does_not_find_the_command_that_runs_it() {
 
 #[test]
 fn the_signal_that_ends_a_lone_program_is_reported() {
+    if !has_program("bash") {
+        return;
+    }
     let outcome = User::new().run(r#"sh -c 'true; kill -USR1 $$' "a|b" \;"#);
     assert_eq!(outcome, json!({"output": "", "signal": "SIGUSR1"}));
 }
 
 #[test]
 fn a_script_keeps_its_line_numbers_and_here_documents() {
+    if !has_program("bash") {
+        return;
+    }
     let outcome = User::new().run("cat <<'END'\n$a \\n\nEND\necho $LINENO $#");
     assert_eq!(output(&outcome), "$a \\n\n4 0\n");
 }

@@ -64,7 +64,7 @@ fn a_question_ends_the_wait_for_a_pattern() {
     if !can_inspect_threads() {
         return;
     }
-    let command = "read -p 'Proceed? '; echo done";
+    let command = "printf 'Proceed? '; read _; echo done";
     let outcome =
         User::new().run_with(json!({"command": command, "tty": true, "wait_for": "done"}));
     assert!(
@@ -121,7 +121,8 @@ fn a_read_waits_for_the_next_prompt() {
         return;
     }
     let user = User::new();
-    let (id, _) = user.prompt("read; until test -e go; do sleep 0.01; done; read -p 'Next: '");
+    let (id, _) =
+        user.prompt("read _; until test -e go; do sleep 0.01; done; printf 'Next: '; read _");
     let early = user.ok(
         "write_stdin",
         json!({"session_id": id, "chars": "a\n", "wait_ms": 50}),

@@ -16,6 +16,7 @@ use crate::wait::{DEFAULT_WAIT, Goal, Stop, Wait, pattern};
 pub struct Args {
     command: String,
     cwd: Option<String>,
+    shell: Option<String>,
     env: Option<BTreeMap<String, String>>,
     /// For REPLs and prompts
     tty: Option<bool>,
@@ -31,7 +32,10 @@ pub struct Args {
 /// Runs a command in a new shell. Past wait_ms or wait_for, it runs on as a session. Stdin stays open, so give rg a path.
 #[tool(destructive, open_world)]
 pub fn run_terminal_command(#[args] args: Args, context: &Context) -> Result<Structured<Outcome>> {
-    let settings: Settings = context.settings()?;
+    let mut settings: Settings = context.settings()?;
+    if let Some(shell) = crate::given(args.shell.as_deref()) {
+        settings.choose_shell(shell.as_ref())?;
+    }
     let tty = args.tty.unwrap_or(false);
     let wait_for = pattern("wait_for", args.wait_for.as_deref())?;
     let cwd = resolve_cwd(

@@ -133,6 +133,23 @@ fn a_merge_is_shown_against_its_first_parent() {
 }
 
 #[test]
+fn source_with_a_nul_is_shown_and_blamed() {
+    let repo = Fixture::empty();
+    repo.write("a.py", "s = 'a\0b'\n");
+    repo.write("utf16", b"\xff\xfea\0\n\0b\0");
+    repo.write("no-bom", b"a\0\n\0b\0");
+    repo.sh("git add .; git commit -qm saved");
+    for blame in [false, true] {
+        let text = repo.ok("git_show", json!({"path": "a.py", "blame": blame}));
+        assert_has(&text, &["1\ts = 'a\0b'"]);
+    }
+    for (path, blame) in [("no-bom", false), ("no-bom", true), ("utf16", true)] {
+        let error = repo.error("git_show", json!({"path": path, "blame": blame}));
+        assert_has(&error, &["is binary"]);
+    }
+}
+
+#[test]
 fn a_file_reads_the_same_however_it_was_saved() {
     let repo = Fixture::empty();
     repo.write("bom", "\u{feff}a\r\nb\r\n");

@@ -194,3 +194,20 @@ fn a_repository_cannot_move_its_working_tree_outside() {
     repo.sh(r#"git config core.worktree "$(dirname "$PWD")""#);
     assert_lacks(&repo.ok("git_status", json!({})), "home");
 }
+
+#[test]
+fn all_commits_the_tracked_changes_in_the_work_dir() {
+    for (folder, left) in [(".", "?? sub/new"), ("sub", " M a.txt\n?? sub/new")] {
+        let repo = Fixture::new();
+        repo.sh(
+            "echo x >a.txt; rm sub/b.txt; echo x >sub/new; echo x >sub/staged; git add sub/staged",
+        );
+        let repo = repo.working_in(folder);
+        let all = json!({"message": "all", "all": true});
+        repo.ok("git_commit", all.clone());
+        assert_eq!(repo.sh("git status --porcelain"), left);
+        assert_has(&repo.error("git_commit", all), &["no tracked file"]);
+        let both = json!({"message": "all", "all": true, "files": ["new"]});
+        assert_has(&repo.error("git_commit", both), &["not both"]);
+    }
+}

@@ -16,11 +16,12 @@ pub struct Args {
     message: String,
     /// Only these, staged or not
     files: Option<Vec<String>>,
+    all: Option<bool>,
     amend: Option<bool>,
     repo_path: Option<String>,
 }
 
-/// Commit what is staged, or just `files`. Hooks and signing apply.
+/// Commit what is staged, `all` tracked changes, or `files`. Runs hooks.
 #[tool(destructive)]
 pub fn git_commit(#[args] args: Args, context: &Context) -> Result<String> {
     let message = args.message.trim_start_matches('\u{feff}');
@@ -29,6 +30,10 @@ pub fn git_commit(#[args] args: Args, context: &Context) -> Result<String> {
     }
     let repo = Repo::open(context, args.repo_path.as_deref())?;
     let files = args.files.unwrap_or_default();
+    let all = args.all == Some(true);
+    if all && !files.is_empty() {
+        bail!("Pass either `all` or `files`, not both.");
+    }
     let pathspecs = repo.pathspecs(&files)?;
     let amend = args.amend == Some(true);
     let _turn = repo.wait_for_turn()?;
@@ -46,6 +51,13 @@ pub fn git_commit(#[args] args: Args, context: &Context) -> Result<String> {
     command.extend(amend.then(|| "--amend".into()));
     if files.is_empty() {
         refuse_changes_outside(&repo)?;
+        if all && repo.outside().is_none() {
+            command.push("--all".into());
+        } else if all {
+            // `--all` would take the changes outside the work dir too.
+            command.extend(["--include".into(), "--".into()]);
+            command.extend(pathspecs);
+        }
     } else {
         introduce_new_files(&repo, &pathspecs)?;
         command.extend(["--only".into(), "--".into()]);
@@ -58,6 +70,7 @@ pub fn git_commit(#[args] args: Args, context: &Context) -> Result<String> {
     if output.exit.status.code() == Some(1) && !output.stdout.is_empty() {
         let advice = match (amend, files.is_empty()) {
             (true, _) => "the amended commit would be empty",
+            (false, true) if all => "no tracked file has changed. For new files, pass `files`",
             (false, true) => "nothing is staged. Use git_add, or pass `files`",
             (false, false) => "those files match the last commit",
         };

@@ -1,8 +1,9 @@
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
+use std::io::Read;
 use std::path::Path;
 
 use bx_plugin::{Context, Result, bail, tool};
-use bx_plugin_kit::{Encoding, given};
+use bx_plugin_kit::{BINARY_PROBE_BYTES, Encoding, given, is_binary};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -12,6 +13,8 @@ use crate::page::Page;
 use crate::records::Records;
 use crate::repo::{Repo, literal};
 use crate::revision::{split_path, split_stage};
+
+const BINARY: &str = "The file is binary (it holds NUL bytes). If it is UTF-16 text, pass `encoding`, without `blame`.";
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Args {
@@ -93,7 +96,7 @@ pub fn git_show(#[args] args: Args, context: &Context) -> Result<String> {
     let object = OsString::from_iter([id.as_ref(), ":".as_ref(), path.as_os_str()]);
     match (kind(&repo, &id, &path)?.as_deref(), wants_blame) {
         (Some("blob"), false) => file(&repo, object, page, encoding),
-        (Some("blob"), true) => blame(&repo, &id, &path, &args, encoding),
+        (Some("blob"), true) => blame(&repo, &id, &path, &object, &args, encoding),
         (Some("tree"), false) => folder(&repo, object, page),
         (Some("tree"), true) => bail!("`{typed}` is a folder. `blame` needs a file."),
         (Some(_), _) => bail!("`{typed}` is a submodule. Pass it as `repo_path` to look inside."),
@@ -176,10 +179,14 @@ fn file(repo: &Repo<'_>, object: OsString, mut page: Page, encoding: Encoding) -
         .read(["cat-file", "blob"])
         .args([object])
         .stream()?;
-    let mut lines = Records::new(encoding.reader(content), b'\n');
+    let mut content = encoding.reader(content);
+    let start = read_start(&mut content)?;
+    if is_binary(&start) {
+        bail!("{BINARY}");
+    }
+    let mut lines = Records::new(start.as_slice().chain(content), b'\n');
     for number in 1_u64.. {
         let Some(mut line) = lines.next()? else { break };
-        refuse_binary(&line.bytes)?;
         line.bytes.pop_if(|last| *last == b'\r');
         if !page.push_content(&format!("{number}\t"), &line, Encoding::default()) {
             break;
@@ -196,6 +203,7 @@ fn blame(
     repo: &Repo<'_>,
     id: &str,
     path: &Path,
+    object: &OsStr,
     args: &Args,
     encoding: Encoding,
 ) -> Result<String> {
@@ -220,12 +228,16 @@ fn blame(
     let mut page = Page::from_line(args.offset, args.limit).already_skipped();
     let mut origin = Origin::default();
     let mut shown_commit = String::new();
+    let mut is_known_text = false;
     while let Some(mut line) = lines.next()? {
         if !line.bytes.starts_with(b"\t") {
             origin.note(&line.text());
             continue;
         }
-        refuse_binary(&line.bytes)?;
+        if !is_known_text && line.bytes.contains(&0) {
+            check_blamable(repo, object)?;
+            is_known_text = true;
+        }
         line.bytes.remove(0);
         line.bytes.pop_if(|last| *last == b'\r');
         let Origin {
@@ -275,11 +287,21 @@ impl Origin {
     }
 }
 
-fn refuse_binary(line: &[u8]) -> Result<()> {
-    if line.contains(&0) {
-        bail!(
-            "The file is binary (it holds NUL bytes). If it is UTF-16 text, pass `encoding`, without `blame`."
-        );
+/// Git splits lines at newline bytes, so it can blame neither a binary file nor UTF-16.
+fn check_blamable(repo: &Repo<'_>, object: &OsStr) -> Result<()> {
+    let blob = repo.git.read(["cat-file", "blob"]).args([object]);
+    let start = read_start(blob.stream()?)?;
+    if is_binary(&start) || Encoding::default().or_bom(&start) != Encoding::default() {
+        bail!("{BINARY}");
     }
     Ok(())
+}
+
+/// Reads as much as it takes to tell text from binary content.
+fn read_start(content: impl Read) -> Result<Vec<u8>> {
+    let mut start = Vec::new();
+    content
+        .take(BINARY_PROBE_BYTES as u64)
+        .read_to_end(&mut start)?;
+    Ok(start)
 }

@@ -32,10 +32,7 @@ pub fn convert(handlers: &dyn Handlers, table: &Node, filled: &AtomicUsize) -> O
         let total = filled.fetch_add(count, Ordering::Relaxed) + count;
         (total <= MAX_FILLED_CELLS).then_some(())
     };
-    let is_layout = children(table).any(|part| {
-        part.find(|node| is(node, &["table", "pre", "h1", "h2"]))
-            .is_some()
-    });
+    let is_layout = is_layout(table);
     let mut text = String::new();
     let mut paragraph = |content: String| {
         if !content.trim().is_empty() {
@@ -89,6 +86,60 @@ pub fn convert(handlers: &dyn Handlers, table: &Node, filled: &AtomicUsize) -> O
     Some(text)
 }
 
+/// Whether a table only arranges blocks on the page. One with heading cells and several columns
+/// holds data, whatever is in its cells.
+fn is_layout(table: &Node) -> bool {
+    let rows = || children(table).flat_map(|part| children(&part));
+    let has_headings = rows().any(|row| children(&row).any(|cell| is(&cell, &["th"])));
+    let has_columns =
+        rows().any(|row| children(&row).filter(|it| is(it, &["td", "th"])).count() > 1);
+    let is_block = |node: &Node| is(node, &["table", "pre", "h1", "h2"]);
+    !(has_headings && has_columns) && children(table).any(|part| part.find(is_block).is_some())
+}
+
+/// Fits a cell's Markdown on one line. Each line of a fenced block becomes inline code, which keeps
+/// its indentation, and `<br>` sets it apart.
+fn one_line(markdown: &str) -> String {
+    let (mut parts, mut words) = (Vec::new(), Vec::new());
+    let mut lines = markdown.lines();
+    let prose = |words: &mut Vec<&str>| {
+        let words = std::mem::take(words);
+        (!words.is_empty()).then(|| words.join(" ").replace("\\|", "|"))
+    };
+    while let Some(line) = lines.next() {
+        let Some((indent, fence)) = opening_fence(line) else {
+            words.extend(line.split_whitespace());
+            continue;
+        };
+        parts.extend(prose(&mut words));
+        let code = lines
+            .by_ref()
+            .map(|line| line.get(indent..).unwrap_or_default().trim_end());
+        parts.extend(
+            code.take_while(|line| *line != fence)
+                .map(|line| match line {
+                    "" => String::new(),
+                    _ if line.contains('`') => {
+                        let longest_run = line.split(|c| c != '`').map(str::len).max();
+                        let ticks = "`".repeat(longest_run.unwrap_or(0) + 1);
+                        format!("{ticks} {line} {ticks}")
+                    }
+                    _ => format!("`{line}`"),
+                }),
+        );
+    }
+    parts.extend(prose(&mut words));
+    parts.join("<br>").replace('|', "\\|")
+}
+
+/// If `line` opens a fenced block, the width of the list or quote markers before it, and the fence.
+fn opening_fence(line: &str) -> Option<(usize, &str)> {
+    let rest = line.trim_start_matches(|c: char| c.is_ascii_digit() || " ->.".contains(c));
+    let language = rest.trim_start_matches('`');
+    let fence = &rest[..rest.len() - language.len()];
+    (fence.len() >= 3 && !language.contains('`')).then_some((line.len() - rest.len(), fence))
+}
+
 /// Puts a row's own `cells` in the columns that those `from_above` leave free.
 fn place(cells: impl Iterator<Item = Cell>, from_above: Vec<Cell>) -> Vec<Cell> {
     let mut from_above = from_above.into_iter().peekable();
@@ -114,9 +165,8 @@ impl Cell {
             let digits = value.trim().split(|c: char| !c.is_ascii_digit()).next()?;
             digits.parse::<usize>().ok()
         };
-        let words: Vec<&str> = content.split_whitespace().collect();
         Self {
-            text: words.join(" ").replace("\\|", "|").replace('|', "\\|"),
+            text: one_line(content),
             column: 0,
             columns: span("colspan").unwrap_or(1).clamp(1, MAX_COLSPAN),
             rows: match span("rowspan") {

@@ -108,6 +108,18 @@ fn cells_stay_under_their_headings() {
             "<tr><td rowspan=2 colspan=2>x<td>y<tr><td>z",
             "| x |  | y |\n| x |  | z |",
         ),
+        (
+            "<tr><td>x<td>Run<pre>if a | b:\n  c(`d`)</pre>now<td>z",
+            "| x | Run<br>`if a \\| b:`<br>``   c(`d`) ``<br>now | z |",
+        ),
+        (
+            "<tr><td><ul><li><pre>a\n b</pre></ul>c<td><pre></pre><td>z",
+            "| `a`<br>` b`<br>c |  | z |",
+        ),
+        (
+            "<tr><td><h2>x</h2><td><table><tr><td>y</table><td>z",
+            "| ## x | \\| y \\| \\|---\\| | z |",
+        ),
         ("<tr><td rowspan=9>x<tbody><tr><td>y", "| x |\n| y |"),
     ] {
         assert_eq!(

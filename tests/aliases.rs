@@ -65,6 +65,17 @@ fn a_call_with_aliases_gives_the_result_of_the_plain_call() {
         ["run_terminal_command",
             {"command": "echo $description", "env": {"description": "kept"}, "description": "Echo", "timeout": 120_000, "run_in_background": false},
             {"command": "echo kept"}],
+        ["run_terminal_command",
+            {"command": ["printf", "[%s]", "a b", "", "$HOME;*", "it's \\ `id`\n"]},
+            {"command": "printf '%s\\n%s' \"[a b][][\\$HOME;*][it's \\\\ \\`id\\`\" ]"}],
+        ["run_terminal_command", {"command": ["sh", "-c", "echo $0", "hi"], "shell": "sh"}, {"command": "echo hi"}],
+        ["read_file", {"path": "notes.txt", "mode": "slice"}, {"path": "notes.txt"}],
+        ["list_directory",
+            {"ignore": ["*.txt"], "file_filtering_options": {"respect_gemini_ignore": false, "respect_git_ignore": false}},
+            {"exclude": ["*.txt"], "include_ignored": true}],
+        ["grep_search",
+            {"pattern": "TODO|One", "glob": ["*.py", "*.txt"], "exclude_pattern": "two"},
+            {"query": "TODO|One", "glob": "*.{py,txt}", "exclude_lines": "two"}],
         ["git_log", {"limit": 1, "start_timestamp": "2001-01-01"}, {"max_count": 1, "since": "2001-01-01"}],
         ["git_log", {"paths": "src"}, {"files": ["src"]}],
         ["git_log", {"query": "Notes"}, {"grep": "Notes"}],
@@ -114,6 +125,9 @@ fn a_background_command_is_read_and_ended_under_other_names() {
         client.call("read_process_output", arguments).text(),
         "ready",
     );
+    // If this waited, the client would give up long before the timeout.
+    let arguments = json!({"task_id": id, "block": false, "timeout": 3_000_000});
+    assert!(!client.call("read_process_output", arguments).is_error());
     let ended = client.call("kill_process", json!({"shell_id": id}));
     assert!(!ended.is_error());
 }
@@ -130,6 +144,8 @@ fn what_would_be_a_guess_is_refused_and_runs_nothing() {
         ["write_file", {"path": "ran", "file_path": "other", "content": ""}, "send only `path`"],
         ["edit_file", {"path": "src/a.py", "old_string": "def", "new_string": "", "expected_replacements": 2}, "`replace_all`"],
         ["git_commit", {"message": "Title", "description": "Body"}, "in `message`"],
+        ["read_file", {"path": "notes.txt", "mode": "indentation"}, "find_symbol"],
+        ["list_directory", {"file_filtering_options": {"respect_gemini_ignore": true}}, ".geminiignore"],
         ["git_commit", {"message": "Title", "path": "."}, "`repo_path`"],
         ["read_file", {"path": "notes.txt", "start_line": 2, "end_line": 1}, "at least 2"],
         ["lint_code", {"path": "src", "end_line": 1}, "`end_line` is unknown; the known ones are path"],

@@ -101,15 +101,16 @@ pub struct Text {
 }
 
 impl Text {
-    /// Decodes strictly: binary content and bytes that do not decode are errors.
+    /// Decodes strictly: [binary](crate::is_binary) content and bytes that do not decode are errors.
+    /// A stray NUL is kept like any other character.
     pub fn decode(mut bytes: Vec<u8>, encoding: Encoding) -> Result<Self> {
+        if encoding.is_binary(&bytes) {
+            return Err(ErrorKind::Binary.into());
+        }
         let bom_length = encoding_rs::Encoding::for_bom(&bytes).map_or(0, |(_, length)| length);
         let encoding = encoding.or_bom(&bytes);
         let bom = bytes.drain(..bom_length).collect();
         let (content, malformed) = encoding.0.decode_without_bom_handling(&bytes);
-        if content.contains('\0') {
-            return Err(ErrorKind::Binary.into());
-        }
         if malformed {
             let good = content.split('\u{FFFD}').next().unwrap_or_default();
             return Err(ErrorKind::Undecodable {

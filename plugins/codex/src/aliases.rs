@@ -28,6 +28,7 @@ pub fn declare(plugin: &mut Plugin) {
         .aliases(reading())
         .aliases(grep())
         .aliases(listing())
+        .aliases(file_filtering_options())
         .aliases(editing());
 }
 
@@ -56,6 +57,7 @@ fn common() -> impl IntoIterator<Item = Alias> {
                 "total_max_matches",
             ],
         ),
+        Alias::of("glob", ["glob", "globs"]).joined("\n"),
         Alias::of("dry_run", ["dryRun"]),
         Alias::of("name", ["symbol", "query", "pattern"]).only_in(["find_symbol"]),
         Alias::of("symbol", ["name"]),
@@ -72,14 +74,22 @@ fn reading() -> impl IntoIterator<Item = Alias> {
             .only_in(["read_file"]),
         Alias::of("limit", ["head"]),
         Alias::ignored(["allow_large"]).only_in(["read_file"]),
+        Alias::ignored(["mode"])
+            .when("slice")
+            .only_in(["read_file"]),
+        Alias::refused(
+            ["mode", "indentation"],
+            "pass `offset` and `limit`, or use find_symbol to read a whole definition",
+        )
+        .only_in(["read_file"]),
         Alias::refused(
             ["include"],
             "pass file names as `paths`, and use file_glob_search to expand a glob",
         )
         .only_in(["read_multiple_files"]),
-        // These two name themselves, so that a number is accepted in place of text.
-        Alias::of("pages", ["pages", "page"]),
-        Alias::of("cells", ["cells", "cell", "cell_id"]),
+        // These two name themselves, so that a number or a list is accepted in place of text.
+        Alias::of("pages", ["pages", "page"]).joined(","),
+        Alias::of("cells", ["cells", "cell", "cell_id"]).joined(","),
     ]
 }
 
@@ -89,7 +99,8 @@ fn grep() -> impl Iterator<Item = Alias> {
     let output_mode = |name| Alias::of("output_mode", [name]);
     let others = [
         Alias::refused(["type"], "pass a `glob`, such as *.py or *.{ts,tsx}"),
-        Alias::of("glob", ["include", "include_pattern"]),
+        Alias::of("glob", ["include", "include_pattern"]).joined("\n"),
+        Alias::of("exclude_lines", ["exclude_pattern"]),
         Alias::of("literal", ["fixed_strings"]),
         Alias::of("ignore_case", ["-i"]),
         Alias::of("ignore_case", ["case_sensitive"])
@@ -130,7 +141,9 @@ fn grep() -> impl Iterator<Item = Alias> {
 
 fn listing() -> impl IntoIterator<Item = Alias> {
     [
-        Alias::of("pattern", ["glob"]).only_in(["file_glob_search"]),
+        Alias::of("pattern", ["pattern", "glob"])
+            .joined("\n")
+            .only_in(["file_glob_search"]),
         Alias::refused(
             ["case_sensitive"],
             "`pattern` ignores case unless it has a capital letter",
@@ -157,6 +170,33 @@ fn listing() -> impl IntoIterator<Item = Alias> {
         Alias::refused(["recursive"], "pass `depth`, the number of levels to list")
             .only_in(["list_directory"]),
     ]
+}
+
+/// Gemini CLI nests its two `respect_` switches in an object, which is matched as a whole.
+fn file_filtering_options() -> impl Iterator<Item = Alias> {
+    const NAME: [&str; 1] = ["file_filtering_options"];
+    let with_git_switch = [true, false].into_iter().flat_map(|respect| {
+        [
+            json!({"respect_git_ignore": respect}),
+            json!({"respect_git_ignore": respect, "respect_gemini_ignore": false}),
+        ]
+        .map(|sent| {
+            Alias::of("include_ignored", NAME)
+                .when(sent)
+                .becomes(!respect)
+        })
+    });
+    let others = [
+        Alias::ignored(NAME).when(json!({})),
+        Alias::ignored(NAME).when(json!({"respect_gemini_ignore": false})),
+        Alias::refused(
+            NAME,
+            "no tool reads .geminiignore; pass `exclude` or `include_ignored`",
+        ),
+    ];
+    with_git_switch
+        .chain(others)
+        .map(|alias| alias.only_in(["list_directory"]))
 }
 
 fn editing() -> impl IntoIterator<Item = Alias> {

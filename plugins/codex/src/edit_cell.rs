@@ -5,6 +5,10 @@ use bx_plugin_kit::given;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use crate::edit::Edit;
+
+const MAX_CELLS_NAMED: usize = 20;
+
 #[derive(Deserialize, JsonSchema)]
 pub struct CellArguments {
     /// Notebook cell, from 1. `new_string` alone is its source; insert adds after it
@@ -121,5 +125,38 @@ impl Cell<'_> {
                 )
             }
         })
+    }
+}
+
+/// Adds advice to the `problem` of `edits` that failed in a file's `text`, if the file is a notebook.
+/// The likely cause is text that was copied from a cell, without the JSON's escapes.
+pub fn suggest_cell(problem: String, text: &str, edits: &[Edit]) -> String {
+    let Ok(notebook) = Notebook::parse(text) else {
+        return problem;
+    };
+    let Some(missing) = edits.iter().find(|edit| !text.contains(&edit.old_string)) else {
+        return problem;
+    };
+    let old = missing.old_string.replace("\r\n", "\n");
+    let has_text = |&number: &usize| {
+        notebook
+            .source(number)
+            .is_ok_and(|it| it.replace("\r\n", "\n").contains(&old))
+    };
+    let cells = (1..=notebook.cell_count())
+        .filter(has_text)
+        .take(MAX_CELLS_NAMED);
+    match &cells.map(|number| number.to_string()).collect::<Vec<_>>()[..] {
+        [] if notebook.source(1).is_err() => problem,
+        [] => format!(
+            "{problem}\nThis is a notebook. To edit a cell as read_file's `cells` shows it, pass `cell`."
+        ),
+        [cell] => format!(
+            "`old_string` is not in the notebook's JSON, but it is in cell {cell}. Pass `cell`: {cell}"
+        ),
+        cells => format!(
+            "`old_string` is not in the notebook's JSON, but it is in cells {}. Pass one of them as `cell`",
+            cells.join(", ")
+        ),
     }
 }

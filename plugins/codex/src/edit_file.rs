@@ -5,7 +5,7 @@ use serde::Deserialize;
 
 use crate::change::Change;
 use crate::edit::{self, Edit};
-use crate::edit_cell::CellArguments;
+use crate::edit_cell::{CellArguments, suggest_cell};
 use crate::lines::counted;
 use crate::{diff, hash, hints};
 
@@ -60,7 +60,8 @@ pub fn edit_file(#[args] mut arguments: Arguments, context: &Context) -> Result<
     let cell = cell.transpose().map_err(unchanged)?;
     let before = cell.as_ref().map_or(old.as_str(), |cell| &cell.source);
     let (after, replacements) = match &cell {
-        None => apply_all(&edits, before, old.line_ending(), context),
+        None => apply_all(&edits, before, old.line_ending(), context)
+            .map_err(|problem| suggest_cell(problem, before, &edits)),
         Some(cell) if is_whole_cell => cell
             .whole_source(arguments.new_string)
             .map(|source| (source, 1)),

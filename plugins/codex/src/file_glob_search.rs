@@ -3,11 +3,9 @@ use bx_plugin_kit::{Entry, EntryKind, Page};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::glob::Glob;
+use crate::glob::{self, Globs};
 use crate::hints;
 use crate::lines::{one_line, with_notes};
-
-const MAX_EXCLUDES: usize = 100;
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Arguments {
@@ -21,26 +19,24 @@ pub struct Arguments {
 
 /// Finds files by glob: `*.py` at any depth, or `src/**/*.{ts,tsx}`. Honours .gitignore.
 #[tool(read_only)]
-pub fn file_glob_search(#[args] arguments: Arguments, context: &Context) -> Result<String> {
-    let excludes = arguments.exclude.unwrap_or_default();
+pub fn file_glob_search(#[args] mut arguments: Arguments, context: &Context) -> Result<String> {
     if arguments.pattern.is_empty() {
         bail!("`pattern` is empty; `*` matches every file");
     }
-    if excludes.len() > MAX_EXCLUDES {
-        bail!("`exclude` may hold at most {MAX_EXCLUDES} globs");
+    // Here the first glob says what to find, so a `!` that begins it is part of a name.
+    if arguments.pattern.starts_with('!') {
+        arguments.pattern.insert(0, '\\');
     }
     let root = crate::read::root(context)?;
-    let start = crate::start(arguments.path.as_deref(), &root)?;
-    let pattern = Glob::new(&arguments.pattern, &root, &start)?;
-    let mut walk = (start.walk().all_kinds(true))
+    let start = glob::start(arguments.path.as_deref(), Some(&arguments.pattern), &root)?;
+    let pattern = Globs::new(&arguments.pattern, &root, &start)?;
+    let walk = (start.walk().all_kinds(true))
         .include_ignored(arguments.include_ignored == Some(true))
         .cancel_when(|| context.is_cancelled());
-    for exclude in &excludes {
-        walk = Glob::new(exclude, &root, &start)?.exclude(walk);
-    }
+    let walk = glob::exclude(walk, arguments.exclude.as_deref(), &root, &start)?;
     // The pattern is matched again, since a `path` that is a file is visited whatever it is called.
-    let is_wanted = |entry: &Entry| entry.kind() != EntryKind::Folder && pattern.matches(entry);
-    let walked = (pattern.clone().select(walk))
+    let is_wanted = |entry: &Entry| entry.kind() != EntryKind::Folder && pattern.choose(entry);
+    let walked = (pattern.narrow(walk))
         .run(|| (), |(), entry| Ok(is_wanted(entry).then_some(())))
         .map_err(|error| hints::explain(error, &start))?;
 

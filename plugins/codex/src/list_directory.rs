@@ -5,8 +5,8 @@ use bx_plugin_kit::{EntryKind, Page, Root};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::hints;
 use crate::lines::{counted, one_line, with_notes};
+use crate::{glob, hints};
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Arguments {
@@ -14,6 +14,7 @@ pub struct Arguments {
     /// Default 1
     depth: Option<usize>,
     sizes: Option<bool>,
+    exclude: Option<Vec<String>>,
     include_ignored: Option<bool>,
     offset: Option<usize>,
     limit: Option<usize>,
@@ -31,7 +32,8 @@ pub fn list_directory(#[args] arguments: Arguments, context: &Context) -> Result
     {
         bail!("{start} is not a folder; use read_file");
     }
-    let mut walked = (start.walk().all_kinds(true))
+    let walk = glob::exclude(start.walk(), arguments.exclude.as_deref(), &root, &start)?;
+    let mut walked = (walk.all_kinds(true))
         .max_depth(arguments.depth.unwrap_or(1))
         .include_ignored(arguments.include_ignored == Some(true))
         .cancel_when(|| context.is_cancelled())

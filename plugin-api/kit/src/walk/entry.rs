@@ -87,8 +87,8 @@ impl Entry<'_> {
         read_whole(self.open()?)
     }
 
-    /// Reads and decodes a whole file, or gives `None` for a [binary](crate::is_binary) one, seldom having
-    /// read much. Text with a stray NUL is an error, so that the walk's note names the file.
+    /// Reads and decodes a whole file. Returns `None` if the file is [binary](crate::is_binary), which
+    /// takes reading only its start.
     pub fn read_text(&self, encoding: Encoding) -> Result<Option<Text>> {
         let mut file = self.open()?;
         let mut bytes = Vec::with_capacity(BINARY_PROBE_BYTES);

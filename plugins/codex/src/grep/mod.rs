@@ -1,5 +1,6 @@
 //! Matching lines, with ripgrep's engine.
 
+mod matcher;
 mod printer;
 
 use std::fs::File;
@@ -11,6 +12,7 @@ use grep_matcher::{LineTerminator, Matcher};
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use grep_searcher::{Searcher, SearcherBuilder, Sink, SinkMatch};
 
+use self::matcher::LineMatcher;
 pub use self::printer::{Layout, Printer};
 use crate::cancellable::Cancellable;
 
@@ -21,34 +23,30 @@ const MAX_REGEX_BYTES: usize = 32 << 20;
 const MAX_LINE_BYTES: usize = 32 << 20;
 
 pub struct Query {
-    matcher: RegexMatcher,
+    matcher: LineMatcher,
     searcher: SearcherBuilder,
     encoding: Encoding,
+    max_per_file: usize,
+}
+
+pub struct Options<'a> {
+    pub literal: bool,
+    pub ignore_case: bool,
+    /// A regex for the lines that do not count as matches.
+    pub exclude_lines: Option<&'a str>,
+    pub max_per_file: Option<usize>,
+    pub encoding: Encoding,
 }
 
 impl Query {
-    pub fn new(query: &str, literal: bool, ignore_case: bool, encoding: Encoding) -> Result<Self> {
+    pub fn new(query: &str, options: &Options) -> Result<Self> {
         if !(1..=MAX_QUERY_BYTES).contains(&query.len()) {
             bail!(
                 "`query` must have 1 to {MAX_QUERY_BYTES} bytes; to list files, use file_glob_search"
             );
         }
-        let mut builder = RegexMatcherBuilder::new();
-        builder
-            .fixed_strings(literal)
-            .case_insensitive(ignore_case)
-            .multi_line(true)
-            .size_limit(MAX_REGEX_BYTES)
-            .dfa_size_limit(MAX_REGEX_BYTES);
-        // `$` matches before a CRLF too, unless the query is about the CR itself.
-        let matcher = (builder.crlf(true).build(query))
-            .or_else(|_| {
-                builder
-                    .crlf(false)
-                    .line_terminator(Some(b'\n'))
-                    .build(query)
-            })
-            .map_err(|error| match error.kind() {
+        let query = compile(query, options.literal, options.ignore_case).map_err(|error| {
+            match error.kind() {
                 grep_regex::ErrorKind::NotAllowed(_) => {
                     "`query` cannot span lines; search for one of them, with `context_lines`".into()
                 }
@@ -56,15 +54,29 @@ impl Query {
                     "{}\nFix `query`, or pass `literal`: true to search for it as it is",
                     clip(&error.to_string(), 1000)
                 ),
-            })?;
+            }
+        })?;
+        let excluded = match options.exclude_lines {
+            None => None,
+            Some(regex) if regex.len() > MAX_QUERY_BYTES => {
+                bail!("`exclude_lines` may have at most {MAX_QUERY_BYTES} bytes")
+            }
+            Some(regex) => Some(compile(regex, false, options.ignore_case).map_err(|error| {
+                format!(
+                    "{}\n`exclude_lines` is a regex for lines. To leave out files, pass globs as `exclude`",
+                    clip(&error.to_string(), 1000)
+                )
+            })?),
+        };
         let mut searcher = SearcherBuilder::new();
         searcher
-            .line_terminator(matcher.line_terminator().unwrap_or(LineTerminator::crlf()))
+            .line_terminator(query.line_terminator().unwrap_or(LineTerminator::crlf()))
             .heap_limit(Some(MAX_LINE_BYTES));
         Ok(Self {
-            matcher,
+            matcher: LineMatcher { query, excluded },
             searcher,
-            encoding,
+            encoding: options.encoding,
+            max_per_file: options.max_per_file.unwrap_or(usize::MAX),
         })
     }
 
@@ -74,16 +86,37 @@ impl Query {
             matcher: self.matcher.clone(),
             encoding: self.encoding,
             searcher: self.searcher.clone().line_number(false).build(),
-            stop_at_first,
+            max_lines: if stop_at_first { 1 } else { self.max_per_file },
         }
     }
 }
 
+fn compile(
+    regex: &str,
+    literal: bool,
+    ignore_case: bool,
+) -> Result<RegexMatcher, grep_regex::Error> {
+    let mut builder = RegexMatcherBuilder::new();
+    builder
+        .fixed_strings(literal)
+        .case_insensitive(ignore_case)
+        .multi_line(true)
+        .size_limit(MAX_REGEX_BYTES)
+        .dfa_size_limit(MAX_REGEX_BYTES);
+    // `$` matches before a CRLF too, unless the regex is about the CR itself.
+    (builder.crlf(true).build(regex)).or_else(|_| {
+        builder
+            .crlf(false)
+            .line_terminator(Some(b'\n'))
+            .build(regex)
+    })
+}
+
 pub struct Counter {
-    matcher: RegexMatcher,
+    matcher: LineMatcher,
     encoding: Encoding,
     searcher: Searcher,
-    stop_at_first: bool,
+    max_lines: usize,
 }
 
 impl Counter {
@@ -91,7 +124,7 @@ impl Counter {
     pub fn count(&mut self, file: File, context: &Context) -> io::Result<Option<usize>> {
         let mut tally = Tally {
             lines: 0,
-            stop_at_first: self.stop_at_first,
+            max_lines: self.max_lines,
         };
         let searched = search(
             &mut self.searcher,
@@ -116,7 +149,7 @@ impl Counter {
 /// Searches a text file, or gives false for a binary one.
 fn search(
     searcher: &mut Searcher,
-    matcher: &RegexMatcher,
+    matcher: &LineMatcher,
     encoding: Encoding,
     Cancellable(file, context): Cancellable<File>,
     sink: impl Sink<Error = io::Error>,
@@ -137,7 +170,7 @@ fn search(
 
 struct Tally {
     lines: usize,
-    stop_at_first: bool,
+    max_lines: usize,
 }
 
 impl Sink for Tally {
@@ -145,6 +178,6 @@ impl Sink for Tally {
 
     fn matched(&mut self, _: &Searcher, _: &SinkMatch) -> io::Result<bool> {
         self.lines += 1;
-        Ok(!self.stop_at_first)
+        Ok(self.lines < self.max_lines)
     }
 }

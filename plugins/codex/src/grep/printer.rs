@@ -32,6 +32,7 @@ pub struct Printer<'a> {
     /// Matches that belong to earlier pages.
     to_skip: usize,
     path: String,
+    matches_in_file: usize,
     item: String,
     item_has_match: bool,
     is_first_item: bool,
@@ -49,6 +50,7 @@ impl<'a> Printer<'a> {
             to_skip: page.next_offset(),
             page,
             path: String::new(),
+            matches_in_file: 0,
             item: String::new(),
             item_has_match: false,
             is_first_item: true,
@@ -80,6 +82,7 @@ impl<'a> Printer<'a> {
             }
             self.path = one_line(path).into();
             self.is_first_in_file = true;
+            self.matches_in_file = 0;
             self.begin_group();
             let searched = root
                 .resolve(path)
@@ -167,7 +170,7 @@ impl<'a> Printer<'a> {
             self.problem.get_or_insert(error.at(&self.path));
         }
         let found =
-            (text.len() > MAX_SHOWN_BYTES).then(|| self.query.matcher.find(text.as_bytes()));
+            (text.len() > MAX_SHOWN_BYTES).then(|| self.query.matcher.query.find(text.as_bytes()));
         let focus = found
             .and_then(Result::ok)
             .flatten()
@@ -184,8 +187,9 @@ impl Sink for Printer<'_> {
     type Error = io::Error;
 
     fn matched(&mut self, _: &Searcher, found: &SinkMatch) -> io::Result<bool> {
-        let has_room = self.end_item();
+        let has_room = self.end_item() && self.matches_in_file < self.query.max_per_file;
         if has_room {
+            self.matches_in_file += 1;
             self.add_line(found.line_number(), ':', found.bytes());
             self.item_has_match = true;
         }

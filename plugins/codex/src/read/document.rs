@@ -63,8 +63,8 @@ pub fn notebook_hint(path: &RootPath) -> &'static str {
     }
 }
 
-/// Why the binary file that begins with `start` is not read.
-pub fn binary_error(path: &RootPath, start: &[u8]) -> bx_plugin::Error {
+/// Why the binary file that begins with `start` is refused. `rule` says what the tool accepts.
+pub fn binary_error(path: &RootPath, start: &[u8], rule: &str) -> bx_plugin::Error {
     // In UTF-16, every other byte of Latin text is a NUL.
     let is_latin = |letter: usize| {
         let is_letter = |pair: &[u8; 2]| {
@@ -81,7 +81,7 @@ pub fn binary_error(path: &RootPath, start: &[u8]) -> bx_plugin::Error {
             "{path}: is binary, or UTF-16 text with no BOM; for that, pass `encoding`: {label}"
         ),
         (None, Some(what)) => {
-            format!("{path}: is binary: {what}. Only text, images and PDFs are read")
+            format!("{path}: is binary: {what}. {rule}")
         }
         (None, None) => format!("{path}: is binary, in a format that is not recognized"),
     }

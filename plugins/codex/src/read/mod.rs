@@ -9,7 +9,9 @@ use std::io::{self, BufRead, BufReader, Read, Seek};
 
 use bx_documents::Format;
 use bx_plugin::{Context, Result, bail};
-use bx_plugin_kit::{DEFAULT_BUDGET, Encoding, Error, MAX_BUDGET, Root, RootPath};
+use bx_plugin_kit::{
+    BINARY_PROBE_BYTES, DEFAULT_BUDGET, Encoding, Error, MAX_BUDGET, Root, RootPath,
+};
 
 use self::numbered::{End, Numbered};
 use crate::cancellable::Cancellable;
@@ -21,7 +23,7 @@ use crate::settings::Settings;
 const MAX_LOADED_BYTES: u64 = 2 << 20;
 
 /// How much of a larger file is looked at to tell text from images and other binaries.
-const HEAD_BYTES: u64 = 8 << 10;
+const HEAD_BYTES: u64 = BINARY_PROBE_BYTES as u64;
 
 /// The work dir and the read-only folders of the settings. Tools that write do not use this.
 pub fn root(context: &Context) -> Result<Root> {
@@ -75,7 +77,7 @@ impl<'p> Opened<'p> {
         let file = path
             .open()
             .map_err(|error| crate::hints::explain(error, path))?;
-        let mut head = Vec::with_capacity(HEAD_BYTES as usize);
+        let mut head = Vec::with_capacity(8 << 10);
         let ends_within = |bytes, head: &mut Vec<u8>| -> io::Result<bool> {
             Ok(((&file).take(bytes).read_to_end(head)? as u64) < bytes)
         };
@@ -104,7 +106,11 @@ impl<'p> Opened<'p> {
                 Some(Format::Pdf) => {
                     format!("{} is a PDF, which has no lines; pass `pages`", self.path).into()
                 }
-                _ => document::binary_error(self.path, &self.head),
+                _ => document::binary_error(
+                    self.path,
+                    &self.head,
+                    "Only text, images and PDFs are read",
+                ),
             });
         }
         let (lines, total) = self

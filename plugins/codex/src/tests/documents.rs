@@ -107,3 +107,25 @@ fn other_binary_files_are_named_for_what_they_are() {
     let project = Project::new().with("f", b"\0a\0b\0\n");
     project.refuses("read_file", json!({"path": "f"}), "`encoding`: utf-16be");
 }
+
+#[test]
+fn a_search_in_a_binary_file_names_its_kind() {
+    let project = Project::new()
+        .with("plain.pdf", PDF)
+        .with("packed.pdf", format!("{PDF}\0"))
+        .with("a.zip", b"PK\x03\x04\x14\0\0\0\x08\0")
+        .with("wide", b"a\0b\0\n\0");
+    let search = |path| json!({"query": "a", "path": path});
+    project.refuses(
+        "grep_search",
+        search("packed.pdf"),
+        "use read_file with `pages`",
+    );
+    project.refuses("grep_search", search("a.zip"), "is binary: a zip archive");
+    project.refuses("grep_search", search("wide"), "pass `encoding`: utf-16le");
+    assert!(
+        project
+            .ok("grep_search", search("plain.pdf"))
+            .ends_with("use read_file with `pages`]")
+    );
+}

@@ -77,3 +77,37 @@ fn a_bad_call_changes_nothing() {
     }
     assert_eq!(project.text("a.ipynb"), NOTEBOOK);
 }
+
+#[test]
+fn text_copied_from_a_cell_leads_to_that_cell() {
+    let project = Project::new().with("a.ipynb", NOTEBOOK);
+    for (old, advice) in [
+        ("x = \"a\"\nprint", "Pass `cell`: 2"),
+        ("absent", "pass `cell`"),
+    ] {
+        let one = json!({"path": "a.ipynb", "old_string": old, "new_string": ""});
+        project.refuses("edit_file", one, advice);
+        let edits = json!([{"old_string": "Title", "new_string": "New"}, {"old_string": old, "new_string": ""}]);
+        project.refuses(
+            "edit_file",
+            json!({"path": "a.ipynb", "edits": edits}),
+            advice,
+        );
+    }
+    assert_eq!(project.text("a.ipynb"), NOTEBOOK);
+}
+
+#[test]
+fn cell_0_is_the_first_cell_unless_another_has_that_id() {
+    let with_id = NOTEBOOK.replace(r#""execution_count": 1"#, r#""id": "cell-0""#);
+    for (notebook, done) in [
+        (NOTEBOOK, "deleted cell 1"),
+        (with_id.as_str(), "deleted cell 2"),
+    ] {
+        let project = Project::new().with("a.ipynb", notebook);
+        let past_the_end = json!({"path": "a.ipynb", "cell": "cell-2", "new_string": ""});
+        project.refuses("edit_file", past_the_end, "has no cell");
+        let result = edit(&project, json!({"cell": "cell-0", "edit_mode": "delete"}));
+        assert!(result.contains(done), "{result}");
+    }
+}

@@ -209,3 +209,66 @@ fn a_glob_that_matches_no_file_is_named_as_the_cause() {
     assert!(search("*.c,*.h").contains("no file matches `glob`"));
     assert_eq!(search("*.{c,h}"), "No matches.");
 }
+
+#[test]
+fn several_globs_choose_and_exclude_files() {
+    let files = ["a.js", "a.py", "a.py,v", "lib/b.py", "x,y.txt"];
+    let project = files
+        .iter()
+        .fold(Project::new(), |project, path| project.with(path, "hit"));
+    for (mut arguments, expected) in [
+        (json!({"glob": "*.py,*.js"}), "a.js\na.py\nlib/b.py"),
+        (json!({"glob": "*.{js,py}, !lib/**"}), "a.js\na.py"),
+        (json!({"glob": "lib/*\n*,v"}), "a.py,v\nlib/b.py"),
+        (json!({"glob": "x,y.txt"}), "x,y.txt"),
+        (json!({"exclude": ["lib", "*.js,*.txt"]}), "a.py\na.py,v"),
+    ] {
+        arguments["query"] = "hit".into();
+        arguments["output_mode"] = "files".into();
+        assert_eq!(project.ok("grep_search", arguments), expected);
+    }
+    assert_eq!(
+        project.ok("file_glob_search", json!({"pattern": "*.js,lib/*"})),
+        "a.js\nlib/b.py"
+    );
+    assert_eq!(
+        project.ok("list_directory", json!({"exclude": ["a.*", "lib"]})),
+        "x,y.txt"
+    );
+}
+
+#[test]
+fn lines_are_excluded_and_capped_in_each_file() {
+    let project = Project::new()
+        .with("a", "top\nhit no\r\nmiddle\nhit 1\nhit no\nhit 2\nhit 3")
+        .with("b", "hit no")
+        .with("c", "hit 4\n");
+    for (mut arguments, expected) in [
+        (json!({"output_mode": "files"}), "a\nc"),
+        (
+            json!({"path": "a", "before_lines": 1}),
+            "a-3-middle\na:4:hit 1\na-5-hit no\na:6:hit 2\na:7:hit 3",
+        ),
+        (
+            json!({"max_matches_per_file": 2}),
+            "a:4:hit 1\na:6:hit 2\nc:1:hit 4",
+        ),
+        (
+            json!({"max_matches_per_file": 2, "offset": 1}),
+            "a:6:hit 2\nc:1:hit 4",
+        ),
+        (
+            json!({"max_matches_per_file": 1, "before_lines": 1}),
+            "a-3-middle\na:4:hit 1\n--\nc:1:hit 4",
+        ),
+    ] {
+        arguments["query"] = "hit".into();
+        arguments["exclude_lines"] = "no$".into();
+        assert_eq!(project.ok("grep_search", arguments), expected);
+    }
+    project.refuses(
+        "grep_search",
+        json!({"query": "hit", "exclude_lines": "*.js"}),
+        "pass globs as `exclude`",
+    );
+}

@@ -105,3 +105,12 @@ fn brackets_also_match_themselves() {
         "app/[id]/a.ts\napp/i/b.ts"
     );
 }
+
+#[test]
+fn a_name_may_begin_with_an_exclamation_mark() {
+    let project = Project::new().with("!a", "").with("b", "");
+    assert_eq!(
+        project.ok("file_glob_search", json!({"pattern": "!a"})),
+        "!a"
+    );
+}

@@ -41,6 +41,26 @@ fn a_read_only_folder_serves_every_reading_tool_and_no_writing_one() {
             "No files.".into(),
         ),
         (
+            "file_glob_search",
+            json!({"pattern": folder.join("*/*.py")}),
+            file.clone(),
+        ),
+        (
+            "file_glob_search",
+            json!({"pattern": file, "path": "."}),
+            file.clone(),
+        ),
+        (
+            "file_glob_search",
+            json!({"pattern": "../dependency/src/"}),
+            file.clone(),
+        ),
+        (
+            "grep_search",
+            json!({"glob": folder.join("**/*.py"), "query": "old"}),
+            format!("{file}:1:old"),
+        ),
+        (
             "list_directory",
             json!({"path": "../dependency", "depth": 2}),
             "b.py\nsrc/\n  a.py".into(),

@@ -76,3 +76,49 @@ fn a_result_that_ignore_rules_emptied_says_so() {
         );
     }
 }
+
+#[test]
+fn source_with_a_nul_is_edited_and_keeps_it() {
+    let source = "x = 'a\0b'\ndef go(): g()\n";
+    let patch =
+        "*** Begin Patch\n*** Update File: a.py\n-def go(): g()\n+def run(): g()\n*** End Patch";
+    for (tool, arguments) in [
+        (
+            "edit_file",
+            json!({"path": "a.py", "old_string": "go", "new_string": "run"}),
+        ),
+        ("apply_patch", json!({"input": patch})),
+        (
+            "write_file",
+            json!({"path": "a.py", "content": source.replace("go", "run")}),
+        ),
+        (
+            "refactor_code",
+            json!({"operation": "rename", "symbol": "go", "new_name": "run"}),
+        ),
+        (
+            "refactor_code",
+            json!({"operation": "replace", "symbol": "go", "body": "def run(): g()"}),
+        ),
+    ] {
+        let project = Project::new().with("a.py", source);
+        let found = project.ok("find_symbol", json!({"name": "go"}));
+        assert!(
+            found.contains("def go()") && !found.contains("binary"),
+            "{found}"
+        );
+        project.ok(tool, arguments);
+        assert_eq!(project.text("a.py"), source.replace("go", "run"), "{tool}");
+    }
+}
+
+#[test]
+fn utf_16_with_no_bom_is_not_edited_as_utf_8() {
+    let project = Project::new()
+        .with("le", "a\0b\0\n\0")
+        .with("be", "\0a\0b\0\n");
+    for path in ["le", "be"] {
+        let edit = json!({"path": path, "old_string": "a", "new_string": "xy"});
+        project.refuses("edit_file", edit, "is binary");
+    }
+}

@@ -77,7 +77,8 @@ impl<'t> Notebook<'t> {
         self.cells.len()
     }
 
-    /// The number, from 1, of the cell that is named by its number or else by its id.
+    /// The number, from 1, of the cell that is named by its number or else by its id. Failing
+    /// those, `cell-0` is the first cell, as Claude Code names the cells that have no id.
     pub fn find(&self, name: &str) -> Result<usize> {
         let (name, count) = (name.trim(), self.cells.len());
         let by_number = name
@@ -85,7 +86,11 @@ impl<'t> Notebook<'t> {
             .ok()
             .filter(|number| (1..=count).contains(number));
         let by_id = || (1..=count).find(|&number| self.id(number).as_deref() == Some(name));
-        by_number.or_else(by_id).ok_or_else(|| {
+        let by_index = || {
+            let index: usize = name.strip_prefix("cell-")?.parse().ok()?;
+            (index < count).then(|| index + 1)
+        };
+        by_number.or_else(by_id).or_else(by_index).ok_or_else(|| {
             let name = start_of(name, 80);
             format!("has no cell {name:?}; name one by its id, or by its number from 1 to {count}")
         })

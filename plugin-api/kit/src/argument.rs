@@ -1,6 +1,7 @@
-//! Optional arguments as clients send them.
+//! Normalises optional arguments, which some clients fill with placeholder text.
 
-/// An optional string, unless it is blank or `"null"`, which some clients send for one that is unset.
+/// Returns an optional string argument, or `None` if it is blank or `"null"`. Some clients send
+/// those for an argument that is not set.
 pub fn given(argument: Option<&str>) -> Option<&str> {
     argument.filter(|text| !matches!(text.trim(), "" | "null"))
 }

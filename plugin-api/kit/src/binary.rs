@@ -2,14 +2,14 @@
 
 use crate::Encoding;
 
-/// How much of a file [`is_binary`] looks at.
+/// The number of bytes at the start of a file that [`is_binary`] examines.
 pub const BINARY_PROBE_BYTES: usize = 64 << 10;
 
 /// Whether a file that begins with `start` is binary. A BOM is followed; for UTF-16 that has none,
 /// use [`Encoding::is_binary`].
 ///
-/// As for git, a NUL byte is the sign. But source code can hold one in a string, so a few of them
-/// amid what is otherwise text do not count.
+/// Like git, this looks for a NUL byte. Unlike git, it allows a few in what is otherwise text,
+/// because source code can hold one in a string.
 ///
 /// ```
 /// use bx_plugin_kit::is_binary;

@@ -1,4 +1,5 @@
-//! Errors, worded for the model that made the call.
+//! The kit's error type. Its messages are written for the model that made the call. Most are shown
+//! after a path, as in `a.txt: is read-only; make it writable first`.
 
 use std::{fmt, io};
 
@@ -43,7 +44,7 @@ pub enum ErrorKind {
     /// The file is larger than [`MAX_FILE_BYTES`](crate::MAX_FILE_BYTES).
     #[error("is larger than {} MiB, the limit for loading a whole file", crate::MAX_FILE_BYTES >> 20)]
     TooLarge,
-    /// The content holds NUL characters.
+    /// The content is [binary](crate::is_binary).
     #[error("is binary (it holds NUL bytes)")]
     Binary,
     /// The content is not valid in the encoding.
@@ -64,7 +65,7 @@ pub enum ErrorKind {
         /// The first such character.
         character: char,
     },
-    /// The file spells a character in a way that the named encoding's encoder does not.
+    /// The file uses a byte sequence that the encoder would not write for the same character.
     #[error(
         "rewriting it as {0} would change bytes outside the edit; check `encoding`, or convert the file to UTF-8 first"
     )]
@@ -74,10 +75,10 @@ pub enum ErrorKind {
         "unknown encoding {0:?}; use a label such as utf-8, utf-16le, gbk, gb18030, big5, shift_jis, euc-kr or windows-1252"
     )]
     UnknownEncoding(String),
-    /// The caller gave up.
+    /// The call was cancelled.
     #[error("cancelled")]
     Cancelled,
-    /// Any other failure of the system.
+    /// Any other I/O error.
     #[error(transparent)]
     Io(io::Error),
 }
@@ -125,7 +126,7 @@ impl From<io::Error> for Error {
     }
 }
 
-/// [`Error::at`] for results.
+/// Adds a path to the error of a result, as [`Error::at`] does.
 pub(crate) trait At<T> {
     fn at(self, path: impl fmt::Display) -> Result<T>;
 }

@@ -1,4 +1,8 @@
-//! Confined files, walks, text and child processes for bx-mcp plugins.
+//! File and process helpers for bx-mcp plugins: paths that stay inside the work dir, directory walks
+//! that follow git's ignore rules, text encodings, atomic writes, paged output and child processes.
+//!
+//! The kit must not know about MCP, the plugin ABI, the host or any particular tool. A plugin passes
+//! in its work dir, its data dir and its test for cancellation as plain values.
 //!
 //! A [`Root`] turns the paths that a model sends into [`RootPath`]s, which cannot lead outside
 //! it. Every [`Error`] is worded for that model, so a tool can pass it on with `?`.

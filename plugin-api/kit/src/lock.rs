@@ -1,8 +1,9 @@
 //! Serialises changes across threads and processes with `flock` on folders.
 //!
-//! A file cannot carry the lock, since each write replaces it, and a lock file would litter the
-//! tree. Every change also holds the root, shared, so that a change in more folders than there
-//! are descriptors can hold the root alone instead. Locks are taken in path order.
+//! The lock cannot be on the file, because each write replaces the file, and lock files would
+//! litter the tree. Every change also takes a shared lock on the root. A change that touches too
+//! many folders to keep them all open takes an exclusive lock on the root instead. Locks are taken
+//! in path order, which prevents deadlock.
 
 use std::collections::BTreeSet;
 use std::io;
@@ -16,7 +17,7 @@ use crate::root::or_dot;
 
 const MAX_FOLDER_LOCKS: usize = 64;
 
-/// How often to start again because a folder was moved or removed during the wait for it.
+/// How many times to retry if a folder is moved or removed while we wait for its lock.
 const MAX_ATTEMPTS: usize = 100;
 
 #[derive(Debug)]

@@ -1,4 +1,5 @@
-//! Output that fits a model's context and says how to get the rest.
+//! Pagination: keeps a tool's output within a size budget, and tells the caller how to get the
+//! rest.
 
 use std::borrow::Cow;
 use std::fmt::Write;
@@ -6,10 +7,11 @@ use std::fmt::Write;
 /// The bytes of text that a tool returns when the caller sets no limit.
 pub const DEFAULT_BUDGET: usize = 32 << 10;
 
-/// The bytes of text that a tool returns at most. Even fully escaped, it fits in one result.
+/// The most bytes of text that a tool returns. This fits in one result even if JSON escapes every
+/// byte.
 pub const MAX_BUDGET: usize = 1 << 20;
 
-/// Left free for the notes that follow a page.
+/// The part of the budget that is reserved for the notes after a page.
 const NOTE_BYTES: usize = 512;
 
 /// Cuts `text` to at most `max_bytes`, between characters, and marks a cut with `…`.
@@ -84,8 +86,8 @@ impl Page {
         self.offset.saturating_add(self.shown)
     }
 
-    /// The page's lines and, if the list of `total` items goes on, how to continue. `items` is a
-    /// plural noun.
+    /// Returns the page's lines. If the list of `total` items goes on, a last line says how to
+    /// continue. `items` is a plural noun, such as `files`.
     pub fn finish(mut self, total: usize, items: &str) -> String {
         let (offset, next) = (self.offset, self.next_offset());
         if total == 0 {

@@ -1,8 +1,9 @@
 //! Runs a child process from a blocking tool.
 //!
-//! The caller's thread does all the work: reading the child's output also feeds its input,
-//! collects its stderr and looks for cancellation. The child has no terminal to prompt on, and is
-//! always reaped. Its output ends when it exits, even if a daemon that it started keeps the pipes.
+//! No thread is started. While the caller reads the child's stdout, the same thread feeds its
+//! stdin, collects its stderr and checks for cancellation. The child has no terminal to prompt on,
+//! and is always reaped. Its output ends when it exits, even if a daemon that it started keeps the
+//! pipes open.
 //!
 //! ```
 //! use bx_plugin_kit::process::Process;
@@ -25,15 +26,16 @@ pub use bx_process::{CommandExit, ExitWatcher, ProcessTree, Signal, SpawnOptions
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::{Errno, ioctl_fionbio};
 
-use ends::Ends;
+use head_tail::HeadTailBuffer;
 use pipe::Pipe;
 
-mod ends;
+mod head_tail;
 mod pipe;
 #[cfg(test)]
 mod tests;
 
-/// How often a silent child's caller is asked whether to cancel. Output and exit wake it at once.
+/// How often to check for cancellation while the child is silent. Output or an exit ends the wait
+/// at once.
 const CANCEL_CHECK: Timespec = Timespec {
     tv_sec: 0,
     tv_nsec: 20_000_000,
@@ -49,7 +51,7 @@ pub struct Process<'a> {
     input: &'a [u8],
     stdout: Pipe,
     stderr: Pipe,
-    errors: Ends,
+    errors: HeadTailBuffer,
     is_cancelled: Box<dyn Fn() -> bool + 'a>,
 }
 
@@ -101,7 +103,7 @@ impl<'a> Process<'a> {
             input,
             stdout: Pipe::new(tree.stdout.take()),
             stderr: Pipe::new(tree.stderr.take()),
-            errors: Ends::default(),
+            errors: HeadTailBuffer::default(),
             is_cancelled: Box::new(is_cancelled),
             tree,
         };
@@ -140,7 +142,8 @@ impl<'a> Process<'a> {
         })
     }
 
-    /// Serves one round of events, and says whether stdout can now be read without blocking.
+    /// Polls the child's pipes once and handles the events. Returns whether stdout can now be read
+    /// without blocking.
     fn wait_for_stdout(&mut self) -> io::Result<bool> {
         if (self.is_cancelled)() {
             return Err(io::Error::other("cancelled"));

@@ -1,7 +1,7 @@
 //! Works out where a path leads, even one that does not exist yet.
 //!
-//! This only chooses a name. What keeps a race from leading outside the root is that the name is
-//! then opened beneath the root's descriptor.
+//! Resolving only computes a path, and does not confine anything. The path is later opened beneath
+//! the root's descriptor, and that is what stops a race from leading outside the root.
 
 use std::ffi::OsStr;
 use std::path::{Component, Path, PathBuf};
@@ -9,18 +9,19 @@ use std::{fs, io};
 
 use unicode_normalization::UnicodeNormalization;
 
-/// Linux's own limits.
+/// These are the limits that Linux itself puts on a path.
 const MAX_LINKS: usize = 40;
 const MAX_PATH_BYTES: usize = 4096;
 
-pub(crate) struct Resolution {
-    /// Absolute, and free of `..` and of links. After an error, how far the path led.
+pub(crate) struct PathResolver {
+    /// The absolute path reached so far, with no `..` and no links. After an error, it is the part
+    /// that could be resolved.
     pub(crate) place: PathBuf,
     /// The links that were followed.
     pub(crate) links: Vec<PathBuf>,
 }
 
-impl Resolution {
+impl PathResolver {
     pub(crate) fn starting_at(folder: &Path) -> Self {
         Self {
             place: folder.to_owned(),
@@ -50,7 +51,8 @@ impl Resolution {
         Ok(())
     }
 
-    /// Steps to `name`, in the Unicode form that is on disk, and tells whether it is a link.
+    /// Appends `name`, in the Unicode normalisation form that is on disk. Returns whether it is a
+    /// link.
     fn enter(&mut self, name: &OsStr) -> io::Result<bool> {
         self.place.push(name);
         match fs::symlink_metadata(&self.place) {

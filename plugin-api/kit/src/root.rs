@@ -1,4 +1,4 @@
-//! A folder that paths cannot leave, and reading inside it.
+//! Confines paths to one folder, and reads the files inside it.
 
 use std::borrow::Cow;
 use std::fs::{File, Metadata};
@@ -13,14 +13,14 @@ use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
 use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
 
 use crate::error::At;
-use crate::resolve::Resolution;
+use crate::resolve::PathResolver;
 use crate::{Encoding, Error, ErrorKind, Result, Text, Walk};
 
 /// The largest file that is loaded whole. Larger ones can be streamed from [`RootPath::open`].
 pub const MAX_FILE_BYTES: u64 = 64 << 20;
 
-/// With these, opening a FIFO or a terminal neither waits nor has an effect.
-const HARMLESS: OFlags = OFlags::NONBLOCK.union(OFlags::NOCTTY);
+/// Open flags that keep a FIFO from blocking, and a terminal from becoming the controlling one.
+const NO_SIDE_EFFECTS: OFlags = OFlags::NONBLOCK.union(OFlags::NOCTTY);
 
 /// A folder that paths cannot leave. It is cheap enough to open for each call.
 #[derive(Debug)]
@@ -28,8 +28,9 @@ pub struct Root {
     dir: Dir,
     path: PathBuf,
     protected: Vec<PathBuf>,
-    /// Where the protected paths lead, and the links on the way there. Only writes need it.
-    guarded: OnceLock<Vec<PathBuf>>,
+    /// The resolved protected paths, and the links that lead to them. They are computed on the
+    /// first write.
+    resolved_protected: OnceLock<Vec<PathBuf>>,
     read_only_paths: Vec<PathBuf>,
     /// Those of the read-only folders that exist. They are opened when a path first leads outside.
     read_only_roots: OnceLock<Vec<Root>>,
@@ -55,7 +56,7 @@ impl Root {
             dir,
             path,
             protected: Vec::new(),
-            guarded: OnceLock::new(),
+            resolved_protected: OnceLock::new(),
             read_only_paths: Vec::new(),
             read_only_roots: OnceLock::new(),
             is_read_only: false,
@@ -68,13 +69,13 @@ impl Root {
     pub fn protect(mut self, paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Self {
         self.protected
             .extend(paths.into_iter().map(|path| path.as_ref().to_owned()));
-        self.guarded.take();
+        self.resolved_protected.take();
         self
     }
 
-    /// Lets paths lead into further `folders` outside this one, where nothing can be changed. A
-    /// place there displays as an absolute path. A folder may be relative to this one, or begin
-    /// with `~/`, and need not exist.
+    /// Allows reading, but not writing, in further `folders` outside this one. Paths in them are
+    /// displayed as absolute paths. A folder may be relative to this one, or begin with `~/`, and
+    /// need not exist.
     #[must_use]
     pub fn also_read(mut self, folders: impl IntoIterator<Item = impl AsRef<Path>>) -> Self {
         for folder in folders {
@@ -96,14 +97,14 @@ impl Root {
         self.resolve_typed(path.as_ref(), true)
     }
 
-    /// Like [`resolve`](Self::resolve), but a link at the end stands for itself, as it does when
-    /// it is moved or deleted.
+    /// Like [`resolve`](Self::resolve), but does not follow a link in the last component. Use it to
+    /// move or delete the link itself.
     pub fn resolve_nofollow(&self, path: impl AsRef<Path>) -> Result<RootPath<'_>> {
         self.resolve_typed(path.as_ref(), false)
     }
 
-    /// The place that has exactly this path from the root, such as one that a walk gave earlier.
-    /// No other spelling is tried, and a change there follows no link on the way.
+    /// Takes a path from the root exactly as it is, such as one that a walk returned earlier. No
+    /// other spelling is tried, and a write to it follows no links.
     pub fn exact(&self, relative: &Path) -> Result<RootPath<'_>> {
         if !(relative.components()).all(|it| matches!(it, Component::Normal(_))) {
             return Err(self.outside().at(relative.display()));
@@ -114,7 +115,8 @@ impl Root {
         })
     }
 
-    /// Keeps `~/a`, `file:///a`, `C:\a` and `src\a` from becoming odd new names.
+    /// Resolves a path as a user typed it. Forms such as `~/a`, `file:///a`, `C:\a` and `src\a` are
+    /// converted or refused, so that a write does not create a file with such a name.
     fn resolve_typed(&self, path: &Path, follow_last: bool) -> Result<RootPath<'_>> {
         let on_disk = |path: &Path| self.path.join(path).symlink_metadata().is_ok();
         if path.starts_with("~") && !on_disk("~".as_ref()) {
@@ -123,7 +125,7 @@ impl Root {
                 _ => Err(self.outside().at(path.display())),
             };
         }
-        if path.to_str().is_some_and(is_foreign)
+        if path.to_str().is_some_and(is_url_or_drive)
             && !path
                 .iter()
                 .next()
@@ -142,19 +144,20 @@ impl Root {
     }
 
     fn locate(&self, path: &Path, follow_last: bool) -> Result<RootPath<'_>> {
-        let mut resolution = Resolution::starting_at(&self.path);
-        // The way to the root is known to have no links.
+        let mut resolver = PathResolver::starting_at(&self.path);
+        // The root's own path is known to have no links, so it is not resolved again.
         let rest = path.strip_prefix(&self.path).unwrap_or(path);
-        let outcome = resolution.advance(rest, follow_last);
-        // Checked first, so that an error tells nothing of what lies outside.
-        let Some(place) = self.place_of(&resolution.place) else {
+        let outcome = resolver.advance(rest, follow_last);
+        // Check this before the outcome, so that an error reveals nothing about files outside the
+        // root.
+        let Some(place) = self.place_of(&resolver.place) else {
             return Err(self.outside().at(path.display()));
         };
         outcome.at(path.display())?;
         Ok(place)
     }
 
-    /// The place with this absolute path, if it is in this root or in a read-only folder.
+    /// Converts an absolute path, if it is in this root or in a read-only folder.
     fn place_of(&self, absolute: &Path) -> Option<RootPath<'_>> {
         let Ok(relative) = absolute.strip_prefix(&self.path) else {
             return self
@@ -185,18 +188,18 @@ impl Root {
         ErrorKind::Outside(paths.join(" or ")).into()
     }
 
-    fn guarded(&self) -> &[PathBuf] {
-        self.guarded.get_or_init(|| {
+    fn resolved_protected(&self) -> &[PathBuf] {
+        self.resolved_protected.get_or_init(|| {
             let git = Path::new(".git");
-            let mut guarded = Vec::new();
+            let mut resolved_protected = Vec::new();
             for path in self.protected.iter().map(PathBuf::as_path).chain([git]) {
-                let mut resolution = Resolution::starting_at(&self.path);
-                // A path that cannot be followed to its end is guarded as far as it leads.
-                _ = resolution.advance(path, true);
-                guarded.push(resolution.place);
-                guarded.append(&mut resolution.links);
+                let mut resolver = PathResolver::starting_at(&self.path);
+                // If a path cannot be resolved to its end, protect the part that could be.
+                _ = resolver.advance(path, true);
+                resolved_protected.push(resolver.place);
+                resolved_protected.append(&mut resolver.links);
             }
-            guarded
+            resolved_protected
         })
     }
 
@@ -219,7 +222,8 @@ impl Root {
     }
 }
 
-/// A place inside a [`Root`]. It displays relative to the root, which itself is `.`.
+/// A resolved path inside a [`Root`]. It is displayed relative to the root, and the root itself as
+/// `.`.
 #[derive(Clone, Debug)]
 pub struct RootPath<'r> {
     root: &'r Root,
@@ -247,7 +251,7 @@ impl<'r> RootPath<'r> {
         self.root.path.iter().chain(&self.relative).collect()
     }
 
-    /// Resolves `path` from this folder. A link at the end stands for itself.
+    /// Resolves `path` from this folder, without following a link in the last component.
     pub fn join(&self, path: impl AsRef<Path>) -> Result<Self> {
         self.root.locate(&self.relative.join(path), false)
     }
@@ -257,7 +261,7 @@ impl<'r> RootPath<'r> {
         self.root.dir.symlink_metadata(self.or_dot()).is_ok()
     }
 
-    /// Describes what is here, without following a link.
+    /// Returns the metadata at this path, without following a link.
     pub fn metadata(&self) -> Result<Metadata> {
         let handle = self.open_with(OFlags::PATH | OFlags::NOFOLLOW);
         handle.and_then(|handle| handle.metadata()).at(self)
@@ -270,7 +274,7 @@ impl<'r> RootPath<'r> {
 
     /// Opens a regular file for reading, and refuses anything else without waiting.
     pub fn open(&self) -> Result<File> {
-        regular(self.open_with(HARMLESS).at(self)?).at(self)
+        regular(self.open_with(NO_SIDE_EFFECTS).at(self)?).at(self)
     }
 
     /// Reads a whole file of at most [`MAX_FILE_BYTES`].
@@ -288,7 +292,8 @@ impl<'r> RootPath<'r> {
         Walk::new(self.clone())
     }
 
-    /// Fails if this place is protected. Every write checks this; a dry run can ask ahead.
+    /// Fails if this path is protected. Every write checks this, and a dry run can call it to get
+    /// the same error.
     pub fn check_writable(&self) -> Result<()> {
         let absolute = self.absolute();
         if self.root.is_read_only {
@@ -297,19 +302,24 @@ impl<'r> RootPath<'r> {
             self.refuse("the work dir itself")
         } else if self.relative.iter().any(is_git) {
             self.refuse(".git")
-        } else if (self.root.guarded().iter()).any(|guarded| absolute.starts_with(guarded)) {
-            self.refuse(GUARDED)
+        } else if (self.root.resolved_protected().iter())
+            .any(|resolved_protected| absolute.starts_with(resolved_protected))
+        {
+            self.refuse(PROTECTED_DATA)
         } else {
             Ok(())
         }
     }
 
-    /// Moving, deleting or linking a folder also changes all that lies below it.
+    /// Like `check_writable`, but also fails if a protected path lies below this one. Moving,
+    /// deleting or linking a folder changes everything in it.
     pub(crate) fn check_tree_writable(&self) -> Result<()> {
         self.check_writable()?;
         let absolute = self.absolute();
-        if (self.root.guarded().iter()).any(|guarded| guarded.starts_with(&absolute)) {
-            return self.refuse(GUARDED);
+        if (self.root.resolved_protected().iter())
+            .any(|resolved_protected| resolved_protected.starts_with(&absolute))
+        {
+            return self.refuse(PROTECTED_DATA);
         }
         Ok(())
     }
@@ -322,7 +332,7 @@ impl<'r> RootPath<'r> {
         self.root
     }
 
-    /// An entry of this folder, by a `name` that listing it gave.
+    /// Returns the path of an entry of this folder. `name` must come from listing the folder.
     pub(crate) fn child(&self, name: &OsStr) -> Self {
         Self {
             root: self.root,
@@ -349,7 +359,7 @@ impl<'r> RootPath<'r> {
     }
 }
 
-const GUARDED: &str = "git's data or the server's own plugins, settings and data";
+const PROTECTED_DATA: &str = "git's data or the server's own plugins, settings and data";
 
 impl fmt::Display for RootPath<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -365,13 +375,14 @@ pub(crate) fn or_dot(path: &Path) -> &Path {
     }
 }
 
-/// Where `~` or `~/path` leads.
+/// Expands `~` or `~/path` to an absolute path. Returns `None` for any other path.
 fn from_home(path: &Path) -> Option<PathBuf> {
     let rest = path.strip_prefix("~").ok()?;
     Some(std::env::home_dir()?.join(rest))
 }
 
-/// One system call, where `canonicalize` makes one for each part of the path.
+/// Opens `folder` if its path is absolute and has no links. That takes one system call, whereas
+/// `canonicalize` makes one for each component.
 fn open_if_canonical(folder: &Path) -> Option<Dir> {
     if folder.is_relative() || folder.components().any(|it| it == Component::ParentDir) {
         return None;
@@ -382,7 +393,7 @@ fn open_if_canonical(folder: &Path) -> Option<Dir> {
 }
 
 /// Whether `typed` begins with a URL's scheme or a drive letter.
-fn is_foreign(typed: &str) -> bool {
+fn is_url_or_drive(typed: &str) -> bool {
     let rest = typed.trim_start_matches(|letter: char| letter.is_ascii_alphabetic());
     match typed.len() - rest.len() {
         0 => false,
@@ -391,7 +402,7 @@ fn is_foreign(typed: &str) -> bool {
     }
 }
 
-/// In any letter case, since some file systems ignore it.
+/// Whether `name` is `.git`. Letter case is ignored, because some file systems ignore it.
 pub(crate) fn is_git(name: &OsStr) -> bool {
     name.eq_ignore_ascii_case(".git")
 }
@@ -401,17 +412,17 @@ pub(crate) fn open_in(folder: impl AsFd, name: &OsStr) -> Result<File> {
     regular(open_unchecked_in(folder, name)?)
 }
 
-/// Opens a regular file wherever it is, and refuses anything else without waiting.
+/// Opens a regular file that may be outside the root. Anything else is refused without blocking.
 pub(crate) fn open_anywhere(path: &Path) -> Result<File> {
-    let flags = HARMLESS | OFlags::RDONLY | OFlags::CLOEXEC;
+    let flags = NO_SIDE_EFFECTS | OFlags::RDONLY | OFlags::CLOEXEC;
     let file = rustix::fs::open(path, flags, Mode::empty());
     regular(file.map_err(io::Error::from)?.into())
 }
 
-/// For a name that a listing has just given as a regular file's. Should it have become a FIFO or a
-/// device since, reading it still never waits.
+/// Opens a file that a listing has just reported as regular, without checking its type again. If it
+/// has become a FIFO or a device since, reading it still does not block.
 pub(crate) fn open_unchecked_in(folder: impl AsFd, name: &OsStr) -> Result<File> {
-    let flags = HARMLESS | OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+    let flags = NO_SIDE_EFFECTS | OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
     match rustix::fs::openat(folder, name, flags, Mode::empty()) {
         Ok(file) => Ok(file.into()),
         Err(rustix::io::Errno::LOOP) => Err(ErrorKind::NotRegular.into()),
@@ -436,7 +447,7 @@ pub(crate) fn read_whole(file: File) -> Result<Vec<u8>> {
         return Err(ErrorKind::TooLarge.into());
     }
     let mut bytes = Vec::with_capacity(size as usize + 1);
-    // The file may be growing.
+    // The file may have grown since its size was read.
     if file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)? as u64 > MAX_FILE_BYTES {
         return Err(ErrorKind::TooLarge.into());
     }

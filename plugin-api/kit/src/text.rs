@@ -1,4 +1,5 @@
-//! Bytes to text and back. A BOM decides the encoding, else the caller; nothing is guessed.
+//! Decodes and encodes text. A BOM decides the encoding. Without one the caller's choice applies,
+//! and the encoding is never guessed.
 
 use std::borrow::Cow;
 use std::io::Read;
@@ -34,7 +35,8 @@ impl Encoding {
         self.0.name()
     }
 
-    /// The encoding of content that begins with `start`: its BOM's, else this one.
+    /// Returns the encoding of the BOM at the beginning of `start`, or this encoding if there is no
+    /// BOM.
     #[must_use]
     pub fn or_bom(self, start: &[u8]) -> Self {
         encoding_rs::Encoding::for_bom(start).map_or(self, |(encoding, _)| Self(encoding))
@@ -51,7 +53,8 @@ impl Encoding {
     pub fn reader<R: Read>(self, source: R) -> impl Read + use<R> {
         encoding_rs_io::DecodeReaderBytesBuilder::new()
             .encoding((self.0 != UTF_8).then_some(self.0))
-            // Passing through also makes the decoder overlook a UTF-8 BOM.
+            // Passthrough also stops the decoder from honouring a UTF-8 BOM, so it is on only for
+            // UTF-8.
             .utf8_passthru(self.0 == UTF_8)
             .bom_override(true)
             .strip_bom(true)
@@ -70,7 +73,8 @@ impl Encoding {
         if self.0 == UTF_16BE {
             return Ok(text.encode_utf16().flat_map(u16::to_be_bytes).collect());
         }
-        // The encoder writes an HTML escape, or a lookalike, for a character that it lacks.
+        // For a character that the encoding lacks, the encoder writes an HTML escape or a
+        // lookalike. Decoding the result again detects both.
         let bytes = self.0.encode(text).0;
         let read_back = self.0.decode_without_bom_handling(&bytes).0;
         if read_back != text {
@@ -90,13 +94,14 @@ impl Encoding {
     }
 }
 
-/// A file's text, with what it takes to write a changed version in the same form.
+/// A file's text, together with its encoding and BOM, so that a changed version can be written in
+/// the same form.
 #[derive(Clone, Debug)]
 pub struct Text {
     content: String,
     encoding: Encoding,
     bom: Vec<u8>,
-    /// The bytes after the BOM, kept only where `content` is not those very bytes.
+    /// The original bytes after the BOM. For UTF-8 they equal `content`, and are not kept.
     source: Option<Vec<u8>>,
 }
 
@@ -148,8 +153,8 @@ impl Text {
         }
     }
 
-    /// The bytes of `changed` with this text's encoding and BOM. It is an error if the parts that
-    /// did not change would come out as other bytes than they were.
+    /// Encodes `changed` with this text's encoding and BOM. Fails if that would alter the bytes of
+    /// text that did not change.
     pub fn encode(&self, changed: &str) -> Result<Vec<u8>> {
         if let Some(source) = &self.source
             && !(self.encoding.encode(&self.content)).is_ok_and(|again| *again == **source)

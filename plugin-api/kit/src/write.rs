@@ -20,10 +20,10 @@ pub struct Written {
     pub in_place: bool,
 }
 
-/// The sole right to change one file, among all threads and processes that use this kit.
+/// An exclusive lock on one file, honoured by all threads and processes that use this kit.
 ///
 /// Read the file after taking the lock. A thread that holds a lock or a [`Transaction`] must not
-/// take another: it may wait for itself.
+/// take another, because it could deadlock with itself.
 #[derive(Debug)]
 pub struct FileLock<'r> {
     path: RootPath<'r>,
@@ -31,8 +31,8 @@ pub struct FileLock<'r> {
 }
 
 impl<'r> RootPath<'r> {
-    /// Waits for the right to change this file. Missing parent folders are created, and removed
-    /// again if nothing is written.
+    /// Locks this file, waiting if someone else holds the lock. Missing parent folders are created,
+    /// and removed again if nothing is written.
     pub fn lock(&self) -> Result<FileLock<'r>> {
         self.check_writable()?;
         Ok(FileLock {

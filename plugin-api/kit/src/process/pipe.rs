@@ -4,7 +4,8 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use rustix::io::ioctl_fionread;
 
-/// The reading end of one of the child's outputs, closed as soon as it has no more to give.
+/// The read end of the child's stdout or stderr. It is closed as soon as it has been read to the
+/// end.
 pub(super) struct Pipe {
     file: Option<io::Take<File>>,
 }
@@ -20,7 +21,8 @@ impl Pipe {
         self.file.as_ref().map(|file| file.get_ref().as_fd())
     }
 
-    /// All that an exited child wrote is in the pipe; whatever comes later is a daemon's.
+    /// Limits further reads to what is in the pipe now. Once the child has exited, any later output
+    /// comes from a daemon that it started.
     pub(super) fn end_after_buffered(&mut self) -> io::Result<()> {
         if let Some(file) = &mut self.file {
             file.set_limit(ioctl_fionread(file.get_ref())?);

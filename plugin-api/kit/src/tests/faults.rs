@@ -7,7 +7,7 @@ use cap_std::fs::{Dir, MetadataExt};
 use rustix::io::Errno;
 use rustix::process::{Signal, getpid, kill_process};
 
-use crate::transaction::sys::Call;
+use crate::transaction::sys::SystemCall;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Disk {
@@ -47,7 +47,7 @@ pub fn inject<T>(fault: Fault, calls: usize, work: impl FnOnce() -> T) -> (T, bo
     (outcome, CALLS.get() > calls)
 }
 
-pub fn intercept(call: Call) -> io::Result<()> {
+pub fn intercept(call: SystemCall) -> io::Result<()> {
     let done = CALLS.replace(CALLS.get() + 1);
     match PLAN.get() {
         Some((Fault::Once, at)) if done == at => return Err(Errno::IO.into()),
@@ -57,14 +57,14 @@ pub fn intercept(call: Call) -> io::Result<()> {
     }
     let inode = |folder: &Dir| folder.dir_metadata().unwrap().ino();
     Err(match (DISK.get(), call) {
-        (Disk::NoMoves, Call::Rename(from, to, _) | Call::Link(from, to))
+        (Disk::NoMoves, SystemCall::Rename(from, to, _) | SystemCall::Link(from, to))
             if inode(from) != inode(to) =>
         {
             Errno::XDEV
         }
-        (Disk::NoLinks, Call::Link(..)) => Errno::PERM,
-        (Disk::NoLinks, Call::Anonymous) => Errno::OPNOTSUPP,
-        (_, Call::Rename(_, _, name)) if name == MOUNTED => Errno::BUSY,
+        (Disk::NoLinks, SystemCall::Link(..)) => Errno::PERM,
+        (Disk::NoLinks, SystemCall::Anonymous) => Errno::OPNOTSUPP,
+        (_, SystemCall::Rename(_, _, name)) if name == MOUNTED => Errno::BUSY,
         _ => return Ok(()),
     }
     .into())

@@ -5,13 +5,13 @@ use std::path::{Path, PathBuf};
 
 use cap_std::fs::MetadataExt;
 
-use super::log::Log;
+use super::log::UndoLog;
 use super::write::Attributes;
 use crate::error::At;
 use crate::root::open_in;
 use crate::{Result, RootPath};
 
-impl Log<'_> {
+impl UndoLog<'_> {
     pub(super) fn move_by_copy(&mut self, from: &RootPath, to: &Path) -> Result<()> {
         let mut pending = vec![(from.relative().to_owned(), to.to_owned())];
         let mut modes = Vec::new();
@@ -28,7 +28,8 @@ impl Log<'_> {
         self.remove(from.relative()).at(from)
     }
 
-    /// Copies a file, a link or an empty shell of a folder. For a folder, returns its mode.
+    /// Copies a file or a link. For a folder, creates an empty one and returns the mode that it
+    /// should get.
     fn copy_one(&mut self, from: &Path, to: &Path) -> Result<Option<u32>> {
         let (folder, name) = self.parent(from)?;
         let metadata = folder.symlink_metadata(name)?;

@@ -1,4 +1,4 @@
-//! The file in which a transaction writes down each step before it takes it.
+//! The write-ahead journal, in which a transaction records each step before it performs it.
 //!
 //! A running transaction holds an exclusive `flock` on its journal. The kernel drops that lock when
 //! the process ends, so a journal that can be locked has been abandoned.
@@ -17,7 +17,7 @@ use super::sys;
 use crate::Root;
 use crate::root::open_in;
 
-/// The kind of a journal's first record. A journal of any other version is left alone.
+/// The first field of a journal's header. A journal of any other version is left alone.
 const VERSION: &str = "bx-journal 1";
 
 /// The journal's name in the root, where it goes if the data dir cannot be written.
@@ -27,34 +27,34 @@ const MAX_ATTEMPTS: usize = 100;
 
 #[derive(Debug)]
 pub(super) struct Journal {
-    place: Place,
+    place: JournalPath,
     file: File,
-    /// Where the header ends, and then where each step does.
+    /// The byte offset of the end of the header, followed by that of each step.
     ends: Vec<u64>,
 }
 
-/// Where a journal is.
+/// The folder and the name of a journal file.
 #[derive(Debug)]
-pub(super) struct Place {
+pub(super) struct JournalPath {
     folder: Dir,
     name: OsString,
 }
 
 impl Journal {
-    /// Starts a journal in the data dir, or else in the root. On a full disk there may be none,
-    /// and files can still be deleted to make room.
+    /// Creates a journal in the data dir, or else in the root. Returns `None` if neither works, so
+    /// that files can still be deleted to make room on a full disk.
     pub(super) fn create(root: &Root, id: u64) -> Option<Self> {
         let data_dir = root.journal.as_deref()?;
         let in_data_dir = || {
             let folder = open_or_create(&data_dir.join("journal"))?;
             let name = format!("{}{id:016x}", prefix(root)).into();
-            Self::create_at(Place { folder, name }, root, id)
+            Self::create_at(JournalPath { folder, name }, root, id)
         };
-        let in_tree = |_| Self::create_at(Place::in_tree(root)?, root, id);
+        let in_tree = |_| Self::create_at(JournalPath::in_tree(root)?, root, id);
         in_data_dir().or_else(in_tree).ok()
     }
 
-    fn create_at(place: Place, root: &Root, id: u64) -> io::Result<Self> {
+    fn create_at(place: JournalPath, root: &Root, id: u64) -> io::Result<Self> {
         for _ in 0..MAX_ATTEMPTS {
             let file = sys::open(&place.folder, &place.name, OFlags::CREATE, 0o600)?;
             rustix::io::retry_on_intr(|| flock(&file, FlockOperation::LockExclusive))?;
@@ -113,13 +113,13 @@ impl Drop for Journal {
 }
 
 /// What an abandoned journal holds.
-pub(super) struct Abandoned {
+pub(super) struct AbandonedJournal {
     pub(super) journal: Journal,
     pub(super) id: u64,
     pub(super) steps: Vec<Step>,
 }
 
-impl Place {
+impl JournalPath {
     fn in_tree(root: &Root) -> io::Result<Self> {
         Ok(Self {
             folder: root.dir().try_clone()?,
@@ -134,9 +134,10 @@ impl Place {
         }
     }
 
-    /// Reads the journal, unless it is gone, in use, or not this root's. The caller holds the
-    /// root's exclusive lock, so a shared lock will do here, and lets others see that it is dead.
-    pub(super) fn claim(self, root: &Root) -> io::Result<Option<Abandoned>> {
+    /// Reads the journal, unless it is gone, is in use or belongs to another root. The caller holds
+    /// the root's exclusive lock, so a shared lock on the journal is enough. It also lets other
+    /// processes see that the journal is abandoned.
+    pub(super) fn claim(self, root: &Root) -> io::Result<Option<AbandonedJournal>> {
         let mut file = match sys::open(&self.folder, &self.name, OFlags::empty(), 0) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
             file => file?,
@@ -148,11 +149,12 @@ impl Place {
         file.read_to_end(&mut bytes)?;
         let mut records = step::records(&bytes);
         let (id, mut end) = match records.next() {
-            // The kill came before the header was written.
+            // The process was killed before it wrote the header.
             None if bytes.is_empty() => (0, 0),
             Some(header) if header.kind == VERSION && header.path == root.path() => {
                 match header.numbers[..] {
-                    // One in the tree could have come with a clone, which cannot choose its inode.
+                    // A journal in the tree could have been planted in a cloned repository. Such a
+                    // file cannot know its own inode number, so that is checked.
                     [id, inode] if self.name != IN_TREE || inode == file.metadata()?.ino() => {
                         (id, header.length as u64)
                     }
@@ -172,13 +174,13 @@ impl Place {
             file,
             ends,
         };
-        Ok(Some(Abandoned { journal, id, steps }))
+        Ok(Some(AbandonedJournal { journal, id, steps }))
     }
 }
 
-/// The journals of this root that no running transaction holds. Every call asks this, and as a
-/// rule it costs a listing of an empty folder and one failed lookup.
-pub(super) fn abandoned(root: &Root) -> Vec<Place> {
+/// Lists this root's journals that no running transaction holds. This runs on every call, and
+/// usually costs one listing of an empty folder and one failed lookup.
+pub(super) fn abandoned(root: &Root) -> Vec<JournalPath> {
     let Some(data_dir) = &root.journal else {
         return Vec::new();
     };
@@ -186,7 +188,7 @@ pub(super) fn abandoned(root: &Root) -> Vec<Place> {
         |folder: &Dir, name: &OsStr| open_in(folder, name).is_ok_and(|it| lock_if_abandoned(&it));
     let mut found = Vec::new();
     if is_abandoned(root.dir(), IN_TREE.as_ref()) {
-        found.extend(Place::in_tree(root));
+        found.extend(JournalPath::in_tree(root));
     }
     let path = data_dir.join("journal");
     for entry in path.read_dir().into_iter().flatten().flatten() {
@@ -195,7 +197,7 @@ pub(super) fn abandoned(root: &Root) -> Vec<Place> {
             && let Ok(folder) = Dir::open_ambient_dir(&path, cap_std::ambient_authority())
             && is_abandoned(&folder, &name)
         {
-            found.push(Place { folder, name });
+            found.push(JournalPath { folder, name });
         }
     }
     found
@@ -206,7 +208,7 @@ fn lock_if_abandoned(file: &File) -> bool {
         && file.metadata().is_ok_and(|metadata| metadata.nlink() > 0)
 }
 
-/// How the names of a root's journals begin: the FNV-1a hash of its path.
+/// Returns the prefix of the names of a root's journals, which is the FNV-1a hash of its path.
 fn prefix(root: &Root) -> String {
     let bytes = root.path().as_os_str().as_encoded_bytes().iter();
     let hash = bytes.fold(0xcbf2_9ce4_8422_2325_u64, |hash, &byte| {

@@ -1,4 +1,4 @@
-//! The steps that a transaction has taken so far, and the scratch files that they own.
+//! The undo log: the steps that a transaction has performed so far, and their scratch files.
 
 use std::ffi::{OsStr, OsString};
 use std::hash::{BuildHasher, RandomState};
@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use cap_fs_ext::DirExt;
 use cap_std::fs::{Dir, Metadata, MetadataExt};
 
-use super::journal::{Abandoned, Journal};
+use super::journal::{AbandonedJournal, Journal};
 use super::step::Step;
 use super::sys;
 use crate::error::At;
@@ -21,9 +21,9 @@ pub(super) const SCRATCH: &str = ".bx-undo-";
 /// Replacing one file takes this many steps.
 const STEPS_OF_ONE_FILE: usize = 3;
 
-/// Dropping it rolls back whatever has not been committed.
+/// The undo log of one transaction. Dropping it rolls back whatever has not been committed.
 #[derive(Debug)]
-pub(super) struct Log<'r> {
+pub(super) struct UndoLog<'r> {
     pub(super) root: &'r Root,
     pub(super) id: u64,
     pub(super) steps: Vec<Step>,
@@ -31,13 +31,13 @@ pub(super) struct Log<'r> {
     /// Whether the steps were read from another process's journal. Then the last one may not have
     /// been taken, and anyone may have changed the files since.
     pub(super) is_recovered: bool,
-    /// Set when a failed step could not be taken back. Nothing more may be built on it.
+    /// Set if a failed step could not be reversed. Further steps are then refused.
     is_broken: bool,
-    /// What a rollback had to leave as it was.
+    /// A message for each path that a rollback could not restore.
     pub(super) conflicts: Vec<String>,
 }
 
-impl<'r> Log<'r> {
+impl<'r> UndoLog<'r> {
     pub(super) fn begin(root: &'r Root) -> Self {
         let id = RandomState::new().hash_one(());
         Self {
@@ -51,7 +51,10 @@ impl<'r> Log<'r> {
         }
     }
 
-    pub(super) fn resume(root: &'r Root, Abandoned { journal, id, steps }: Abandoned) -> Self {
+    pub(super) fn resume(
+        root: &'r Root,
+        AbandonedJournal { journal, id, steps }: AbandonedJournal,
+    ) -> Self {
         Self {
             root,
             id,
@@ -67,10 +70,12 @@ impl<'r> Log<'r> {
         self.steps.len()
     }
 
-    /// Writes down a step that is about to be taken.
+    /// Records a step that is about to be performed.
     pub(super) fn record(&mut self, step: Step) -> io::Result<()> {
         if self.is_broken {
-            return Err(io::Error::other("an earlier step failed"));
+            return Err(io::Error::other(
+                "cannot be changed, because an earlier step of this change failed and could not be undone",
+            ));
         }
         if let Some(journal) = &mut self.journal
             && let Err(error) = journal.append(&step)
@@ -82,7 +87,7 @@ impl<'r> Log<'r> {
         Ok(())
     }
 
-    /// Writes down `step` and takes it with `action`, which must change nothing if it fails.
+    /// Records `step` and performs it with `action`, which must change nothing if it fails.
     pub(super) fn take(
         &mut self,
         step: Step,
@@ -92,8 +97,8 @@ impl<'r> Log<'r> {
         action(self).inspect_err(|_| self.is_broken = self.pop().is_err())
     }
 
-    /// Forgets the last step. As each step is struck out when it has been reversed, only the last
-    /// one in a journal is ever in doubt.
+    /// Removes the last step from the log. Each step is removed as soon as it is reversed, so only
+    /// the last one in a journal may or may not have happened.
     fn pop(&mut self) -> io::Result<()> {
         if let Some(journal) = &mut self.journal {
             journal.truncate(self.steps.len().saturating_sub(1))?;
@@ -108,10 +113,10 @@ impl<'r> Log<'r> {
         work: impl FnOnce(&mut Self) -> Result<T, E>,
     ) -> Result<T, E> {
         let start = self.len();
-        work(self).inspect_err(|_| self.give_up_since(start))
+        work(self).inspect_err(|_| self.abort_steps_from(start))
     }
 
-    pub(super) fn give_up_since(&mut self, start: usize) {
+    pub(super) fn abort_steps_from(&mut self, start: usize) {
         self.is_broken |= self.roll_back_to(start).is_err();
     }
 
@@ -139,7 +144,8 @@ impl<'r> Log<'r> {
             && self.len() > STEPS_OF_ONE_FILE + 1
             && (self.steps.iter()).any(|step| matches!(step, Step::Staged(_) | Step::Removed(_)))
         {
-            // Old content is about to go. A power cut must not bring back a journal that needs it.
+            // The backups are about to be deleted. Sync first, so that a power cut cannot bring
+            // back a journal that needs them.
             _ = journal.sync();
         }
         self.clean_up()
@@ -158,7 +164,7 @@ impl<'r> Log<'r> {
                 Step::Removed(path) => path,
                 _ => continue,
             };
-            // A scratch file beside its path went along when a later step moved that folder.
+            // If a later step moved the folder, a scratch file in it has moved too.
             let later = &moves[moves.partition_point(|&(at, _)| at < index)..];
             let folder = path.parent().unwrap_or(path);
             let folder = later.iter().fold(folder.to_owned(), moved_by);
@@ -179,7 +185,7 @@ impl<'r> Log<'r> {
         if let Some(journal) = self.journal.take()
             && is_finished
         {
-            // If this fails, recovery finds nothing left to do but to delete it.
+            // A failure is harmless: recovery will find nothing to undo, and delete the journal.
             _ = journal.remove();
         }
     }
@@ -208,8 +214,8 @@ impl<'r> Log<'r> {
         self.journal.as_ref()?.private_folder()
     }
 
-    /// Makes the scratch file of the last step: beside the journal if `make` can, which takes the
-    /// same file system, else in `folder`. Returns the folder that it is in.
+    /// Creates the scratch file of the last step with `make`, and returns its folder. It goes
+    /// beside the journal if that is on the same file system, and otherwise in `folder`.
     pub(super) fn make_scratch<'a, T>(
         &'a self,
         folder: &'a Dir,
@@ -222,12 +228,16 @@ impl<'r> Log<'r> {
     }
 
     /// Finds the scratch file of the step at `index`, which is about `path`.
-    pub(super) fn find_scratch(&self, index: usize, path: &Path) -> io::Result<Option<Found>> {
+    pub(super) fn find_scratch(
+        &self,
+        index: usize,
+        path: &Path,
+    ) -> io::Result<Option<ExistingEntry>> {
         let name = self.scratch_name(index);
         if let Some(folder) = self.private_folder()
             && let Some(metadata) = unless_missing(folder.symlink_metadata(&name))?
         {
-            return Ok(Some(Found {
+            return Ok(Some(ExistingEntry {
                 folder: folder.try_clone()?,
                 name,
                 metadata,
@@ -236,9 +246,9 @@ impl<'r> Log<'r> {
         self.find(&path.with_file_name(name))
     }
 
-    pub(super) fn find(&self, path: &Path) -> io::Result<Option<Found>> {
+    pub(super) fn find(&self, path: &Path) -> io::Result<Option<ExistingEntry>> {
         unless_missing(self.parent(path).and_then(|(folder, name)| {
-            Ok(Found {
+            Ok(ExistingEntry {
                 metadata: folder.symlink_metadata(name)?,
                 name: name.to_owned(),
                 folder,
@@ -254,7 +264,8 @@ impl<'r> Log<'r> {
         }
     }
 
-    /// Gives a folder that cannot be deleted its name again, rather than leave it hidden.
+    /// Moves a folder that cannot be deleted back to its original name, so that it is not left
+    /// hidden.
     fn put_back_folder(&self, index: usize, path: &Path) -> io::Result<bool> {
         match self.find_scratch(index, path)? {
             Some(found) if found.metadata.is_dir() && self.discard(index, path).is_err() => {
@@ -278,7 +289,8 @@ impl<'r> Log<'r> {
             };
             let step = Step::MadeFolder(folder.to_owned());
             match self.take(step, |_| sys::make_folder(&parent, name)) {
-                // Someone else was quicker, or a file is in the way, which opening it will report.
+                // Another process created the folder first, or a file has this name. Opening it
+                // reports the latter.
                 Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
                 made => made?,
             }
@@ -318,7 +330,7 @@ impl<'r> Log<'r> {
         self.set_aside(path, sys::rename)
     }
 
-    /// Gives `path` a second name, so that a rename can then replace it.
+    /// Backs up `path` as a hard link, so that a rename can then replace it.
     pub(super) fn keep_link(&mut self, path: &Path) -> io::Result<()> {
         self.set_aside(path, sys::link)
     }
@@ -336,14 +348,14 @@ impl<'r> Log<'r> {
     }
 }
 
-impl Drop for Log<'_> {
+impl Drop for UndoLog<'_> {
     fn drop(&mut self) {
         _ = self.roll_back();
     }
 }
 
-/// Something that exists, in its open folder.
-pub(super) struct Found {
+/// A directory entry that exists, with its open parent folder and its metadata.
+pub(super) struct ExistingEntry {
     pub(super) folder: Dir,
     pub(super) name: OsString,
     pub(super) metadata: Metadata,

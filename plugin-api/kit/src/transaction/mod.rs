@@ -1,7 +1,7 @@
 //! Changes several files, or none.
 //!
 //! Every change is a series of small [`Step`](step::Step)s. Each is written to a journal before it is taken,
-//! and each can be reversed. One routine, [`Log::roll_back_to`], reverses them after an error, after
+//! and each can be reversed. One routine, [`UndoLog::roll_back_to`], reverses them after an error, after
 //! a cancellation and, in the next process, after a kill. All system calls that change the disk are
 //! in [`sys`], where the tests make each one fail in turn.
 
@@ -21,7 +21,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::SystemTime;
 
-use self::log::Log;
+use self::log::UndoLog;
 use self::write::Attributes;
 use crate::error::At;
 use crate::lock::FolderLocks;
@@ -39,13 +39,14 @@ use crate::{ErrorKind, Result, Root, RootPath, Written};
 #[derive(Debug)]
 pub struct Transaction<'r> {
     // Fields drop in order, so the log rolls back while the locks are still held.
-    log: Log<'r>,
+    log: UndoLog<'r>,
     _locks: FolderLocks,
 }
 
 impl Root {
-    /// Waits for the right to change `paths`, creating their missing parent folders. Read them
-    /// after this. Other paths, such as those in a new tree, can be changed too, but are not locked.
+    /// Locks `paths`, waiting if necessary, and creates their missing parent folders. Read them
+    /// only after this. Other paths, such as those in a new tree, can be changed too, but are not
+    /// locked.
     pub fn transaction<'p>(
         &self,
         paths: impl IntoIterator<Item = &'p RootPath<'p>>,
@@ -58,8 +59,7 @@ impl Root {
         Transaction::begin(self, &folders)
     }
 
-    /// Waits for the right to change anything in the root, for a change whose paths are not known
-    /// ahead.
+    /// Locks the whole root, waiting if necessary. Use it when the paths are not known in advance.
     pub fn exclusive_transaction(&self) -> Result<Transaction<'_>> {
         Transaction::begin(self, &[Path::new("")].into())
     }
@@ -68,12 +68,13 @@ impl Root {
 impl<'r> Transaction<'r> {
     pub(crate) fn begin(root: &'r Root, folders: &BTreeSet<&Path>) -> Result<Self> {
         let attempt = || -> Result<Self> {
-            let mut log = Log::begin(root);
+            let mut log = UndoLog::begin(root);
             let _locks = FolderLocks::acquire(root, folders, |folder| log.make_folders(folder))?;
             Ok(Self { log, _locks })
         };
         let transaction = attempt()?;
-        // The locks may have come free because their holder was killed.
+        // The previous holder of the locks may have been killed, so roll back what it left
+        // unfinished.
         if journal::abandoned(root).is_empty() {
             return Ok(transaction);
         }
@@ -188,7 +189,7 @@ impl<'r> Transaction<'r> {
         let start = self.log.len();
         self.log.remove(to.relative()).at(to)?;
         self.rename(from, to)
-            .inspect_err(|_| self.log.give_up_since(start))
+            .inspect_err(|_| self.log.abort_steps_from(start))
     }
 
     /// Deletes a file, a link or a whole folder. A folder that holds a `.git` is refused.
@@ -236,7 +237,7 @@ impl<'r> Transaction<'r> {
     pub fn commit_replacing(mut self, from: &RootPath<'r>, to: &RootPath<'r>) -> Result<()> {
         from.check_tree_writable()?;
         to.check_tree_writable()?;
-        let rename = |log: &Log| {
+        let rename = |log: &UndoLog| {
             let (source, target) = (log.parent(from.relative())?, log.parent(to.relative())?);
             sys::rename(&source.0, source.1, &target.0, target.1)
         };
@@ -250,7 +251,7 @@ impl<'r> Transaction<'r> {
     fn create<T>(
         &mut self,
         path: &RootPath<'r>,
-        make: impl FnOnce(&mut Log<'r>) -> Result<T>,
+        make: impl FnOnce(&mut UndoLog<'r>) -> Result<T>,
     ) -> Result<T> {
         path.check_writable()?;
         let made = self.log.all_or_none(|log| {
@@ -261,7 +262,8 @@ impl<'r> Transaction<'r> {
     }
 }
 
-/// A rename puts no folder in place of a file, and does nothing between two names of one file.
+/// Whether one rename can do the replacement. A rename cannot replace a file with a folder, and
+/// does nothing if both names are hard links to one file.
 fn can_rename_over(from: &RootPath, to: &RootPath) -> Result<bool> {
     let (new, old) = (from.metadata()?, to.metadata()?);
     Ok(!new.is_dir() && !old.is_dir() && (new.dev(), new.ino()) != (old.dev(), old.ino()))

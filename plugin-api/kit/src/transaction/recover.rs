@@ -3,8 +3,8 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::journal::{self, Place};
-use super::log::Log;
+use super::journal::{self, JournalPath};
+use super::log::UndoLog;
 use super::step::Step;
 use crate::lock::FolderLocks;
 use crate::{Result, Root};
@@ -48,11 +48,11 @@ impl Root {
     }
 }
 
-fn finish(root: &Root, place: Place, notes: &mut Vec<String>) -> Result<()> {
+fn finish(root: &Root, place: JournalPath, notes: &mut Vec<String>) -> Result<()> {
     let Some(abandoned) = place.claim(root)? else {
         return Ok(());
     };
-    let mut log = Log::resume(root, abandoned);
+    let mut log = UndoLog::resume(root, abandoned);
     match log.steps.last() {
         None => {}
         Some(Step::Committed) => notes.extend(log.clean_up().err().map(|it| it.to_string())),

@@ -1,7 +1,7 @@
 //! Reverses one step.
 //!
-//! A kill can come before a step is taken, or after it is reversed but before it is struck from the
-//! journal. So each case looks at what is on disk first, and is safe to run again.
+//! A process can be killed before it performs a recorded step, or after it reverses one but before
+//! it removes the record. So each case checks what is on disk first, and is safe to run twice.
 
 use std::fs::File;
 use std::io::{self, BufReader, Read};
@@ -10,15 +10,15 @@ use std::path::{Path, PathBuf};
 use cap_std::fs::{Metadata, MetadataExt};
 use rustix::fs::OFlags;
 
-use super::log::{Found, Log, unless_missing};
-use super::step::{Stamp, Step};
+use super::log::{ExistingEntry, UndoLog, unless_missing};
+use super::step::{FileFingerprint, Step};
 use super::write::fill;
 use super::{journal, sys};
 
 /// What to tell the user about a path that had to be left as it is.
 type Conflict = Option<String>;
 
-impl Log<'_> {
+impl UndoLog<'_> {
     pub(super) fn revert(&self, index: usize, step: &Step) -> io::Result<Conflict> {
         match step {
             Step::Committed => {}
@@ -31,8 +31,10 @@ impl Log<'_> {
                     removed => _ = removed?,
                 }
             }
-            Step::Created(path, stamp) => match self.find(path)? {
-                Some(file) if self.is_ours(&file, stamp) => sys::unlink(&file.folder, &file.name)?,
+            Step::Created(path, fingerprint) => match self.find(path)? {
+                Some(file) if self.is_ours(&file, fingerprint) => {
+                    sys::unlink(&file.folder, &file.name)?
+                }
                 Some(_) => return Ok(Some(changed(path))),
                 None => {}
             },
@@ -49,7 +51,9 @@ impl Log<'_> {
                     sys::set_mode(&found.folder, &found.name, *old)?;
                 }
             }
-            Step::Replaced(path, stamp) => return self.revert_replaced(index, path, stamp),
+            Step::Replaced(path, fingerprint) => {
+                return self.revert_replaced(index, path, fingerprint);
+            }
             Step::Overwritten(path) => return self.revert_overwritten(index, path),
             Step::Removed(path) => return self.revert_removed(index, path),
             Step::Moved { from, to, inode } => return self.revert_moved(from, to, *inode),
@@ -57,26 +61,36 @@ impl Log<'_> {
         Ok(None)
     }
 
-    fn is_ours(&self, file: &Found, stamp: &Stamp) -> bool {
+    fn is_ours(&self, file: &ExistingEntry, fingerprint: &FileFingerprint) -> bool {
         match self.is_recovered {
-            true => Stamp::of(&file.metadata) == *stamp,
+            true => FileFingerprint::of(&file.metadata) == *fingerprint,
             false => !file.metadata.is_dir(),
         }
     }
 
     /// The scratch files of the two steps before `index`: the new content, then the old.
-    fn staged(&self, index: usize, path: &Path) -> io::Result<(Option<Found>, Option<Found>)> {
+    fn staged(
+        &self,
+        index: usize,
+        path: &Path,
+    ) -> io::Result<(Option<ExistingEntry>, Option<ExistingEntry>)> {
         let find = |back| self.find_scratch(index.wrapping_sub(back), path);
         Ok((find(2)?, find(1)?))
     }
 
-    fn revert_replaced(&self, index: usize, path: &Path, stamp: &Stamp) -> io::Result<Conflict> {
-        // If the new file is still staged, it was never used. If the old is gone, it is back.
+    fn revert_replaced(
+        &self,
+        index: usize,
+        path: &Path,
+        fingerprint: &FileFingerprint,
+    ) -> io::Result<Conflict> {
+        // If the new file is still staged, the replacement never happened. If the old one is no
+        // longer staged, it has already been restored.
         let (None, Some(old)) = self.staged(index, path)? else {
             return Ok(None);
         };
         match self.find(path)? {
-            Some(file) if self.is_ours(&file, stamp) => {
+            Some(file) if self.is_ours(&file, fingerprint) => {
                 sys::rename(&old.folder, &old.name, &file.folder, &file.name).map(|()| None)
             }
             _ => self.rescue(&old, path),
@@ -103,7 +117,7 @@ impl Log<'_> {
         };
         match (self.find(path)?, unless_missing(self.parent(path))?) {
             (None, Some((folder, name))) => sys::rename(&old.folder, &old.name, &folder, name)?,
-            // It was given a second name, and was never replaced.
+            // The backup is a hard link to the file, which was never replaced.
             (Some(now), _) if is_same(&now.metadata, &old.metadata) => self.discard(index, path)?,
             _ => return self.rescue(&old, path),
         }
@@ -111,7 +125,7 @@ impl Log<'_> {
     }
 
     fn revert_moved(&self, from: &Path, to: &Path, inode: u64) -> io::Result<Conflict> {
-        let is_it = |found: &Found| found.metadata.ino() == inode;
+        let is_it = |found: &ExistingEntry| found.metadata.ino() == inode;
         match (self.find(from)?, self.find(to)?) {
             (Some(found), _) if is_it(&found) => Ok(None),
             (None, Some(found)) if is_it(&found) || !self.is_recovered => {
@@ -127,7 +141,7 @@ impl Log<'_> {
 
     /// Keeps old content that cannot go back to its path. It may be the only copy, as when the
     /// change moved it to a new file that the rollback deletes.
-    fn rescue(&self, old: &Found, path: &Path) -> io::Result<Conflict> {
+    fn rescue(&self, old: &ExistingEntry, path: &Path) -> io::Result<Conflict> {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         let scratch = old.name.to_string_lossy();
         let tag = scratch.trim_start_matches(super::log::SCRATCH);
@@ -163,7 +177,7 @@ fn changed(path: &Path) -> String {
     format!("{path} has been changed since, and is left as it is.")
 }
 
-fn leads_to(link: &Found, target: &Path) -> bool {
+fn leads_to(link: &ExistingEntry, target: &Path) -> bool {
     (link.folder.read_link_contents(&link.name)).is_ok_and(|now| now == target)
 }
 
@@ -171,13 +185,13 @@ fn is_same(one: &Metadata, other: &Metadata) -> bool {
     (one.dev(), one.ino()) == (other.dev(), other.ino())
 }
 
-fn open(file: &Found) -> io::Result<File> {
+fn open(file: &ExistingEntry) -> io::Result<File> {
     Ok(file.folder.open(&file.name)?.into_std())
 }
 
 /// Whether each byte of `file` is the byte of `old` or `new` at that offset. That is all that a
 /// write in place, or its reversal, can leave when it is cut short.
-fn is_mix_of(file: &Found, old: &Found, new: &Found) -> io::Result<bool> {
+fn is_mix_of(file: &ExistingEntry, old: &ExistingEntry, new: &ExistingEntry) -> io::Result<bool> {
     if file.metadata.len() < old.metadata.len().min(new.metadata.len()) {
         return Ok(false);
     }

@@ -17,11 +17,11 @@ pub(super) enum Step {
     MadeFolder(PathBuf),
     /// Its scratch file holds the old or the new content of this path.
     Staged(PathBuf),
-    Created(PathBuf, Stamp),
+    Created(PathBuf, FileFingerprint),
     /// A symbolic link, with its target.
     Linked(PathBuf, PathBuf),
     /// The two steps before this one staged the new file and the old one.
-    Replaced(PathBuf, Stamp),
+    Replaced(PathBuf, FileFingerprint),
     /// Written in place. The two steps before this one staged copies of the new and old content.
     Overwritten(PathBuf),
     /// Its scratch file is what was at this path.
@@ -36,15 +36,16 @@ pub(super) enum Step {
         old: u32,
         new: u32,
     },
-    /// The steps before this one stand. Only their scratch files remain to be deleted.
+    /// The steps before this one are final. Only their scratch files remain to be deleted.
     Committed,
 }
 
-/// Tells a file that a transaction wrote from one that was changed or replaced since.
+/// A file's inode, size, mode and modification time. They show whether a file that a transaction
+/// wrote has been changed or replaced since.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Stamp([u64; 5]);
+pub(super) struct FileFingerprint([u64; 5]);
 
-impl Stamp {
+impl FileFingerprint {
     pub(super) fn of(metadata: &Metadata) -> Self {
         Self([
             metadata.ino(),
@@ -82,9 +83,9 @@ impl Step {
         let (kind, other, numbers): (_, &Path, &[u64]) = match self {
             Self::MadeFolder(_) => ("folder", none, &[]),
             Self::Staged(_) => ("staged", none, &[]),
-            Self::Created(_, stamp) => ("created", none, &stamp.0),
+            Self::Created(_, fingerprint) => ("created", none, &fingerprint.0),
             Self::Linked(_, target) => ("linked", target, &[]),
-            Self::Replaced(_, stamp) => ("replaced", none, &stamp.0),
+            Self::Replaced(_, fingerprint) => ("replaced", none, &fingerprint.0),
             Self::Overwritten(_) => ("overwritten", none, &[]),
             Self::Removed(_) => ("removed", none, &[]),
             Self::Moved { to, inode, .. } => ("moved", to, &[*inode]),
@@ -96,14 +97,14 @@ impl Step {
 
     pub(super) fn decode(record: &Record) -> Option<Self> {
         let (path, other) = (record.path.to_owned(), record.other.to_owned());
-        let stamp = || record.numbers[..].try_into().ok().map(Stamp);
+        let fingerprint = || record.numbers[..].try_into().ok().map(FileFingerprint);
         let step = match (record.kind, &record.numbers[..]) {
             ("committed", []) => return Some(Self::Committed),
             ("folder", []) => Self::MadeFolder(path),
             ("staged", []) => Self::Staged(path),
-            ("created", _) => Self::Created(path, stamp()?),
+            ("created", _) => Self::Created(path, fingerprint()?),
             ("linked", []) => Self::Linked(path, other),
-            ("replaced", _) => Self::Replaced(path, stamp()?),
+            ("replaced", _) => Self::Replaced(path, fingerprint()?),
             ("overwritten", []) => Self::Overwritten(path),
             ("removed", []) => Self::Removed(path),
             ("moved", &[inode]) if only_descends(&other) => Self::Moved {

@@ -11,13 +11,13 @@ use cap_std::fs::Dir;
 use rustix::fs::{Access, AtFlags, OFlags, XattrFlags};
 use rustix::io::Errno;
 
-use super::log::Log;
-use super::step::{Stamp, Step};
+use super::log::UndoLog;
+use super::step::{FileFingerprint, Step};
 use super::sys;
 use crate::root::open_in;
 use crate::{ErrorKind, Result, Written};
 
-/// What a written file gets besides its content.
+/// The metadata to give a written file.
 pub(super) struct Attributes<'a> {
     pub(super) mode: Option<u32>,
     pub(super) modified: Option<SystemTime>,
@@ -25,7 +25,7 @@ pub(super) struct Attributes<'a> {
     pub(super) original: Option<&'a File>,
 }
 
-impl Log<'_> {
+impl UndoLog<'_> {
     pub(super) fn write(
         &mut self,
         path: &Path,
@@ -44,7 +44,8 @@ impl Log<'_> {
                     let scratch = self.scratch_name(start);
                     (sys::create(&folder, &scratch, 0o666)?, false)
                 }
-                // The folder takes no new file, but this one may be mounted from elsewhere.
+                // No file can be created in this folder, but the file itself may be a writable bind
+                // mount.
                 (Some(Errno::ACCESS | Errno::ROFS), Some(old)) => {
                     return Ok(self.overwrite(path, old, content, attributes)?);
                 }
@@ -68,14 +69,15 @@ impl Log<'_> {
             file.set_modified(time)?;
         }
         if predecessor.is_some() {
-            // Otherwise a power cut could leave neither the old content nor the new.
+            // Sync before the rename, or a power cut could leave neither the old content nor the
+            // new.
             sys::sync(&file)?;
         }
-        let stamp = Stamp::of_open(&file)?;
+        let fingerprint = FileFingerprint::of_open(&file)?;
         let scratch = self.scratch_name(start);
         let Some(old) = old else {
             self.take(
-                Step::Created(path.to_owned(), stamp),
+                Step::Created(path.to_owned(), fingerprint),
                 |_| match is_anonymous {
                     true => sys::name(&folder, &file, &folder, name),
                     false => sys::rename(&folder, &scratch, &folder, name),
@@ -92,7 +94,7 @@ impl Log<'_> {
             is_private = !std::ptr::eq(self.make_scratch(&folder, link)?.0, &folder);
         }
         self.stage_old(path, &folder, name, &old)?;
-        let replaced = self.take(Step::Replaced(path.to_owned(), stamp), |log| {
+        let replaced = self.take(Step::Replaced(path.to_owned(), fingerprint), |log| {
             let from = log.private_folder().filter(|_| is_private);
             sys::rename(from.unwrap_or(&folder), &scratch, &folder, name)
         });
@@ -107,7 +109,7 @@ impl Log<'_> {
         }
     }
 
-    /// Keeps the old file under a second name, so that its path is never without a file.
+    /// Backs up the old file as a hard link, so that its path exists at every moment.
     fn stage_old(&mut self, path: &Path, folder: &Dir, name: &OsStr, old: &File) -> io::Result<()> {
         self.record(Step::Staged(path.to_owned()))?;
         let link = |to: &Dir, scratch: &OsStr| sys::link(folder, name, to, scratch);
@@ -156,7 +158,7 @@ impl Log<'_> {
     }
 }
 
-/// Makes the content of the newly opened `file` that of `source`, and syncs it.
+/// Replaces the content of the newly opened `file` with that of `source`, and syncs it.
 pub(super) fn fill(file: &File, mut source: &File) -> io::Result<()> {
     source.rewind()?;
     sys::truncate(file, sys::copy(source, file)?)?;
@@ -169,7 +171,7 @@ fn open_writable(folder: &Dir, name: &OsStr) -> Result<Option<File>> {
         Err(error) if matches!(error.kind(), ErrorKind::NotFound) => return Ok(None),
         file => file?,
     };
-    // A rename would succeed regardless, but the mode says what the owner wants.
+    // A rename could replace a read-only file, but its owner meant it not to be changed.
     let access = rustix::fs::accessat(folder, name, Access::WRITE_OK, AtFlags::empty());
     if file.metadata()?.permissions().readonly() || access == Err(Errno::ACCESS) {
         return Err(ErrorKind::ReadOnly.into());
@@ -180,7 +182,7 @@ fn open_writable(folder: &Dir, name: &OsStr) -> Result<Option<File>> {
 /// Gives `new` the mode of `old` and, as far as the system allows, its owner and attributes.
 fn inherit(old: &File, new: &File) -> io::Result<()> {
     let metadata = old.metadata()?;
-    // Only root may give a file away; anyone may keep a group that they are in.
+    // Only root may change a file's owner. Any user may set a group that they belong to.
     _ = fchown(new, Some(metadata.uid()), Some(metadata.gid()))
         .or_else(|_| fchown(new, None, Some(metadata.gid())));
     copy_attributes(old, new);
@@ -196,7 +198,7 @@ fn copy_attributes(from: &File, to: &File) {
     }
     let (mut names, mut value) = (vec![0u8; MAX_BYTES], vec![0u8; MAX_BYTES]);
     let length = rustix::fs::flistxattr(from, &mut names[..]).unwrap_or(0);
-    // As with a write in place, new content does not inherit a program's privileges.
+    // File capabilities are not copied. A write in place would clear them too.
     for name in
         (names[..length].split(|&byte| byte == 0)).filter(|name| name != b"security.capability")
     {

@@ -1,4 +1,4 @@
-//! One thing met on a walk.
+//! The directory entries that a walk passes to its visitor.
 
 use std::ffi::OsStr;
 use std::fs::{File, Metadata};
@@ -36,8 +36,8 @@ impl EntryKind {
     }
 }
 
-/// One thing met on a walk. It is opened through its folder's descriptor, which is quick and
-/// cannot be led elsewhere.
+/// A directory entry that a walk visits. It is opened through its folder's descriptor, which is
+/// fast and safe from a link that is swapped in.
 #[derive(Debug)]
 pub struct Entry<'w> {
     pub(super) folder: &'w Dir,
@@ -57,7 +57,7 @@ impl Entry<'_> {
         self.name
     }
 
-    /// What it is.
+    /// Whether the entry is a file, a folder, a link or something else.
     pub fn kind(&self) -> EntryKind {
         self.kind
     }
@@ -67,7 +67,7 @@ impl Entry<'_> {
         self.folder.as_fd()
     }
 
-    /// Describes it, without following a link.
+    /// Returns the entry's metadata, without following a link.
     pub fn metadata(&self) -> Result<Metadata> {
         let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
         let handle = rustix::fs::openat(self.folder, self.name, flags, Mode::empty());

@@ -8,36 +8,38 @@ use std::path::{Path, PathBuf};
 use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
 use rustix::fs::{AtFlags, FileType, OFlags};
 
-use super::rules::{self, Rules, Verdict};
+use super::rules::{self, IgnoreRules, IgnoreStatus};
 use super::{Entry, EntryKind, Walk};
 use crate::root::or_dot;
 use crate::{Error, ErrorKind, RootPath};
 
-/// Named links can lead to each other, which would multiply the folders at each step.
+/// The most links that are followed on one path. Links that lead to each other would otherwise
+/// multiply the folders to walk at every level.
 const MAX_LINKS_ON_A_PATH: usize = 4;
 
-pub(super) type Names = Vec<(OsString, EntryKind)>;
+pub(super) type DirEntries = Vec<(OsString, EntryKind)>;
 
-pub(super) struct Folder<'a> {
+pub(super) struct PendingFolder<'a> {
     /// The path as results give it, which may lead through a link.
     pub(super) path: PathBuf,
     place: RootPath<'a>,
     depth: usize,
-    /// The rules from the folders above. One that the user named works out its own.
-    inherited: Option<Rules>,
-    /// Where the links that were followed on the way led.
+    /// The ignore rules of the parent folders. It is `None` for a folder that the user named, whose
+    /// rules are computed afresh.
+    inherited: Option<IgnoreRules>,
+    /// The targets of the links that were followed to get here, kept to detect cycles.
     link_targets: Vec<PathBuf>,
 }
 
 pub(super) struct Listing<'a> {
     pub(super) dir: Dir,
-    pub(super) to_visit: Names,
-    pub(super) subfolders: Vec<Folder<'a>>,
+    pub(super) to_visit: DirEntries,
+    pub(super) subfolders: Vec<PendingFolder<'a>>,
 }
 
 /// What a walk left out.
 #[derive(Default)]
-pub(super) struct Omissions {
+pub(super) struct Skipped {
     pub(super) failures: Vec<(PathBuf, Error)>,
     pub(super) hidden: Vec<PathBuf>,
     pub(super) ignored: Vec<PathBuf>,
@@ -45,7 +47,7 @@ pub(super) struct Omissions {
     pub(super) ignored_folders: usize,
 }
 
-impl<'a> Folder<'a> {
+impl<'a> PendingFolder<'a> {
     pub(super) fn start(place: RootPath<'a>) -> Self {
         Self {
             path: place.shown().into_owned(),
@@ -56,16 +58,12 @@ impl<'a> Folder<'a> {
         }
     }
 
-    pub(super) fn list(
-        &self,
-        walk: &Walk<'a>,
-        omissions: &mut Omissions,
-    ) -> io::Result<Listing<'a>> {
+    pub(super) fn list(&self, walk: &Walk<'a>, skipped: &mut Skipped) -> io::Result<Listing<'a>> {
         let dir = self.open()?;
         let names = read_names(&dir)?;
         let own_absolute = self.place.absolute();
         let rules = if walk.include_ignored {
-            Rules::default()
+            IgnoreRules::default()
         } else {
             self.rules(&dir, &names, &own_absolute)
         };
@@ -87,7 +85,7 @@ impl<'a> Folder<'a> {
             if is_named && kind == EntryKind::Link {
                 match self.follow(walk, &absolute) {
                     Ok(folder) => target = folder,
-                    Err(error) => omissions.failures.push((path.clone(), error)),
+                    Err(error) => skipped.failures.push((path.clone(), error)),
                 }
             }
             if target.is_some() {
@@ -97,14 +95,14 @@ impl<'a> Folder<'a> {
                 continue;
             }
             let (kind, is_folder) = (entry.kind, entry.kind == EntryKind::Folder);
-            let verdict = (!(is_named && is_folder)).then(|| rules.verdict(&absolute, is_folder));
-            if walk.name_ignored && matches!(verdict, Some(Verdict::Ignored)) {
-                omissions.ignored.push(path.clone());
+            let status = (!(is_named && is_folder)).then(|| rules.status(&absolute, is_folder));
+            if walk.name_ignored && matches!(status, Some(IgnoreStatus::Ignored)) {
+                skipped.ignored.push(path.clone());
             }
-            match verdict {
-                Some(Verdict::Ignored) if is_folder => omissions.ignored_folders += 1,
-                Some(Verdict::Ignored) => omissions.ignored_files += 1,
-                Some(Verdict::Hidden) => omissions.hidden.push(path.clone()),
+            match status {
+                Some(IgnoreStatus::Ignored) if is_folder => skipped.ignored_folders += 1,
+                Some(IgnoreStatus::Ignored) => skipped.ignored_files += 1,
+                Some(IgnoreStatus::Hidden) => skipped.hidden.push(path.clone()),
                 _ => {
                     if is_folder && self.depth + 1 < walk.max_depth {
                         let followed = target.iter().map(RootPath::absolute);
@@ -118,7 +116,7 @@ impl<'a> Folder<'a> {
                                 .collect(),
                             place: target.unwrap_or_else(|| self.place.child(&name)),
                             depth: self.depth + 1,
-                            inherited: verdict.map(|verdict| rules.below(verdict)),
+                            inherited: status.map(|status| rules.below(status)),
                         });
                     }
                     if walk.all_kinds || kind == EntryKind::File {
@@ -128,7 +126,7 @@ impl<'a> Folder<'a> {
             }
         }
         let error = rules.take_error();
-        omissions
+        skipped
             .failures
             .extend(error.map(|error| (self.path.clone(), error)));
         Ok(Listing {
@@ -147,9 +145,9 @@ impl<'a> Folder<'a> {
         Ok(Dir::from_std_file(handle.into_std()))
     }
 
-    fn rules(&self, dir: &Dir, names: &Names, absolute: &Path) -> Rules {
+    fn rules(&self, dir: &Dir, names: &DirEntries, absolute: &Path) -> IgnoreRules {
         let Some(mut rules) = self.inherited.clone() else {
-            return Rules::in_named(&self.place);
+            return IgnoreRules::in_named(&self.place);
         };
         if (names.iter()).any(|(name, _)| rules::SOURCES.iter().any(|source| name == source)) {
             rules.enter(dir, absolute);
@@ -157,11 +155,13 @@ impl<'a> Folder<'a> {
         rules
     }
 
-    /// The folder that `link` leads to, unless it leads to something else or round in a circle.
+    /// Returns the folder that `link` points to, or `None` if it points to something else or forms
+    /// a cycle.
     fn follow(&self, walk: &Walk<'a>, link: &Path) -> crate::Result<Option<RootPath<'a>>> {
         let target = match walk.start.root().resolve(link) {
             Ok(target) => target,
-            // Without its absolute path, so that the note names the link as other results do.
+            // Leave out the absolute path, so that the note names the link by its relative path as
+            // other results do.
             Err(error) if matches!(error.kind(), ErrorKind::Outside(_)) => {
                 return Err(walk.start.root().outside());
             }
@@ -174,7 +174,7 @@ impl<'a> Folder<'a> {
     }
 }
 
-fn read_names(dir: &Dir) -> io::Result<Names> {
+fn read_names(dir: &Dir) -> io::Result<DirEntries> {
     let mut buffer = [std::mem::MaybeUninit::uninit(); 32 << 10];
     let mut entries = rustix::fs::RawDir::new(dir, &mut buffer);
     let mut names = Vec::new();
@@ -183,7 +183,8 @@ fn read_names(dir: &Dir) -> io::Result<Names> {
         let name = OsStr::from_bytes(entry.file_name().to_bytes());
         if name != "." && name != ".." {
             let kind = match entry.file_type() {
-                // Some file systems do not say. If asking fails too, so will the visit.
+                // Some file systems do not report types in a listing. If `stat` fails too, the
+                // visit reports the error.
                 FileType::Unknown => kind_of(dir, name).unwrap_or(EntryKind::File),
                 known => EntryKind::of(known),
             };
@@ -198,7 +199,7 @@ pub(super) fn kind_of(dir: &Dir, name: &OsStr) -> io::Result<EntryKind> {
     Ok(EntryKind::of(FileType::from_raw_mode(status.st_mode)))
 }
 
-/// `folder.join(name)`, without an allocation for each entry.
+/// Sets `path` to `folder.join(name)`, reusing its buffer to save an allocation for each entry.
 pub(super) fn set_to_child(path: &mut PathBuf, folder: &Path, name: &OsStr) {
     path.clear();
     path.push(folder);

@@ -1,4 +1,4 @@
-//! The parallel, confined walk.
+//! Walks a directory tree on several threads, without leaving the root.
 //!
 //! The `ignore` crate's walker would not do: it opens folders and ignore files by path, so a
 //! swapped link could lead it outside and a FIFO could stall it, and it leaves out files that git
@@ -22,8 +22,8 @@ use crate::{Result, RootPath};
 ///
 /// It visits the regular files that git lists: those that are tracked, and those that no
 /// `.gitignore` or exclude file ignores. It honours `.ignore` files too, follows no link, and never
-/// enters `.git`. A start that the rules ignore, or hide everything in, is walked all the same.
-/// Binary files are for the visitor to pass over, as [`Entry::read_text`] does.
+/// enters `.git`. The starting folder is walked even if the rules ignore it or all of its contents.
+/// The visitor must skip binary files itself, as [`Entry::read_text`] does.
 #[must_use]
 pub struct Walk<'a> {
     start: RootPath<'a>,
@@ -31,12 +31,12 @@ pub struct Walk<'a> {
     all_kinds: bool,
     include_ignored: bool,
     name_ignored: bool,
-    skips: Vec<Box<Rule<'a>>>,
-    is_named: Box<Rule<'a>>,
+    skips: Vec<Box<EntryPredicate<'a>>>,
+    is_named: Box<EntryPredicate<'a>>,
     is_cancelled: Box<dyn Fn() -> bool + Sync + 'a>,
 }
 
-type Rule<'a> = dyn Fn(&Entry) -> bool + Sync + 'a;
+type EntryPredicate<'a> = dyn Fn(&Entry) -> bool + Sync + 'a;
 
 /// What a walk found.
 #[derive(Debug)]
@@ -46,7 +46,7 @@ pub struct Walked<T> {
     pub found: Vec<(PathBuf, T)>,
     /// How many folders could not be listed, and how many visits failed.
     pub unreadable: usize,
-    /// The error of the first of those, in the same order.
+    /// The first of those errors, in the order of paths.
     pub first_error: Option<crate::Error>,
     /// How many files git's rules left out, not counting those in the folders that they left out.
     pub ignored_files: usize,
@@ -105,7 +105,7 @@ impl<'a> Walk<'a> {
         self
     }
 
-    /// Whether to pay no heed to ignore files. `.git` is skipped even so.
+    /// Whether to visit ignored files too. `.git` is always skipped.
     pub fn include_ignored(mut self, yes: bool) -> Self {
         self.include_ignored = yes;
         self
@@ -123,9 +123,9 @@ impl<'a> Walk<'a> {
         self
     }
 
-    /// Sets which folders and links the user has named, as a glob can. Such a folder is walked as
-    /// a start is, even if it is ignored. Such a link is followed if it leads to a folder in the
-    /// root, and then counts as that folder.
+    /// Sets a test for the folders and links that the user named explicitly, for example in a glob.
+    /// A named folder is walked even if it is ignored. A named link is followed if it leads to a
+    /// folder in the root, and then counts as that folder.
     pub fn named(mut self, rule: impl Fn(&Entry) -> bool + Sync + 'a) -> Self {
         self.is_named = Box::new(rule);
         self
@@ -137,8 +137,9 @@ impl<'a> Walk<'a> {
         self
     }
 
-    /// Calls `visit` for each entry, in no set order, with a state that `init` makes once per
-    /// thread. An error from `visit` is counted and the walk goes on, unless the start is that file.
+    /// Calls `visit` for each entry, in no fixed order, with a state that `init` makes once per
+    /// thread. An error from `visit` is counted and the walk goes on. If the walk is of a single
+    /// file, the error is returned.
     pub fn run<S, T: Send>(
         self,
         init: impl Fn() -> S + Sync,

@@ -13,9 +13,9 @@ use gix_ignore::glob::wildmatch::Mode;
 pub(super) struct PatternStack(Option<Arc<PatternFile>>);
 
 struct PatternFile {
-    /// The last line first, since it overrides the others.
-    patterns: Vec<(Filter, Pattern)>,
-    /// How much of an absolute path names the folder that the patterns are relative to.
+    /// The patterns in reverse order, because a later line overrides an earlier one.
+    patterns: Vec<(BloomFilter, Pattern)>,
+    /// The length of the absolute path of the folder that the patterns are relative to.
     prefix_length: usize,
     case: Case,
     outer: PatternStack,
@@ -36,7 +36,7 @@ impl PatternStack {
         case: Case,
     ) {
         let mut patterns: Vec<_> = patterns
-            .map(|it| (Filter::of_pattern(&it.text), it))
+            .map(|it| (BloomFilter::of_pattern(&it.text), it))
             .collect();
         patterns.reverse();
         if !patterns.is_empty() {
@@ -54,7 +54,7 @@ impl PatternStack {
         let innermost = self.0.as_deref()?;
         let absolute = absolute.as_os_str().as_bytes();
         let name_start = memchr::memrchr(b'/', absolute).map_or(0, |slash| slash + 1);
-        let name = Filter::of_name(&absolute[name_start..]);
+        let name = BloomFilter::of_name(&absolute[name_start..]);
         std::iter::successors(Some(innermost), |file| file.outer.0.as_deref()).find_map(|file| {
             let prefix_length = file.prefix_length;
             let (_, pattern) = file.patterns.iter().find(|(filter, pattern)| {
@@ -74,7 +74,8 @@ impl PatternStack {
         })
     }
 
-    /// Whether the path is ignored or, by a `!` pattern, kept. `None` if no pattern says.
+    /// Returns true if the path is ignored, false if a `!` pattern keeps it, and `None` if no
+    /// pattern matches.
     pub(super) fn ignores(&self, absolute: &Path, is_folder: bool) -> Option<bool> {
         self.find(absolute, is_folder)
             .map(|found| !found.pattern.is_negative())
@@ -84,10 +85,10 @@ impl PatternStack {
 /// A Bloom filter of the pairs of adjacent bytes in a name. A name can match a pattern only if it
 /// has each pair that the pattern spells out, which rules out most patterns without matching them.
 #[derive(Clone, Copy)]
-struct Filter(u128);
+struct BloomFilter(u128);
 
-impl Filter {
-    /// Stands before and after a name, which cannot hold it.
+impl BloomFilter {
+    /// Marks the start and the end of a name. A name cannot contain this byte.
     const EDGE: u8 = b'/';
 
     fn of_name(name: &[u8]) -> Self {
@@ -104,7 +105,8 @@ impl Filter {
         let (mut bits, mut previous) = (0, Some(Self::EDGE));
         for (at, &byte) in pattern.iter().enumerate() {
             match byte {
-                // Past here a byte need not stand for itself, and a slash may start another name.
+                // After a bracket or a backslash, bytes may not be literal, so no more pairs are
+                // added. A later slash may start another name, which voids the pairs so far.
                 b'[' | b'\\' if pattern[at..].contains(&b'/') => return Self(0),
                 b'[' | b'\\' => return Self(bits),
                 b'/' => (bits, previous) = (0, Some(Self::EDGE)),
@@ -118,7 +120,7 @@ impl Filter {
         Self(bits | previous.map_or(0, |previous| Self::bit(previous, Self::EDGE)))
     }
 
-    /// The same in either letter case.
+    /// Hashes a pair of bytes to one bit, ignoring letter case.
     fn bit(first: u8, second: u8) -> u128 {
         1 << ((first | 0x20).wrapping_mul(37).wrapping_add(second | 0x20) % 128)
     }

@@ -4,21 +4,22 @@ use std::collections::VecDeque;
 
 use parking_lot::{Condvar, Mutex};
 
-pub(super) struct Queue<J> {
+pub(super) struct WorkQueue<J> {
     state: Mutex<State<J>>,
     changed: Condvar,
 }
 
 struct State<J> {
     jobs: VecDeque<J>,
-    /// Jobs that were taken, and may yet add others.
+    /// The number of jobs in progress. Each may still add more jobs.
     running: usize,
 }
 
-/// Marks a job as running until it is dropped, which a panic does too.
-pub(super) struct Running<'q, J>(&'q Queue<J>);
+/// Counts a job as running until this guard is dropped, so that a panic cannot leave other threads
+/// waiting.
+pub(super) struct JobGuard<'q, J>(&'q WorkQueue<J>);
 
-impl<J> Queue<J> {
+impl<J> WorkQueue<J> {
     pub(super) fn new() -> Self {
         Self {
             state: Mutex::new(State {
@@ -42,13 +43,13 @@ impl<J> Queue<J> {
         self.state.lock().jobs.len()
     }
 
-    /// Waits for a job, or gives `None` once there can be no more.
-    pub(super) fn take(&self) -> Option<(J, Running<'_, J>)> {
+    /// Waits for a job. Returns `None` once the queue is empty and no job is running.
+    pub(super) fn take(&self) -> Option<(J, JobGuard<'_, J>)> {
         let mut state = self.state.lock();
         loop {
             if let Some(job) = state.jobs.pop_front() {
                 state.running += 1;
-                return Some((job, Running(self)));
+                return Some((job, JobGuard(self)));
             }
             if state.running == 0 {
                 return None;
@@ -58,7 +59,7 @@ impl<J> Queue<J> {
     }
 }
 
-impl<J> Drop for Running<'_, J> {
+impl<J> Drop for JobGuard<'_, J> {
     fn drop(&mut self) {
         let mut state = self.0.state.lock();
         state.running -= 1;

@@ -16,7 +16,7 @@ use crate::{Error, RootPath};
 pub(super) const SOURCES: [&str; 3] = [".git", ".gitignore", ".ignore"];
 
 #[derive(Clone, Default)]
-pub(super) struct Rules {
+pub(super) struct IgnoreRules {
     repository: Option<Arc<Repository>>,
     gitignore: PatternStack,
     /// `.ignore` files, as ripgrep reads them. They override git's rules, and hide tracked files too.
@@ -26,7 +26,7 @@ pub(super) struct Rules {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Verdict {
+pub(super) enum IgnoreStatus {
     Listed,
     /// A pattern ignores it, but git tracks it, or something in it.
     Tracked,
@@ -35,9 +35,10 @@ pub(super) enum Verdict {
     Hidden,
 }
 
-impl Rules {
-    /// The rules in a folder that the user named, from as far up as its repository, or else the
-    /// root. Whoever names a folder wants to see into it, so rules that would hide it are dropped.
+impl IgnoreRules {
+    /// Computes the rules for a folder that the user named, starting at the top of its repository,
+    /// or at the root if there is none. The user wants to see this folder's contents, so rules that
+    /// would hide it are dropped.
     pub(super) fn in_named(named: &RootPath) -> Self {
         let (path, root) = (named.absolute(), named.root().path());
         let repository = Repository::discover(&path);
@@ -60,10 +61,10 @@ impl Rules {
         rules
     }
 
-    /// The rules for a subfolder that got this verdict, before its own files are read.
-    pub(super) fn below(&self, verdict: Verdict) -> Self {
+    /// Returns the rules for a subfolder with this status, before its own ignore files are read.
+    pub(super) fn below(&self, status: IgnoreStatus) -> Self {
         Self {
-            in_ignored_folder: verdict == Verdict::Tracked,
+            in_ignored_folder: status == IgnoreStatus::Tracked,
             ..self.clone()
         }
     }
@@ -77,30 +78,31 @@ impl Rules {
         self.add_files(dir, path, false);
     }
 
-    pub(super) fn verdict(&self, absolute: &Path, is_folder: bool) -> Verdict {
+    pub(super) fn status(&self, absolute: &Path, is_folder: bool) -> IgnoreStatus {
         let of_git = || {
             if !self.in_ignored_folder && self.gitignore.ignores(absolute, is_folder) != Some(true)
             {
-                Verdict::Listed
+                IgnoreStatus::Listed
             } else if self
                 .repository
                 .as_ref()
                 .is_some_and(|it| it.tracks(absolute, is_folder))
             {
-                Verdict::Tracked
+                IgnoreStatus::Tracked
             } else {
-                Verdict::Ignored
+                IgnoreStatus::Ignored
             }
         };
         match self.dot_ignore.ignores(absolute, is_folder) {
             None => of_git(),
-            Some(false) => Verdict::Listed,
-            Some(true) if of_git() == Verdict::Ignored => Verdict::Ignored,
-            Some(true) => Verdict::Hidden,
+            Some(false) => IgnoreStatus::Listed,
+            Some(true) if of_git() == IgnoreStatus::Ignored => IgnoreStatus::Ignored,
+            Some(true) => IgnoreStatus::Hidden,
         }
     }
 
-    /// What kept a verdict from being right, if anything did.
+    /// Returns the error from reading git's index, if there was one. Tracked files may then have
+    /// been ignored.
     pub(super) fn take_error(&self) -> Option<Error> {
         self.repository.as_ref()?.take_error()
     }
@@ -148,8 +150,9 @@ impl Rules {
         said(&self.dot_ignore).or_else(|| said(&self.gitignore)) == Some(true)
     }
 
-    /// Whether a pattern such as `folder/*`, or a `*` in the folder's own file, hides any name
-    /// there. A bare `*` at the `top` is about no folder in particular: it begins an allow list.
+    /// Whether a pattern such as `folder/*`, or a `*` in the folder's own ignore file, hides
+    /// everything in the folder. A bare `*` in the `top` folder does not count, because it begins
+    /// an allow list.
     fn hide_everything_in(&self, folder: &Path, top: &Path) -> bool {
         let any_name = folder.join("\u{1}".repeat(16));
         let mut matches = [&self.dot_ignore, &self.gitignore]
@@ -169,7 +172,7 @@ impl Rules {
 }
 
 fn parse(content: &[u8]) -> impl Iterator<Item = Pattern> {
-    // Git ends the last line itself, so a CR there is part of a CRLF too.
+    // Git appends a newline to the last line, so a CR at the very end is part of a CRLF too.
     let content = content.strip_suffix(b"\r").unwrap_or(content);
     gix_ignore::parse(content, false).map(|(pattern, ..)| pattern)
 }

@@ -6,13 +6,14 @@ use std::{io, panic, thread};
 
 use cap_std::fs::Dir;
 
-use super::folder::{Folder, Names, Omissions, kind_of, set_to_child};
-use super::queue::Queue;
+use super::folder::{DirEntries, PendingFolder, Skipped, kind_of, set_to_child};
+use super::queue::WorkQueue;
 use super::{Entry, Walk, Walked};
 use crate::error::At;
 use crate::{ErrorKind, Result};
 
-/// Entries per job: enough to make the queue's cost vanish, few enough to share a flat folder.
+/// The number of entries in one job. It is large enough to make queueing cheap, and small enough
+/// for threads to share one large folder.
 const BATCH: usize = 16;
 
 /// With more than a dozen threads, contention in the kernel outweighs the gain.
@@ -20,12 +21,12 @@ static THREADS: LazyLock<usize> =
     LazyLock::new(|| thread::available_parallelism().map_or(1, |cores| cores.get().min(12)));
 
 enum Job<'a> {
-    List(Folder<'a>),
-    /// These go first, so that only about one folder per thread is open at a time.
-    Visit(Arc<(Dir, PathBuf)>, Names),
+    List(PendingFolder<'a>),
+    /// Visits run before listings, so that only about one folder per thread is open at a time.
+    Visit(Arc<(Dir, PathBuf)>, DirEntries),
 }
 
-type Found<T> = Vec<(PathBuf, T)>;
+type PathsAndValues<T> = Vec<(PathBuf, T)>;
 
 pub(super) fn run<S, T: Send>(
     walk: &Walk,
@@ -33,10 +34,16 @@ pub(super) fn run<S, T: Send>(
     visit: impl Fn(&mut S, &Entry) -> Result<Option<T>> + Sync,
 ) -> Result<Walked<T>> {
     let start = &walk.start;
-    let (mut found, mut omissions) = (Vec::new(), Omissions::default());
+    let (mut found, mut skipped) = (Vec::new(), Skipped::default());
     if start.metadata()?.is_dir() {
-        let queue = Queue::new();
-        list(walk, &Folder::start(start.clone()), &queue, &mut omissions).at(start)?;
+        let queue = WorkQueue::new();
+        list(
+            walk,
+            &PendingFolder::start(start.clone()),
+            &queue,
+            &mut skipped,
+        )
+        .at(start)?;
         let work = || work(walk, &queue, init(), &visit);
         thread::scope(|scope| {
             let helpers = if queue.len() > 1 || walk.max_depth > 1 {
@@ -56,11 +63,11 @@ pub(super) fn run<S, T: Send>(
             });
             for (part, omitted) in joined.chain([own]) {
                 found.extend(part);
-                omissions.failures.extend(omitted.failures);
-                omissions.hidden.extend(omitted.hidden);
-                omissions.ignored.extend(omitted.ignored);
-                omissions.ignored_files += omitted.ignored_files;
-                omissions.ignored_folders += omitted.ignored_folders;
+                skipped.failures.extend(omitted.failures);
+                skipped.hidden.extend(omitted.hidden);
+                skipped.ignored.extend(omitted.ignored);
+                skipped.ignored_files += omitted.ignored_files;
+                skipped.ignored_folders += omitted.ignored_folders;
             }
         });
     } else {
@@ -78,13 +85,13 @@ pub(super) fn run<S, T: Send>(
     if (walk.is_cancelled)() {
         return Err(ErrorKind::Cancelled.into());
     }
-    let Omissions {
+    let Skipped {
         failures,
         mut hidden,
         ignored,
         ignored_files,
         ignored_folders,
-    } = omissions;
+    } = skipped;
     found.sort_unstable_by(|(a, _), (b, _)| a.as_os_str().cmp(b.as_os_str()));
     hidden.sort_unstable_by(|a, b| a.as_os_str().cmp(b.as_os_str()));
     let unreadable = failures.len();
@@ -102,18 +109,18 @@ pub(super) fn run<S, T: Send>(
 
 fn work<'a, S, T>(
     walk: &Walk<'a>,
-    queue: &Queue<Job<'a>>,
+    queue: &WorkQueue<Job<'a>>,
     mut state: S,
     visit: impl Fn(&mut S, &Entry) -> Result<Option<T>>,
-) -> (Found<T>, Omissions) {
-    let (mut found, mut omissions) = (Vec::new(), Omissions::default());
+) -> (PathsAndValues<T>, Skipped) {
+    let (mut found, mut skipped) = (Vec::new(), Skipped::default());
     let mut path = PathBuf::new();
     while let Some((job, _running)) = queue.take() {
         match job {
             Job::List(_) if (walk.is_cancelled)() => {}
             Job::List(folder) => {
-                if let Err(error) = list(walk, &folder, queue, &mut omissions) {
-                    omissions.failures.push((folder.path, error.into()));
+                if let Err(error) = list(walk, &folder, queue, &mut skipped) {
+                    skipped.failures.push((folder.path, error.into()));
                 }
             }
             Job::Visit(shared, names) => {
@@ -129,23 +136,23 @@ fn work<'a, S, T>(
                     match visit(&mut state, &entry) {
                         Ok(None) => {}
                         Ok(Some(value)) => found.push((path.clone(), value)),
-                        Err(error) => omissions.failures.push((path.clone(), error)),
+                        Err(error) => skipped.failures.push((path.clone(), error)),
                     }
                 }
             }
         }
     }
-    (found, omissions)
+    (found, skipped)
 }
 
 /// Queues the entries of `folder` that no rule leaves out.
 fn list<'a>(
     walk: &Walk<'a>,
-    folder: &Folder<'a>,
-    queue: &Queue<Job<'a>>,
-    omissions: &mut Omissions,
+    folder: &PendingFolder<'a>,
+    queue: &WorkQueue<Job<'a>>,
+    skipped: &mut Skipped,
 ) -> io::Result<()> {
-    let listing = folder.list(walk, omissions)?;
+    let listing = folder.list(walk, skipped)?;
     let shared = Arc::new((listing.dir, folder.path.clone()));
     let (mut names, mut visits) = (listing.to_visit.into_iter(), Vec::new());
     while names.len() > 0 {

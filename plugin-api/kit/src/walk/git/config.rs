@@ -8,10 +8,11 @@ use std::path::{Path, PathBuf};
 
 use gix_ignore::glob::wildmatch::Mode;
 
-/// Git's own limit.
+/// The deepest nesting of includes that git allows.
 const MAX_INCLUDE_DEPTH: usize = 10;
 
-/// Files that include each other several times would multiply within that depth.
+/// Limits the files that are read in all. Files that include each other several times would
+/// otherwise take exponential time.
 const MAX_FILES: usize = 100;
 
 pub(super) struct Config {
@@ -49,7 +50,7 @@ impl Config {
 struct Setting {
     /// `section.name` or `section.subsection.name`, in lower case but for the subsection.
     key: Vec<u8>,
-    /// A name with no `=` has none, and counts as true.
+    /// It is `None` for a name with no `=`, which counts as true.
     value: Option<Vec<u8>>,
 }
 
@@ -216,7 +217,7 @@ fn in_xdg_home(name: &str) -> Option<PathBuf> {
     Some(folder.join("git").join(name))
 }
 
-/// The settings in one file. What git would refuse is passed over.
+/// Parses the settings in one file. Lines that git would reject are skipped.
 fn parse(text: &[u8]) -> Vec<Setting> {
     let text = text.strip_prefix("\u{FEFF}".as_bytes()).unwrap_or(text);
     let is_not_in_crlf =
@@ -242,9 +243,9 @@ fn parse(text: &[u8]) -> Vec<Setting> {
     settings
 }
 
-/// What follows the `[` of `[section]` or `[section "subsection"]`.
+/// Parses the rest of `[section]` or `[section "subsection"]`, after the `[`.
 fn parse_section(bytes: &mut impl Iterator<Item = u8>) -> Vec<u8> {
-    /// Each setting copies its section's name.
+    /// Each setting holds a copy of its section's name, so the name's length is limited.
     const MAX_BYTES: usize = 1024;
     let (mut section, mut is_quoted) = (Vec::new(), false);
     while let Some(byte) = bytes.next().filter(|_| section.len() < MAX_BYTES) {
@@ -263,7 +264,7 @@ fn parse_section(bytes: &mut impl Iterator<Item = u8>) -> Vec<u8> {
     section
 }
 
-/// What follows an `=`, without its quotes, its comment and the spaces around it.
+/// Parses the value after an `=`, and removes its quotes, its comment and the spaces around it.
 fn parse_value(bytes: &mut Peekable<impl Iterator<Item = u8>>) -> Vec<u8> {
     let (mut value, mut without_spaces, mut is_quoted) = (Vec::new(), 0, false);
     while let Some(byte) =

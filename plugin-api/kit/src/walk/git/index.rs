@@ -8,7 +8,7 @@ use std::path::Path;
 use crate::root::open_anywhere;
 use crate::{ErrorKind, Result};
 
-/// Several million paths fit.
+/// The most bytes of paths that are kept. That is room for several million.
 const MAX_NAMES_BYTES: usize = 256 << 20;
 
 /// The times, inode, mode, owner and size that begin each entry.
@@ -87,7 +87,8 @@ impl Index {
             }
             let start = self.names.len();
             if version == 4 {
-                // A path is the previous one, less so many bytes, plus a new ending.
+                // Version 4 compresses paths. Each one removes some bytes from the end of the
+                // previous path, and appends its own.
                 let kept = (previous.len().checked_sub(read_varint(file)?)).ok_or_else(damaged)?;
                 self.names
                     .extend_from_within(previous.start..previous.start + kept);
@@ -127,7 +128,7 @@ impl Index {
         self.read_entries(&mut BufReader::with_capacity(64 << 10, file), hash.len())?;
         let mut deleted = read_bitmap(bitmaps, self.entries.len())?.into_iter();
         self.entries.retain(|_| deleted.next() != Some(true));
-        // A change with no path of its own updates a shared entry.
+        // An entry with an empty path only updates an entry of the shared index.
         self.entries
             .extend(changes.into_iter().filter(|entry| !entry.is_empty()));
         Ok(())
@@ -138,7 +139,8 @@ fn name<'n>(names: &'n [u8], entry: &Range<u32>) -> &'n [u8] {
     &names[entry.start as usize..entry.end as usize]
 }
 
-/// The content of the extension that marks a split index, or nothing.
+/// Returns the content of the `link` extension, which marks a split index. It is empty for any
+/// other index.
 fn read_link_extension(file: &mut BufReader<std::fs::File>) -> io::Result<Vec<u8>> {
     let mut content = Vec::new();
     // The closing checksum is taken for the header of one more extension, which does no harm.
@@ -180,7 +182,7 @@ fn read_bitmap(mut bytes: &[u8], wanted: usize) -> io::Result<Vec<bool>> {
     Ok(bits)
 }
 
-/// A number in the form that git also uses for offsets in packs.
+/// Reads a variable-length integer, in the encoding that git also uses for offsets in packs.
 fn read_varint(file: &mut impl Read) -> io::Result<usize> {
     let mut value = 0;
     for _ in 0..4 {

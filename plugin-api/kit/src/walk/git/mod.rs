@@ -23,10 +23,11 @@ pub(super) struct Repository {
     /// The top folder of the working tree.
     pub(super) top: PathBuf,
     git_dir: PathBuf,
-    /// Where a linked worktree finds what it shares with the main one.
+    /// The git dir that a linked worktree shares with the main one.
     common_dir: PathBuf,
     config: Config,
-    /// Read when a path is first found to be ignored, which many walks never do.
+    /// The index is read lazily, when a path is first found to be ignored. Many walks never need
+    /// it.
     index: OnceLock<Index>,
     index_error: Mutex<Option<Error>>,
 }
@@ -38,7 +39,7 @@ impl Repository {
         if !git_dir.metadata().ok()?.is_dir() {
             git_dir = folder.join(read_path(&git_dir, "gitdir: ")?);
         }
-        // Git looks past an empty `.git`, and one that leads nowhere.
+        // Like git, skip a `.git` that is empty or points to nothing.
         git_dir.read_dir().ok()?.next()?.ok()?;
         let shared = read_path(&git_dir.join("commondir"), "");
         let common_dir = shared.map_or_else(|| git_dir.clone(), |shared| git_dir.join(shared));
@@ -95,7 +96,8 @@ impl Repository {
             .is_ok_and(|path| index.has(path.as_os_str().as_bytes(), is_folder))
     }
 
-    /// Why the index could not be read. Only the first caller is told.
+    /// Returns the error from reading the index. Later calls return `None`, so that it is reported
+    /// once.
     pub(super) fn take_error(&self) -> Option<Error> {
         self.index_error.lock().take()
     }
@@ -107,7 +109,7 @@ fn read(path: &Path) -> Option<Vec<u8>> {
     open_anywhere(path).and_then(read_whole).ok()
 }
 
-/// The path that follows `prefix` in a file of one line.
+/// Reads a one-line file, such as `.git` in a worktree, and returns the path after `prefix`.
 fn read_path(file: &Path, prefix: &str) -> Option<PathBuf> {
     let content = read(file)?;
     let path = content.strip_prefix(prefix.as_bytes())?.trim_ascii_end();

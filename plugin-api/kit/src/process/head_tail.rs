@@ -1,21 +1,22 @@
 use std::collections::VecDeque;
 
-const KEPT: usize = 8 * 1024;
+const BYTES_PER_END: usize = 8 * 1024;
 
-/// The two ends of a stream: a program's first complaint and its verdict.
+/// Keeps the start and the end of a stream, and counts the bytes between them. In a program's
+/// stderr, those parts hold the first error and the final summary.
 #[derive(Default)]
-pub(super) struct Ends {
+pub(super) struct HeadTailBuffer {
     head: Vec<u8>,
     tail: VecDeque<u8>,
     omitted: u64,
 }
 
-impl Ends {
+impl HeadTailBuffer {
     pub(super) fn push(&mut self, bytes: &[u8]) {
-        let (head, tail) = bytes.split_at(bytes.len().min(KEPT - self.head.len()));
+        let (head, tail) = bytes.split_at(bytes.len().min(BYTES_PER_END - self.head.len()));
         self.head.extend(head);
         self.tail.extend(tail);
-        let excess = self.tail.len().saturating_sub(KEPT);
+        let excess = self.tail.len().saturating_sub(BYTES_PER_END);
         self.tail.drain(..excess);
         self.omitted += excess as u64;
     }

@@ -76,7 +76,7 @@ fn kill_ends_the_jobs_of_an_interactive_shell() {
 fn a_command_gets_to_clean_up() {
     let user = User::new();
     let id = user.start(
-        "trap 'echo tidied; exit 7' TERM; echo ready; read",
+        "trap 'echo tidied; exit 7' TERM; echo ready; read _",
         false,
         "ready",
     );
@@ -103,7 +103,7 @@ fn a_command_that_ignores_sigterm_and_keeps_forking_is_killed() {
 #[test]
 fn a_stopped_command_is_woken_to_end() {
     let user = User::new();
-    let id = user.start("echo ready; read", false, "ready");
+    let id = user.start("echo ready; read _", false, "ready");
     user.ok("kill_process", json!({"session_id": id, "signal": "STOP"}));
     assert!(kill(&user, id).contains("SIGTERM"));
 }
@@ -122,7 +122,7 @@ fn a_command_that_kills_its_reaper_is_reported() {
 fn a_program_with_an_odd_name_is_found() {
     let user = User::new();
     let id = user.start(
-        r"printf 'a) S 1 (\377' >/proc/$$/comm; echo ready; read",
+        r"printf 'a) S 1 (\377' >/proc/$$/comm; echo ready; read _",
         false,
         "ready",
     );

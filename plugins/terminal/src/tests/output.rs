@@ -89,7 +89,7 @@ fn output_is_returned_once_unless_an_offset_asks_again() {
 #[test]
 fn wait_for_sees_through_colours_and_across_pieces() {
     let user = User::new();
-    let command = r"seq 5000; printf 'Listen\033[3'; read; printf '2ming\033[0m\n'; cat";
+    let command = r"seq 5000; printf 'Listen\033[3'; read _; printf '2ming\033[0m\n'; cat";
     let id = user.start(command, false, "Listen");
     let written = user.write(id, "\n");
     user.expect(id, "^Listening$");
@@ -100,7 +100,7 @@ fn wait_for_sees_through_colours_and_across_pieces() {
 #[test]
 fn wait_for_ends_with_the_command() {
     let user = User::new();
-    let id = user.start("echo ready; read", false, "ready");
+    let id = user.start("echo ready; read _", false, "ready");
     user.write(id, "\n");
     let reply = user.ok(
         "read_process_output",
@@ -177,7 +177,7 @@ fn undecodable_output_advises_an_encoding() {
 fn a_character_that_arrives_in_pieces_stays_whole() {
     let user = User::new();
     let id = user.start(
-        r"printf 'ready\344\270'; read; printf '\255'",
+        r"printf 'ready\344\270'; read _; printf '\255'",
         false,
         "ready",
     );

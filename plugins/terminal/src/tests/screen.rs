@@ -30,8 +30,8 @@ fn a_full_screen_program_is_read_as_its_screen() {
     }
     let user = User::new();
     let (id, screen) = user.prompt(
-        r"stty -echo; printf 'before\n\033[?1049h\033[3;5Hcount 10\033[1;1H标题'; read
-          printf '\033[3;12H1'; read; printf '\033[?1049lafter\n'; read",
+        r"stty -echo; printf 'before\n\033[?1049h\033[3;5Hcount 10\033[1;1H标题'; read _
+          printf '\033[3;12H1'; read _; printf '\033[?1049lafter\n'; read _",
     );
     assert_eq!(screen, "标题\n\n    count 10");
     let arguments =

@@ -18,7 +18,7 @@ pub struct Args {
     cwd: Option<String>,
     shell: Option<String>,
     env: Option<BTreeMap<String, String>>,
-    /// For REPLs and prompts
+    /// For REPLs, prompts
     tty: Option<bool>,
     /// Default 30000
     wait_ms: Option<u64>,

@@ -206,7 +206,8 @@ fn eighty_thousand_files_need_few_descriptors() {
 fn a_glob_that_matches_no_file_is_named_as_the_cause() {
     let project = Project::new().with("a.c", "x");
     let search = |glob| project.ok("grep_search", json!({"query": "y", "glob": glob}));
-    assert!(search("*.c,*.h").contains("no file matches `glob`"));
+    assert!(search("*.c|*.h").contains("no file matches `glob`"));
+    assert_eq!(search("*.c,*.h"), "No matches.");
     assert_eq!(search("*.{c,h}"), "No matches.");
 }
 

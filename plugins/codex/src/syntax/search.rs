@@ -162,8 +162,6 @@ impl<'a> Search<'a> {
         let hits = find(text);
         if hits.is_empty() || bx_plugin_kit::is_binary(text) {
             return Ok(None);
-        } else if memchr::memchr(0, text).is_some() {
-            return Err(ErrorKind::Binary.into());
         }
         let language = language.refine(file.path(), text);
         let may_define = hits
@@ -179,7 +177,7 @@ impl<'a> Search<'a> {
     pub fn read_lossy(&self, path: &Path) -> Result<(String, Option<String>)> {
         let bytes = self.root.resolve(path)?.read()?;
         let (text, malformed) = self.encoding.decode_lossy(&bytes);
-        if text.contains('\0') {
+        if self.encoding.is_binary(&bytes) {
             return Err(bx_plugin_kit::Error::from(ErrorKind::Binary)
                 .at(path.display())
                 .into());

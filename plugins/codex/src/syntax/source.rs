@@ -210,6 +210,12 @@ fn parse_bytes(
     started: Instant,
     cancelled: &dyn Fn() -> bool,
 ) -> Result<Tree, String> {
+    // Scanners take a NUL for the end of the file, although a string or a comment can hold one.
+    let mut input = Cow::from(input);
+    if memchr::memchr(0, &input).is_some() {
+        let nuls = input.to_mut().iter_mut().filter(|byte| **byte == 0);
+        nuls.for_each(|byte| *byte = b' ');
+    }
     let mut parser = Parser::new();
     parser
         .set_language(&language.grammar())

@@ -1,6 +1,7 @@
 //! Plugins that are listed from a cached manifest, and start at their first call.
 
 use std::fs;
+use std::os::unix::fs::symlink;
 
 use serde_json::{Value, json};
 
@@ -88,6 +89,71 @@ fn a_cached_manifest_that_proves_wrong_is_replaced_and_forgotten() {
     client.call("old", json!({}));
     client.await_tools(&["new"]);
     assert_eq!(serve(&sandbox, &["new"]).1, 1);
+}
+
+#[test]
+fn a_wrong_manifest_is_also_replaced_when_calls_run_in_the_clients_root() {
+    let sandbox = Sandbox::new();
+    sandbox.configure("work_dir_from_client = true");
+    let library = scripted(&[
+        &manifest("BEFORE", "old", json!({"lazy": true})),
+        &manifest("AFTER", "new", json!({"lazy": true})),
+        r#"MANIFEST=exists("changed") ? AFTER : BEFORE"#,
+    ]);
+    sandbox.write("plugins/test/liba.so", library);
+    serve(&sandbox, &["old"]);
+    sandbox.write("work/changed", "");
+    sandbox.write("root/changed", "");
+
+    let mut command = sandbox.stdio_command(&["--type", "test"]);
+    let mut client = Client::connect_as(&mut command, "2025-11-25", json!({"roots": {}}));
+    assert_eq!(client.tool_names(), ["old"]);
+    let call = client.start_call("old", json!({}));
+    let root = url::Url::from_file_path(sandbox.path("root")).unwrap();
+    let id = client.message("roots/list")["id"].take();
+    let roots = json!({"roots": [{"uri": root.as_str()}]});
+    client.send_line(json!({"jsonrpc": "2.0", "id": id, "result": roots}).to_string());
+    client.finish_call(call);
+    client.await_tools(&["new"]);
+}
+
+#[test]
+fn the_setting_does_not_list_in_one_work_dir_what_a_plugin_offered_in_another() {
+    let sandbox = Sandbox::new();
+    sandbox.configure("lazy = true");
+    let library = scripted(&[
+        &manifest("BEFORE", "old", json!({})),
+        &manifest("AFTER", "new", json!({})),
+        r#"MANIFEST=exists("changed") ? AFTER : BEFORE"#,
+    ]);
+    sandbox.write("plugins/test/liba.so", library);
+    serve(&sandbox, &["old"]);
+    sandbox.write("work/other/changed", "");
+    let mut client = sandbox.serve(&["--type", "test", "--work-dir", "other"]);
+    eventually("its own tools are listed", || {
+        client.tool_names() == ["new"]
+    });
+    assert_eq!(serve(&sandbox, &["old"]).1, 0);
+}
+
+#[test]
+fn a_link_or_a_fifo_in_the_cache_is_passed_over() {
+    let sandbox = Sandbox::new();
+    sandbox.configure("lazy = true");
+    sandbox.write("plugins/test/liba.so", answering("a", "good"));
+    serve(&sandbox, &["a"]);
+    let folder = fs::read_dir(sandbox.path("home/.cache/bx-mcp/v1/a")).unwrap();
+    let mut files = folder.map(|entry| entry.unwrap().path());
+    let entry = files.find(|it| it.extension().unwrap() == "json").unwrap();
+
+    fs::rename(&entry, sandbox.path("moved")).unwrap();
+    symlink(sandbox.path("moved"), &entry).unwrap();
+    assert_eq!(serve(&sandbox, &["a"]).1, 1);
+
+    fs::remove_file(&entry).unwrap();
+    rustix::fs::mkfifoat(rustix::fs::CWD, &entry, 0o600.into()).unwrap();
+    assert_eq!(serve(&sandbox, &["a"]).1, 1);
+    assert_eq!(serve(&sandbox, &["a"]).1, 0);
 }
 
 #[test]

@@ -13,6 +13,7 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use bx_os::FileStamp;
+use rustix::fs::{Mode, OFlags};
 
 use crate::Settings;
 
@@ -43,23 +44,22 @@ impl CacheEntry {
         self.folder.join(format!("{:016x}.{extension}", self.hash))
     }
 
-    /// Opens the entry's file of one type. It passes over a file that belongs to another user, or
-    /// is not of the expected `size`, as after a power failure.
+    /// Opens the entry's file of one type. It passes over a link or a FIFO, a file that belongs to
+    /// another user, and one that is not of the expected `size`, as after a power failure.
     pub fn open(&self, extension: &str, size: Option<u64>) -> Option<File> {
-        let file = File::open(self.path(extension)).ok()?;
+        let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
+        let file = File::from(rustix::fs::open(self.path(extension), flags, Mode::empty()).ok()?);
         let metadata = file.metadata().ok()?;
-        let is_ours = metadata.uid() == rustix::process::geteuid().as_raw();
+        let is_ours = metadata.is_file() && metadata.uid() == rustix::process::geteuid().as_raw();
         (is_ours && size.is_none_or(|size| size == metadata.len())).then_some(file)
     }
 
     /// Stores a file whole or not at all. A failure only costs time, so it is not passed on.
     pub fn store(&self, extension: &str, mut content: impl Read) {
+        let folder = &self.folder;
         let mut write = || -> io::Result<()> {
-            let folder = &self.folder;
-            DirBuilder::new()
-                .recursive(true)
-                .mode(0o700)
-                .create(folder)?;
+            let mut builder = DirBuilder::new();
+            builder.recursive(true).mode(0o700).create(folder)?;
             let mut partial = tempfile::NamedTempFile::new_in(folder)?;
             io::copy(&mut content, partial.as_file_mut())?;
             // A worker may have it mapped, so nothing may write to it in place.
@@ -68,10 +68,7 @@ impl CacheEntry {
             remove_old_files(folder)
         };
         if let Err(error) = write() {
-            tracing::debug!(
-                "cannot write to the cache {}: {error}",
-                self.folder.display()
-            );
+            tracing::debug!("cannot write to the cache {}: {error}", folder.display());
         }
     }
 

@@ -10,6 +10,9 @@ use crate::discover::PluginFile;
 use crate::snapshot::Snapshot;
 use crate::{BundledLibrary, PluginError, Settings, library, python};
 
+/// A library inside this program, and its manifest from the build.
+type Embedded = (&'static [u8], Option<&'static str>);
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Source {
     Bundled(&'static str),
@@ -42,11 +45,8 @@ impl Source {
         self.file().is_some_and(PluginFile::is_python)
     }
 
-    /// The embedded library of this plugin's name, and its manifest from the build.
-    pub(crate) fn embedded(
-        &self,
-        settings: &Settings,
-    ) -> Option<(&'static [u8], Option<&'static str>)> {
+    /// The embedded library of this plugin's name.
+    pub(crate) fn embedded(&self, settings: &Settings) -> Option<Embedded> {
         match settings.bundled_library(self.name())? {
             &BundledLibrary::Embedded { bytes, manifest } => Some((bytes, manifest)),
             BundledLibrary::Built(_) => None,
@@ -70,11 +70,9 @@ impl Source {
         });
         let code = (file, self.built(settings).map(FileStamp::of_path));
         let config = (settings.plugin_settings.get(name), settings.limits_of(name));
-        CacheEntry::new(
-            settings,
-            name,
-            (code, config, &settings.python, settings.lazy),
-        )
+        // Under the setting `lazy`, no plugin has promised to list the same things in every work dir.
+        let work_dir = settings.lazy.then_some(&settings.work_dir);
+        CacheEntry::new(settings, name, (code, config, &settings.python, work_dir))
     }
 
     /// Returns `None` if the file changed meanwhile.
@@ -84,12 +82,10 @@ impl Source {
             (Some(file), _) if file.is_python() => return python::snapshot(file),
             (Some(file), _) => library::snapshot(&file.path, file.stamp, embedded),
             (None, Some(path)) => {
-                let stamp = FileStamp::of_path(path).ok_or_else(|| {
-                    let path = path.display();
-                    format!(
-                        "a debug build loads it from {path}, which is not built; run `cargo build`"
-                    )
-                })?;
+                let shown = path.display();
+                let stamp = FileStamp::of_path(path).ok_or(format!(
+                    "a debug build loads it from {shown}, which is not built; run `cargo build`"
+                ))?;
                 library::snapshot(path, stamp, None)
             }
             (None, None) => Ok(embedded.map(Snapshot::Embedded)),

@@ -23,8 +23,9 @@ const MAX_BACKOFF: Duration = Duration::from_secs(30);
 pub struct Instance {
     program: Arc<Program>,
     work_dir: PathBuf,
-    /// It is marked outdated if a new worker's manifest differs, as it may after a crash.
-    listed: Option<Arc<ListedManifest>>,
+    /// It is marked outdated if a new worker's manifest differs, as it may after a crash, or
+    /// when the listed one came from the cache.
+    listed: Arc<ListedManifest>,
     state: Arc<Mutex<State>>,
 }
 
@@ -43,13 +44,13 @@ impl Instance {
     pub fn new(
         program: &Arc<Program>,
         work_dir: &Path,
-        listed: Option<Arc<ListedManifest>>,
+        listed: &Arc<ListedManifest>,
         connection: Option<Connection>,
     ) -> Arc<Self> {
         let state = connection.map_or(State::Stopped, |it| State::Running(Arc::new(it)));
         Arc::new(Self {
             program: program.clone(),
-            listed,
+            listed: listed.clone(),
             work_dir: work_dir.to_owned(),
             state: Arc::new(Mutex::new(state)),
         })
@@ -110,10 +111,8 @@ impl Instance {
                 }
                 error
             })?;
-            if let Some(listed) = &instance.listed
-                && listed.manifest.lock().json != launched.manifest
-            {
-                listed.outdated.notify_one();
+            if instance.listed.manifest.lock().json != launched.manifest {
+                instance.listed.outdated.notify_one();
             }
             let connection = Arc::new(launched.connection);
             *state = State::Running(connection.clone());

@@ -11,7 +11,6 @@ mod keeper;
 mod launch;
 
 use std::collections::HashMap;
-
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -53,7 +52,7 @@ impl WorkerBackend {
         });
         let work_dir = &program.settings.work_dir;
         Arc::new(Self {
-            main: Instance::new(&program, work_dir, Some(listed.clone()), connection),
+            main: Instance::new(&program, work_dir, &listed, connection),
             others: Mutex::default(),
             program,
             listed,
@@ -64,7 +63,7 @@ impl WorkerBackend {
         if work_dir == self.program.settings.work_dir {
             return self.main.clone();
         }
-        let new = || Instance::new(&self.program, work_dir, None, None);
+        let new = || Instance::new(&self.program, work_dir, &self.listed, None);
         let mut others = self.others.lock();
         others.entry(work_dir.into()).or_insert_with(new).clone()
     }

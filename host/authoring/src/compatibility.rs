@@ -78,11 +78,8 @@ fn lint_tool(name: &str, definition: &Value) -> Vec<Finding> {
 fn lint_schema(schema: &Value, path: &str, errors: &mut Vec<String>) {
     let types = schema["type"].as_array();
     let lists_type = |name: &str| types.into_iter().flatten().any(|it| it == name);
-    let mut members = UNIONS
-        .iter()
-        .filter_map(|it| schema[it].as_array())
-        .flatten();
-    if lists_type("null") || members.any(|member| member["type"] == "null") {
+    let unions = UNIONS.iter().filter_map(|it| schema[it].as_array());
+    if lists_type("null") || unions.flatten().any(|member| member["type"] == "null") {
         errors.push(format!(
             "some clients reject the union with null at {path}; take null out, and leave the argument out of `required`"
         ));

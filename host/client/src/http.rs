@@ -126,22 +126,21 @@ impl HttpServer {
             let server = server.clone();
             async move { server.post(&message, None, Headers::new()).await.map(drop) }.boxed()
         };
-        let data = stream::unfold(events, |mut events| async {
-            Some((next_data("message", &mut events).await?, events))
+        let messages = stream::unfold(events, |mut events| async {
+            let data = next_data("message", &mut events).await?;
+            Some((stream::iter(decode(data.as_bytes())), events))
         });
-        let messages = data
-            .fuse()
-            .filter_map(async |it| decode(it.as_bytes()).ok());
-        let incoming = Arc::new(messages.boxed().into());
+        let incoming = Arc::new(messages.fuse().flatten().boxed().into());
         Ok(Transport::Duplex(Box::new(send), incoming))
     }
 
     fn request(&self, method: Method, session: Option<&str>, headers: Headers) -> RequestBuilder {
         let request = self.client.request(method, self.url.clone());
         let request = request.headers(HeaderMap::from_iter(headers));
-        session
-            .iter()
-            .fold(request, |it, id| it.header(SESSION_ID, *id))
+        match session {
+            Some(id) => request.header(SESSION_ID, id),
+            None => request,
+        }
     }
 
     async fn post(
@@ -215,10 +214,8 @@ impl StreamableHttpClient for HttpServer {
         let session = header(&response, SESSION_ID).map(str::to_owned);
         let media_type = header(&response, CONTENT_TYPE.as_str()).unwrap_or_default();
         if media_type.to_lowercase().starts_with(EVENT_STREAM) {
-            return Ok(StreamableHttpPostResponse::Sse(
-                self.events(response),
-                session,
-            ));
+            let events = self.events(response);
+            return Ok(StreamableHttpPostResponse::Sse(events, session));
         }
         let body = self.body(response).try_concat().await;
         let answer = body.and_then(|body| match body.is_empty() {
@@ -238,10 +235,8 @@ impl StreamableHttpClient for HttpServer {
         headers: Headers,
     ) -> HttpResult<()> {
         // A server need not let clients end their sessions, so a refusal is no error.
-        let _ = self
-            .request(Method::DELETE, Some(&session), headers)
-            .send()
-            .await;
+        let request = self.request(Method::DELETE, Some(&session), headers);
+        let _ = request.send().await;
         Ok(())
     }
 

@@ -133,15 +133,11 @@ impl Client {
         outcome.ok().and_then(Result::ok).ok_or(refusal)
     }
 
-    async fn handshake(
-        &self,
-        transport: Transport,
-        mode: Lifecycle,
-    ) -> Result<Session, ClientError> {
+    async fn handshake(&self, link: Transport, mode: Lifecycle) -> Result<Session, ClientError> {
         let identity = Implementation::new("bx-mcp", env!("CARGO_PKG_VERSION"));
         let config = ClientConfig::new(Default::default(), identity)
             .with_protocol_version(ProtocolVersion::LATEST_WITH_INITIALIZE);
-        let session = service::serve_client_with_lifecycle(config, transport, mode).await;
+        let session = service::serve_client_with_lifecycle(config, link, mode).await;
         session.map_err(|error| ClientError::of_handshake(error, &self.monitor))
     }
 }

@@ -88,9 +88,8 @@ impl Manifest {
     pub fn compile(json: Value, check: DefinitionCheck) -> Result<Self, String> {
         let manifest = Self::parse(json)?;
         for item in &manifest.items {
-            check(item.kind, &item.definition).map_err(|cause| item.invalid(&cause))?;
-            item.compile_schemas()
-                .map_err(|cause| item.invalid(&cause))?;
+            let checked = check(item.kind, &item.definition).and_then(|()| item.compile_schemas());
+            checked.map_err(|cause| item.invalid(&cause))?;
         }
         Ok(manifest)
     }
@@ -113,29 +112,26 @@ impl Manifest {
                 let item = Item::with_aliases(kind, definition, &declared.argument_aliases)?;
                 // A request to the plugin identifies a resource or a template only by its name, so
                 // the two kinds share one set of names.
-                let is_resource = matches!(kind, Kind::Resource | Kind::ResourceTemplate);
-                if !seen.insert((
-                    if is_resource { Kind::Resource } else { kind },
-                    item.name().to_owned(),
-                )) {
-                    return Err(format!(
-                        "its manifest has the {kind} `{}` twice",
-                        item.name()
-                    ));
+                let namespace = match kind {
+                    Kind::ResourceTemplate => Kind::Resource,
+                    kind => kind,
+                };
+                let name = item.name();
+                if !seen.insert((namespace, name.to_owned())) {
+                    return Err(format!("its manifest has the {kind} `{name}` twice"));
                 }
                 items.push(Arc::new(item));
             }
         }
+        let refresh_seconds = declared.refresh_seconds.map(|it| u64::from(it.max(1)));
         Ok(Self {
             json,
             serial: SERIAL.fetch_add(1, Ordering::Relaxed),
             version: declared.version,
             instructions: declared.instructions,
             completions: declared.completions,
-            lazy: declared.lazy && declared.refresh_seconds.is_none(),
-            refresh_interval: declared
-                .refresh_seconds
-                .map(|seconds| Duration::from_secs(seconds.max(1).into())),
+            lazy: declared.lazy && refresh_seconds.is_none(),
+            refresh_interval: refresh_seconds.map(Duration::from_secs),
             items,
         })
     }
@@ -146,39 +142,29 @@ impl Item {
         Self::with_aliases(kind, definition, &[])
     }
 
-    fn with_aliases(
-        kind: Kind,
-        definition: Value,
-        plugin_aliases: &[Arc<Alias>],
-    ) -> Result<Self, String> {
+    fn with_aliases(kind: Kind, definition: Value, shared: &[Arc<Alias>]) -> Result<Self, String> {
         let field = match kind {
             Kind::Tool | Kind::Prompt => "name",
             Kind::Resource => "uri",
             Kind::ResourceTemplate => "uriTemplate",
         };
         let key = definition[field].as_str().filter(|key| !key.is_empty());
-        let key = key
-            .ok_or_else(|| format!("its manifest has a {kind} with no `{field}`"))?
-            .to_owned();
+        let key = key.ok_or_else(|| format!("its manifest has a {kind} with no `{field}`"))?;
         let mut item = Self {
             kind,
-            key,
+            key: key.to_owned(),
             definition,
             input: None,
             output: None,
             template: None,
         };
-        item.parse_parts(plugin_aliases)
-            .map_err(|cause| item.invalid(&cause))?;
-        Ok(item)
+        let parsed = item.parse_parts(shared);
+        parsed.map_err(|cause| item.invalid(&cause)).map(|()| item)
     }
 
     fn invalid(&self, cause: &str) -> String {
-        format!(
-            "its {} `{}` is invalid: {cause}",
-            self.kind,
-            self.key.escape_debug()
-        )
+        let (kind, key) = (self.kind, self.key.escape_debug());
+        format!("its {kind} `{key}` is invalid: {cause}")
     }
 
     fn compile_schemas(&self) -> Result<(), String> {
@@ -224,15 +210,13 @@ impl Item {
     }
 
     fn object_schema(&self, field: &str) -> Result<Option<Schema>, String> {
-        let Some(schema) = self.definition.get(field).filter(|it| !it.is_null()) else {
-            return Ok(None);
-        };
-        if schema["type"] != "object" {
-            return Err(format!(
-                "its {field} must have \"type\": \"object\" at the root"
-            ));
+        match &self.definition[field] {
+            Value::Null => Ok(None),
+            schema if schema["type"] == "object" => Ok(Some(Schema::new(schema.clone()))),
+            _ => Err(format!(
+                r#"its {field} must have "type": "object" at the root"#
+            )),
         }
-        Ok(Some(Schema::new(schema.clone())))
     }
 
     pub(crate) fn is_compiled(&self) -> bool {

@@ -326,9 +326,7 @@ static CONTINUE_JSON: Editor = Editor {
 
 impl Editor {
     pub fn by_id(id: &str) -> Option<&'static Self> {
-        EDITORS
-            .iter()
-            .find(|editor| editor.id.eq_ignore_ascii_case(id))
+        EDITORS.iter().find(|it| it.id.eq_ignore_ascii_case(id))
     }
 
     /// The editor that reads `file`: `named` if given, else the one that the path suggests.
@@ -340,10 +338,9 @@ impl Editor {
             Some("yaml" | "yml") => by_syntax(Syntax::Yaml),
             _ => Self::by_path(file),
         });
-        match editor {
-            Some(editor) if editor.syntax == Syntax::Yaml && extension == "json" => &CONTINUE_JSON,
-            Some(editor) => editor,
-            None => &EDITORS[0],
+        match editor.unwrap_or(&EDITORS[0]) {
+            editor if editor.syntax == Syntax::Yaml && extension == "json" => &CONTINUE_JSON,
+            editor => editor,
         }
     }
 
@@ -351,9 +348,8 @@ impl Editor {
     fn by_path(file: &Path) -> Option<&'static Self> {
         let lower_case = file.to_string_lossy().to_lowercase();
         Path::new(&lower_case).ancestors().take(2).find_map(|path| {
-            EDITORS
-                .iter()
-                .find(|editor| editor.path_suffixes.iter().any(|it| path.ends_with(it)))
+            let reads_it = |it: &&Self| it.path_suffixes.iter().any(|end| path.ends_with(end));
+            EDITORS.iter().find(reads_it)
         })
     }
 

@@ -9,7 +9,6 @@ use crate::report::Report;
 
 const UNNAMED: &str = "(unnamed)";
 
-#[derive(Clone, Copy)]
 pub struct Entry<'a> {
     pub name: &'a str,
     pub node: &'a Node,
@@ -83,10 +82,9 @@ fn entries_of<'a>(parent: &'a Node, editor: &Editor, report: &mut Report) -> Vec
         }
         (Value::List(list), true) => entries.extend(list.iter().map(|it| list_entry(it, report))),
         (_, wants_list) => {
-            let fix = if wants_list {
-                "make it a list of servers, each with a `name`"
-            } else {
-                "make it an object with a key for each server"
+            let fix = match wants_list {
+                true => "make it a list of servers, each with a `name`",
+                false => "make it an object with a key for each server",
             };
             let message = format!("`{}` is {}", editor.servers_key, servers.kind());
             report.error(servers.line, &message, fix);

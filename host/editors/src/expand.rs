@@ -7,6 +7,7 @@ use std::path::{MAIN_SEPARATOR_STR, Path, PathBuf};
 
 use regex::regex;
 
+use self::LookupError::{EditorOnly, Missing};
 use crate::document::{self, Node};
 use crate::editor::{Editor, Inherits};
 use crate::gemini;
@@ -37,7 +38,6 @@ pub struct Expander {
     included_bytes: Cell<u64>,
 }
 
-#[derive(Default)]
 pub struct Expansion {
     pub value: String,
     /// Each is a message and its fix.
@@ -53,12 +53,6 @@ pub struct Substitutions {
     pub values: Vec<(String, String)>,
     /// A placeholder whose value only the running editor has.
     pub editor_only: Option<String>,
-}
-
-impl Substitutions {
-    pub fn record(&mut self, value: &str, placeholder: String) {
-        self.values.push((value.to_owned(), placeholder));
-    }
 }
 
 enum LookupError {
@@ -146,22 +140,22 @@ impl Expander {
             match self.look_up(&found, is_expanded_twice) {
                 Ok(replacement) => {
                     self.expanded_bytes.update(|sum| sum + replacement.len());
-                    substitutions.record(&replacement, found.redacted());
                     value += &replacement;
+                    substitutions.values.push((replacement, found.redacted()));
                     end = found.range.end;
                 }
-                Err(LookupError::EditorOnly) => {
+                Err(EditorOnly) => {
                     substitutions.editor_only.get_or_insert(found.redacted());
                     is_known = false;
                 }
-                Err(LookupError::Missing(cause, fix)) => {
+                Err(Missing(cause, fix)) => {
                     let becomes_empty =
                         is_expanded_twice || found.form == Form::Env && self.editor.empties_unset;
+                    if becomes_empty {
+                        end = found.range.end;
+                    }
                     let outcome = match found.form {
-                        _ if becomes_empty => {
-                            end = found.range.end;
-                            "becomes empty"
-                        }
+                        _ if becomes_empty => "becomes empty",
                         Form::Env | Form::Input => "has no value",
                         _ => "is left as typed",
                     };
@@ -180,7 +174,7 @@ impl Expander {
     }
 
     fn look_up(&self, found: &Placeholder, is_expanded_twice: bool) -> Result<String, LookupError> {
-        let missing = |cause: &str, fix| LookupError::Missing(cause.to_owned(), fix);
+        let missing = |cause: &str, fix| Missing(cause.to_owned(), fix);
         let path = |path: &Path| Ok(path.to_string_lossy().into_owned());
         if self.expanded_bytes.get() > MAX_EXPANDED_BYTES {
             let cause = "the check expands 16 MiB at most";
@@ -203,11 +197,9 @@ impl Expander {
                 path(self.workspace.file_name().unwrap_or_default().as_ref())
             }
             (Form::Builtin, "pathSeparator" | "/") => Ok(MAIN_SEPARATOR_STR.to_owned()),
-            (Form::Builtin | Form::Input, _) => Err(LookupError::EditorOnly),
+            (Form::Builtin | Form::Input, _) => Err(EditorOnly),
             (Form::Template, name) => {
-                let name = name
-                    .strip_prefix("secrets.")
-                    .ok_or(LookupError::EditorOnly)?;
+                let name = name.strip_prefix("secrets.").ok_or(EditorOnly)?;
                 let value = self.dotenv.get(name).or(self.environment.get(name));
                 let fix = "set it in ~/.continue/.env or the workspace's .env";
                 value.cloned().ok_or(missing("the secret is not set", fix))

@@ -7,7 +7,7 @@ use crate::document::{Node, Value};
 use crate::entries::warn_of_repeated_keys;
 use crate::expand::{Expander, Substitutions};
 use crate::lints;
-use crate::placeholder::{Form, is_variable_name};
+use crate::placeholder::{Form, Placeholder, is_variable_name};
 use crate::report::Report;
 use crate::{redact, secrets};
 
@@ -119,7 +119,8 @@ impl<'a> FieldReader<'a> {
     pub fn variable(&mut self, path: &str, node: &Node) -> Option<StringField> {
         let name = self.text(path, node)?;
         if let Some(value) = self.expander.environment.get(name) {
-            self.substitutions.record(value, format!("${name}"));
+            let substitution = (value.clone(), format!("${name}"));
+            self.substitutions.values.push(substitution);
             return Some(StringField::new(path, node, name, value));
         }
         // People paste the secret itself here, so only what looks like a name is printed.
@@ -178,17 +179,17 @@ impl<'a> FieldReader<'a> {
 
     fn expand(&mut self, path: &str, node: &Node) -> Option<StringField> {
         let typed = self.text(path, node)?;
-        let is_unchecked = self.is_local && !self.expander.editor.local_forms_known;
+        let expander = self.expander;
+        let is_unchecked = self.is_local && !expander.editor.local_forms_known;
         // A shell expands its own script, and bridges such as mcp-remote expand the names in `env`.
-        let expansion = self
-            .expander
-            .expand(path, typed, &mut self.substitutions, |found| {
-                let is_for_server = path.starts_with("args")
-                    && matches!(found.form, Form::Braces | Form::Bare)
-                    && (self.runs_shell || self.env_names.contains(found.name));
-                is_unchecked || is_for_server
-            });
-        lints::mistyped_placeholders(path, node, self.expander, self.report);
+        let is_exempt = |found: &Placeholder| {
+            let is_for_server = path.starts_with("args")
+                && matches!(found.form, Form::Braces | Form::Bare)
+                && (self.runs_shell || self.env_names.contains(found.name));
+            is_unchecked || is_for_server
+        };
+        let expansion = expander.expand(path, typed, &mut self.substitutions, is_exempt);
+        lints::mistyped_placeholders(path, node, expander, self.report);
         for (message, fix) in &expansion.warnings {
             let message = format!("{path}: {message}");
             self.report.warning(node.line, &message, fix);

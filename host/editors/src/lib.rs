@@ -97,10 +97,7 @@ impl CheckedFile {
 /// Lists the default config files that exist, of any editor.
 fn existing_files() -> Option<String> {
     let files = EDITORS.iter().flat_map(Editor::default_file);
-    let files = Vec::from_iter(
-        files
-            .filter(|it| it.exists())
-            .map(|it| it.display().to_string()),
-    );
-    (!files.is_empty()).then(|| files.join(" or "))
+    let existing = files.filter(|file| file.exists());
+    let names = Vec::from_iter(existing.map(|file| file.display().to_string()));
+    (!names.is_empty()).then(|| names.join(" or "))
 }

@@ -114,11 +114,8 @@ pub const MARK: char = '\u{e000}';
 
 /// Replaces each placeholder with [`MARK`], so that the literal text can be examined alone.
 pub fn outline(text: &str) -> (String, Vec<Placeholder<'_>>) {
-    let placeholders: Vec<_> = find(text)
-        .filter(|found| found.is_deliberate && found.form != Form::Unclosed)
-        .collect();
-    let mut outline = String::new();
-    let mut end = 0;
+    let found = find(text).filter(|found| found.is_deliberate && found.form != Form::Unclosed);
+    let (placeholders, mut outline, mut end) = (Vec::from_iter(found), String::new(), 0);
     for placeholder in &placeholders {
         outline += &text[end..placeholder.range.start].replace(MARK, "?");
         outline.push(MARK);

@@ -36,9 +36,9 @@ pub fn config_file(editor: &Editor, name: &str, endpoint: &Endpoint) -> anyhow::
     }
     match endpoint {
         Endpoint::Stdio { command, args } => {
-            args.iter()
-                .chain([command])
-                .try_for_each(|word| ensure_literal(editor, word))?;
+            for word in args.iter().chain([command]) {
+                ensure_literal(editor, word)?;
+            }
             entry.insert("command".into(), json!(command));
             entry.insert("args".into(), json!(args));
         }
@@ -85,10 +85,9 @@ fn check_url(typed: &str) -> anyhow::Result<()> {
     let url = Url::parse(typed).ok();
     let url = url.filter(|url| ["http", "https"].contains(&url.scheme()));
     let url = url.context("--url must be a URL such as http://127.0.0.1:9192/mcp")?;
+    let has_user = !url.username().is_empty() || url.password().is_some();
     ensure!(
-        url.username().is_empty()
-            && url.password().is_none()
-            && secrets::embedded(typed).is_empty(),
+        !has_user && secrets::embedded(typed).is_empty(),
         "--url holds credentials; leave them out, and name a variable that holds the key with --key-env"
     );
     Ok(())

@@ -7,6 +7,7 @@ use std::time::Duration;
 use bx_client::{Client, ClientError, Endpoint, Url};
 use futures::{StreamExt, stream};
 
+use self::ProbeError::{Failed, Inconclusive, Skipped};
 use crate::editor::Transport;
 use crate::expand::Expander;
 use crate::report::Report;
@@ -31,7 +32,7 @@ enum ProbeError {
 
 fn failed(cause: impl ToString, fix: &'static str) -> ProbeError {
     let (cause, output) = (cause.to_string(), String::new());
-    ProbeError::Failed { cause, output, fix }
+    Failed { cause, output, fix }
 }
 
 /// Adds to `report` the tools that the editor would offer from each server, or why it would not.
@@ -53,12 +54,12 @@ pub async fn probe_all(
                 let names = tools.iter().map(|tool| scrubber.name(tool));
                 report.servers[index].tools = Some(names.collect());
             }
-            Err(ProbeError::Skipped) => {}
-            Err(ProbeError::Inconclusive(cause)) => {
+            Err(Skipped) => {}
+            Err(Inconclusive(cause)) => {
                 let fix = "check this server in the editor";
                 report.warning(server.line, &format!("not probed: {cause}"), fix);
             }
-            Err(ProbeError::Failed { cause, output, fix }) => {
+            Err(Failed { cause, output, fix }) => {
                 let output = scrubber.excerpt(&output);
                 let separator = if output.is_empty() { "" } else { ": " };
                 let message = format!("the probe failed: {cause}{separator}{output}");
@@ -83,16 +84,16 @@ async fn list_tools(
     timeout: Duration,
 ) -> Result<Vec<String>, ProbeError> {
     if server.is_disabled || server.has_errors {
-        return Err(ProbeError::Skipped);
+        return Err(Skipped);
     }
     if let Some(placeholder) = &server.substitutions.editor_only {
         let cause = format!("only the editor has the value of {placeholder}");
-        return Err(ProbeError::Inconclusive(cause));
+        return Err(Inconclusive(cause));
     }
     let endpoint = match &server.target {
         Target::Local(local) => local_endpoint(local, expander)?,
         Target::Remote(remote) => remote_endpoint(remote)?,
-        Target::External => return Err(ProbeError::Skipped),
+        Target::External => return Err(Skipped),
     };
     let mut client = Client::new(endpoint).map_err(|error| failed(&error, fix_for(&error)))?;
     let outcome = tokio::time::timeout(timeout, client.list_tools()).await;
@@ -101,7 +102,7 @@ async fn list_tools(
     let (cause, fix) = match (outcome, exit.status) {
         (Ok(Ok(tools)), _) => return Ok(tools.into_iter().map(|it| it.name.into()).collect()),
         (Ok(Err(error @ ClientError::SignInRequired)), _) => {
-            return Err(ProbeError::Inconclusive(error.to_string()));
+            return Err(Inconclusive(error.to_string()));
         }
         (Ok(Err(error @ ClientError::OutputClosed)), Some(status)) => {
             (format!("{error} (it {status})"), fix_for(&error))
@@ -115,7 +116,7 @@ async fn list_tools(
             "check that it speaks MCP over this transport, or raise --timeout",
         ),
     };
-    Err(ProbeError::Failed { cause, output, fix })
+    Err(Failed { cause, output, fix })
 }
 
 fn local_endpoint(local: &Local, expander: &Expander) -> Result<Endpoint<'static>, ProbeError> {
@@ -138,17 +139,13 @@ fn local_endpoint(local: &Local, expander: &Expander) -> Result<Endpoint<'static
 }
 
 fn remote_endpoint(remote: &Remote) -> Result<Endpoint<'_>, ProbeError> {
-    match (Url::parse(&remote.url.value), remote.transport) {
-        (Ok(url), Transport::Http(transport)) if ["http", "https"].contains(&url.scheme()) => {
-            Ok(Endpoint::Http(url, &remote.headers, transport))
-        }
-        (Ok(_), _) => Err(ProbeError::Inconclusive(
-            "the probe speaks only stdio and HTTP".to_owned(),
-        )),
-        (Err(error), _) => Err(failed(
-            format!("the URL is not valid: {error}"),
-            "give its placeholders values",
-        )),
+    let url = Url::parse(&remote.url.value).map_err(|error| {
+        let fix = "give its placeholders values";
+        failed(format!("the URL is not valid: {error}"), fix)
+    })?;
+    match (url.scheme(), remote.transport) {
+        ("http" | "https", Transport::Http(kind)) => Ok(Endpoint::Http(url, &remote.headers, kind)),
+        _ => Err(Inconclusive("the probe speaks only stdio and HTTP".into())),
     }
 }
 

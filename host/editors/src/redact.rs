@@ -64,11 +64,8 @@ impl CommandLine {
         let looks_generated = secrets::has_token(word) || secrets::has_random_run(word);
         let Some(previous) = self.previous.replace(word.to_owned()) else {
             self.expects_package = LAUNCHERS.contains(&word.rsplit('/').next().unwrap_or(word));
-            return if word.contains('=') || word.contains("://") || looks_generated {
-                hide(word)
-            } else {
-                word.to_owned()
-            };
+            let is_plain = !word.contains('=') && !word.contains("://") && !looks_generated;
+            return if is_plain { word.into() } else { hide(word) };
         };
         let follows_flag = previous.starts_with('-')
             && !previous.contains('=')
@@ -85,12 +82,10 @@ impl CommandLine {
             Some((name, value))
                 if regex!("^(--[a-z-]+|[A-Z_]+)$").is_match(name) && !value.is_empty() =>
             {
-                let mask = if is_secret_name(name) {
-                    hide
-                } else {
-                    mask_value
-                };
-                format!("{name}={}", mask(value))
+                match is_secret_name(name) {
+                    true => format!("{name}={}", hide(value)),
+                    false => format!("{name}={}", mask_value(value)),
+                }
             }
             _ if is_package && !follows_flag && !looks_generated => word.to_owned(),
             // A one-letter flag does not say what it takes: `-p` may be a port or a password.
@@ -133,9 +128,7 @@ fn mask_url(outline: &str) -> String {
 
 /// Hides all but the placeholders.
 fn hide(outline: &str) -> String {
-    regex!(r"[^\x{e000}]+")
-        .replace_all(outline, HIDDEN)
-        .into_owned()
+    regex!(r"[^\x{e000}]+").replace_all(outline, HIDDEN).into()
 }
 
 /// Masks the literal text and keeps the placeholders. `mask` must keep every [`MARK`], in order.

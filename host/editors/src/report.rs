@@ -1,8 +1,10 @@
 //! What a check found, as text or JSON.
 
-use std::fmt::{self, Write};
+use std::borrow::Cow;
+use std::fmt;
 use std::path::Path;
 
+use regex::{Captures, regex};
 use serde::Serialize;
 use serde_json::json;
 
@@ -116,7 +118,8 @@ impl fmt::Display for Report {
         let errors = count(&self.errors, "error");
         let warnings = count(&self.warnings, "warning");
         lines.push(format!("{servers}, {errors}, {warnings}"));
-        lines.iter().try_for_each(|line| write_escaped(line, out))
+        let lines = Vec::from_iter(lines.iter().map(|line| escape(line)));
+        writeln!(out, "{}", lines.join("\n"))
     }
 }
 
@@ -126,13 +129,6 @@ fn count<T>(items: &[T], noun: &str) -> String {
 }
 
 /// Escapes control characters, so that text from a file or a server cannot steer the terminal.
-fn write_escaped(line: &str, out: &mut fmt::Formatter) -> fmt::Result {
-    for character in line.chars() {
-        if character.is_control() {
-            write!(out, "{}", character.escape_default())?;
-        } else {
-            out.write_char(character)?;
-        }
-    }
-    out.write_char('\n')
+fn escape(line: &str) -> Cow<'_, str> {
+    regex!(r"\p{Cc}").replace_all(line, |it: &Captures| it[0].escape_default().to_string())
 }

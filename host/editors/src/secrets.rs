@@ -3,7 +3,7 @@
 //! Text from a config file is printed only through `redact`, and a server's output only through
 //! `scrub`.
 
-use regex::{Regex, regex};
+use regex::{Captures, Regex, regex};
 
 use crate::placeholder::{self, MARK};
 
@@ -16,10 +16,8 @@ pub fn is_secret_name(name: &str) -> bool {
     if name == "PWD" {
         return false;
     }
-    let words = regex!("[A-Z]?[a-z]+|[A-Z]+")
-        .find_iter(name)
-        .map(|word| word.as_str().to_lowercase());
-    let name = words.collect::<Vec<_>>().join("_");
+    let words = regex!("[A-Z]?[a-z]+|[A-Z]+").find_iter(name);
+    let name = Vec::from_iter(words.map(|word| word.as_str().to_lowercase())).join("_");
     let secret = regex!(
         "(token|secret|password|passwd|passphrase|(api|access|private|secret)key|_pwd)(_|$)|(^|_)(keys?|auth|authorization|bearer|cookie|credentials?|pass|pat)(_|$)|(^|_)(otp|passcode|pin|psk|pwd?)$"
     );
@@ -68,24 +66,18 @@ pub fn is_harmless(text: &str) -> bool {
 
 /// The parts of `value` that are secret whatever it is called: `--token=…`, `Bearer …`, a URL's password.
 pub fn embedded(value: &str) -> Vec<&str> {
-    let mut found: Vec<_> = tokens()
-        .find_iter(value)
-        .map(|token| token.as_str())
-        .collect();
-    let after_scheme =
-        regex!(r#"(?i)\b(?:bearer|authorization: *[a-z]+) +([^\s"']+)"#).captures_iter(value);
-    found.extend(after_scheme.map(|parts| parts.extract::<1>().1[0]));
+    let mut found = Vec::from_iter(tokens().find_iter(value).map(|token| token.as_str()));
+    let after_scheme = regex!(r#"(?i)\b(?:bearer|authorization: *[a-z]+) +([^\s"']+)"#);
+    found.extend(after_scheme.captures_iter(value).map(only_group));
     found.extend(url_passwords(value));
     // The pattern matches only the name, so that the inner pair of `url=…?token=x` is found too.
     let names = regex!(r#"(?:^| )(--[\w-]+) +|([\w-]+)["']?(?:=|: *)["']?"#);
     let mut taken = 0;
     for named in names.captures_iter(value) {
         let start = named.get_match().end();
-        if start >= taken && is_secret_name(named.extract::<1>().1[0]) {
-            let secret = value[start..]
-                .split([' ', '&', ';', '"', '\''])
-                .next()
-                .unwrap_or_default();
+        if start >= taken && is_secret_name(only_group(named)) {
+            let mut rest = value[start..].split([' ', '&', ';', '"', '\'']);
+            let secret = rest.next().unwrap_or_default();
             taken = start + secret.len();
             found.push(secret);
         }
@@ -94,9 +86,12 @@ pub fn embedded(value: &str) -> Vec<&str> {
 }
 
 fn url_passwords(value: &str) -> impl Iterator<Item = &str> {
-    regex!(r"://[^\s:/@]*:([^\s/]+)@")
-        .captures_iter(value)
-        .map(|parts| parts.extract::<1>().1[0])
+    let password = regex!(r"://[^\s:/@]*:([^\s/]+)@");
+    password.captures_iter(value).map(only_group)
+}
+
+fn only_group(parts: Captures<'_>) -> &str {
+    parts.extract::<1>().1[0]
 }
 
 /// Whether `typed`, the value of something called `name`, spells out a secret.

@@ -223,11 +223,8 @@ fn read_remote(fields: &mut FieldReader, url_key: &str) -> Option<Target> {
             let path = format!("env_http_headers.{}", redact::name(name));
             headers.extend(fields.variable(&path, node).map(|it| (name.clone(), it)));
         }
-        let key = "bearer_token_env_var";
-        token = fields
-            .entry
-            .get(key)
-            .and_then(|node| fields.variable(key, node));
+        let (entry, key) = (fields.entry, "bearer_token_env_var");
+        token = entry.get(key).and_then(|node| fields.variable(key, node));
     }
     let mut headers = Vec::from_iter(headers.into_iter().map(|(name, it)| (name, it.value)));
     headers.extend(token.map(|it| ("Authorization".into(), format!("Bearer {}", it.value))));
@@ -243,31 +240,23 @@ fn read_remote(fields: &mut FieldReader, url_key: &str) -> Option<Target> {
 /// Checks `type` against the editor's values for it, and against the rest of the entry.
 fn read_transport(fields: &mut FieldReader) -> Option<Transport> {
     let (editor, is_local) = (fields.expander.editor, fields.is_local);
-    let title = editor.title;
-    let (line, message) = match fields
-        .entry
-        .get("type")
-        .filter(|_| !editor.types.is_empty())
-    {
+    let (entry, title) = (fields.entry, editor.title);
+    let declared = entry.get("type").filter(|_| !editor.types.is_empty());
+    let message = match declared {
         None if is_local || editor.untyped_url.is_some() => return editor.untyped_url,
-        None => (
-            fields.entry.line,
-            format!("{title} needs a `type` beside `url`"),
-        ),
+        None => format!("{title} needs a `type` beside `url`"),
         Some(node) => {
             let mut types = editor.types_for(is_local);
             if let Some((_, transport)) = types.find(|(name, _)| Some(*name) == node.text()) {
                 return Some(transport);
             }
             let beside = if is_local { "`command`" } else { "a URL" };
-            (
-                node.line,
-                format!("{title} does not take this `type` with {beside}"),
-            )
+            format!("{title} does not take this `type` with {beside}")
         }
     };
     let choices = Vec::from_iter(editor.types_for(is_local).map(|(name, _)| name));
     let fix = format!("set `type` to \"{}\"", choices.join("\" or \""));
+    let line = declared.unwrap_or(entry).line;
     fields.report.error(line, &message, &fix);
     None
 }

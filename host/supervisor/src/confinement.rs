@@ -25,12 +25,9 @@ impl Confinement {
     pub(crate) fn predict(settings: &Settings, plugin: &str, manifest: &Value) -> Option<Self> {
         static IS_SUPPORTED: LazyLock<bool> = LazyLock::new(sandbox::is_fully_supported);
         let mut confinement = Self::default();
-        for limits in [
-            Some(settings.limits_of(plugin)),
-            declared_needs(manifest).ok()?,
-        ] {
-            confinement.add(&limits.unwrap_or_default(), Unenforced::default());
-        }
+        let needs = declared_needs(manifest).ok()?.unwrap_or_default();
+        confinement.add(&settings.limits_of(plugin), Unenforced::default());
+        confinement.add(&needs, Unenforced::default());
         let Limits { writes, network } = &confinement.limits;
         (writes.is_none() && network.is_none() || *IS_SUPPORTED).then_some(confinement)
     }

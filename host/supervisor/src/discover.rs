@@ -1,6 +1,7 @@
 //! Finds plugin files. It opens none of them.
 
-use std::fs::{self, Metadata};
+use std::collections::BTreeMap;
+use std::fs::{self, DirEntry, Metadata};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -36,19 +37,19 @@ pub enum FileKind {
 pub fn folders(plugin_dirs: &[PathBuf]) -> Vec<Folder> {
     let mut folders = Vec::new();
     for (plugin_dir, dir) in plugin_dirs.iter().enumerate() {
-        let root = FileStamp::of_path(dir).map(|stamp| (None, dir.clone(), stamp));
-        let sets = entries(dir, true).filter(|(.., metadata)| metadata.is_dir());
-        let sets = sets.map(|(name, path, metadata)| (Some(name), path, FileStamp::of(&metadata)));
-        folders.extend(
-            root.into_iter()
-                .chain(sets)
-                .map(|(set, path, stamp)| Folder {
-                    path,
-                    plugin_dir,
-                    set,
-                    stamp,
-                }),
-        );
+        // The listing tells which entries are plain files, which spares a system call for each.
+        let mut sets = entries(dir);
+        sets.retain(|_, entry| !entry.file_type().is_ok_and(|it| it.is_file()));
+        let sets = sets.into_iter().map(|(name, it)| (Some(name), it.path()));
+        for (set, path) in [(None, dir.clone())].into_iter().chain(sets) {
+            let metadata = path.metadata().ok().filter(Metadata::is_dir);
+            folders.extend(metadata.map(|metadata| Folder {
+                path,
+                plugin_dir,
+                set,
+                stamp: FileStamp::of(&metadata),
+            }));
+        }
     }
     folders
 }
@@ -59,9 +60,10 @@ impl Folder {
     }
 }
 
-pub(crate) fn plugin_files(folder: &Path, set: Option<&str>) -> Vec<PluginFile> {
-    let new = |(_, path, metadata)| PluginFile::new(path, set.map(String::from), &metadata);
-    let mut files: Vec<_> = entries(folder, false).filter_map(new).collect();
+/// The plugin files that are directly in `folder`, in the order of their names.
+pub fn plugin_files(folder: &Path, set: Option<&str>) -> Vec<PluginFile> {
+    let paths = entries(folder).into_values().map(|entry| entry.path());
+    let mut files = Vec::from_iter(paths.filter_map(|path| PluginFile::new(path, set)));
     let modules: Arc<[_]> = files.iter().filter(|it| it.is_python()).cloned().collect();
     for file in files.iter_mut().filter(|file| file.is_python()) {
         file.siblings = modules.clone();
@@ -71,8 +73,8 @@ pub(crate) fn plugin_files(folder: &Path, set: Option<&str>) -> Vec<PluginFile> 
 
 impl PluginFile {
     /// `None` for another kind of file.
-    fn new(path: PathBuf, set: Option<String>, metadata: &Metadata) -> Option<Self> {
-        let stem = path.file_stem()?.to_str().filter(|_| metadata.is_file())?;
+    fn new(path: PathBuf, set: Option<&str>) -> Option<Self> {
+        let stem = path.file_stem()?.to_str()?;
         let (name, kind) = match path.extension()?.to_ascii_lowercase().to_str()? {
             bx_os::LIBRARY_EXTENSION => {
                 let name = stem.strip_prefix("lib").filter(|rest| !rest.is_empty());
@@ -84,11 +86,11 @@ impl PluginFile {
         // The name becomes that of the plugin's data folder, so `..` will not do.
         let name = Some(name.to_owned()).filter(|name| !name.starts_with('.'))?;
         Some(Self {
+            stamp: FileStamp::of(&path.metadata().ok().filter(Metadata::is_file)?),
             path,
             name,
-            set,
+            set: set.map(String::from),
             kind,
-            stamp: FileStamp::of(metadata),
             siblings: Arc::default(),
         })
     }
@@ -103,24 +105,9 @@ impl PluginFile {
     }
 }
 
-/// Follows symlinks. Hidden names are left out: copying tools write their partial files under them.
-fn entries(
-    folder: &Path,
-    skip_files: bool,
-) -> impl Iterator<Item = (String, PathBuf, Metadata)> + use<> {
-    let mut entries: Vec<_> = fs::read_dir(folder)
-        .into_iter()
-        .flatten()
-        .flatten()
-        .collect();
-    entries.retain(|entry| !(skip_files && entry.file_type().is_ok_and(|it| it.is_file())));
-    entries.sort_by_cached_key(fs::DirEntry::file_name);
-    entries.into_iter().filter_map(|entry| {
-        let name = entry
-            .file_name()
-            .into_string()
-            .ok()
-            .filter(|name| !name.starts_with('.'))?;
-        Some((name, entry.path(), entry.path().metadata().ok()?))
-    })
+/// Hidden names are left out, since copying tools write their partial files under them.
+fn entries(folder: &Path) -> BTreeMap<String, DirEntry> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    let named = entries.filter_map(|entry| Some((entry.file_name().into_string().ok()?, entry)));
+    named.filter(|(name, _)| !name.starts_with('.')).collect()
 }

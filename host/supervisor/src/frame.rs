@@ -2,7 +2,7 @@
 //!
 //! The header is the payload's length (u32), the kind (u8) and the call's id (u64), little-endian.
 
-use std::io::{self, Read};
+use std::io::{self, ErrorKind::InvalidData, Read};
 
 use tokio::io::{AsyncRead, AsyncReadExt};
 
@@ -55,44 +55,31 @@ impl Kind {
 pub struct Header {
     pub kind: Kind,
     pub id: u64,
-    length: usize,
 }
 
 impl Header {
-    fn parse([l0, l1, l2, l3, kind, id @ ..]: [u8; HEADER_SIZE]) -> io::Result<Self> {
+    /// Returns the header, and a buffer of the size of its payload.
+    fn parse([l0, l1, l2, l3, kind, id @ ..]: [u8; HEADER_SIZE]) -> io::Result<(Self, Vec<u8>)> {
         let length = u32::from_le_bytes([l0, l1, l2, l3]) as usize;
         let kind = Kind::ALL.into_iter().find(|known| *known as u8 == kind);
-        match kind.filter(|kind| length <= kind.max_payload()) {
-            Some(kind) => Ok(Self {
-                kind,
-                id: u64::from_le_bytes(id),
-                length,
-            }),
-            None => Err(io::Error::new(
-                io::ErrorKind::InvalidData,
-                "a malformed frame",
-            )),
-        }
+        let kind = kind.filter(|kind| length <= kind.max_payload());
+        let kind = kind.ok_or_else(|| io::Error::new(InvalidData, "a malformed frame"))?;
+        let id = u64::from_le_bytes(id);
+        Ok((Self { kind, id }, vec![0; length]))
     }
 }
 
 pub fn encode(kind: Kind, id: u64, payload: &[u8]) -> Vec<u8> {
     // An overlong payload gets a length that the other side refuses.
     let length = u32::try_from(payload.len()).unwrap_or(u32::MAX);
-    [
-        &length.to_le_bytes()[..],
-        &[kind as u8],
-        &id.to_le_bytes(),
-        payload,
-    ]
-    .concat()
+    let (length, id) = (length.to_le_bytes(), id.to_le_bytes());
+    [&length[..], &[kind as u8], &id, payload].concat()
 }
 
 pub fn read(source: &mut impl Read) -> io::Result<(Header, Vec<u8>)> {
     let mut header = [0; HEADER_SIZE];
     source.read_exact(&mut header)?;
-    let header = Header::parse(header)?;
-    let mut payload = vec![0; header.length];
+    let (header, mut payload) = Header::parse(header)?;
     source.read_exact(&mut payload)?;
     Ok((header, payload))
 }
@@ -100,8 +87,7 @@ pub fn read(source: &mut impl Read) -> io::Result<(Header, Vec<u8>)> {
 pub async fn read_async(source: &mut (impl AsyncRead + Unpin)) -> io::Result<(Header, Vec<u8>)> {
     let mut header = [0; HEADER_SIZE];
     source.read_exact(&mut header).await?;
-    let header = Header::parse(header)?;
-    let mut payload = vec![0; header.length];
+    let (header, mut payload) = Header::parse(header)?;
     source.read_exact(&mut payload).await?;
     Ok((header, payload))
 }

@@ -28,10 +28,8 @@ pub fn snapshot(
         return Ok(None);
     }
     if stamp.size > MAX_SIZE {
-        let limit = MAX_SIZE >> 30;
-        return Err(io::Error::other(format!(
-            "it is over the limit of {limit} GiB"
-        )));
+        let cause = format!("it is over the limit of {} GiB", MAX_SIZE >> 30);
+        return Err(io::Error::other(cause));
     }
     let embedded = embedded.filter(|bytes| bytes.len() as u64 == stamp.size);
     let snapshot = match embedded.map(Snapshot::Embedded) {

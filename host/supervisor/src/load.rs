@@ -179,18 +179,13 @@ impl LoadedPlugin {
 
     /// Returns once the plugin describes itself differently.
     pub(crate) async fn with_next_manifest(mut self) -> Self {
-        let WorkerBackend {
-            program,
-            listed,
-            main,
-            ..
-        } = &*self.backend;
+        let (program, listed) = (&self.backend.program, &self.backend.listed);
         let current = self.plugin.manifest.clone();
         let interval = current.refresh_interval.unwrap_or(Duration::MAX);
         let mut last_cause = None;
         let manifest = loop {
             let _ = tokio::time::timeout(interval, listed.outdated.notified()).await;
-            let manifest = match main.describe().await {
+            let manifest = match self.backend.main.describe().await {
                 Ok(json) if json == current.json => continue,
                 Ok(json) => compile(json, &program.settings).await,
                 Err(error) => Err(error),

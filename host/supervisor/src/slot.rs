@@ -30,15 +30,6 @@ pub enum SlotId {
     },
 }
 
-impl SlotId {
-    pub(crate) fn of_bundled_replacement(file: &PluginFile, settings: &Settings) -> Option<Self> {
-        let is_replaced = |set: &&str| {
-            file.set.as_deref() == Some(set) && file.path.ends_with(bx_os::library_file_name(set))
-        };
-        settings.bundled_sets().find(is_replaced).map(Self::Bundled)
-    }
-}
-
 pub struct Slot {
     settings: Arc<Settings>,
     id: PluginId,
@@ -68,10 +59,9 @@ impl Slot {
         let mut slot = Self {
             settings,
             id: PluginId::default(),
-            fallback: if let SlotId::Bundled(set) = id {
-                Some(Source::Bundled(set))
-            } else {
-                None
+            fallback: match id {
+                SlotId::Bundled(set) => Some(Source::Bundled(set)),
+                SlotId::File { .. } => None,
             },
             source: source.clone(),
             serving: None,
@@ -95,10 +85,8 @@ impl Slot {
     pub(crate) fn observe(&mut self, file: Option<PluginFile>, touched: bool) -> bool {
         let is_missing = file.is_none() && matches!(self.source, Source::File(_));
         self.missing_since = is_missing.then(|| self.missing_since.unwrap_or_else(Instant::now));
-        if self
-            .missing_since
-            .is_some_and(|at| at.elapsed() < REMOVAL_GRACE)
-        {
+        let is_recent = |since: Instant| since.elapsed() < REMOVAL_GRACE;
+        if self.missing_since.is_some_and(is_recent) {
             return true;
         }
         let Some(source) = file.map(Source::File).or_else(|| self.fallback.clone()) else {

@@ -2,13 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::future::poll_fn;
-use std::iter::repeat_with;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
-use bx_core::{Catalog, Sets, metrics};
+use bx_core::{Catalog, Plugin, Sets, metrics};
 use tokio::sync::watch::{Receiver, Sender};
 use tokio::time::{MissedTickBehavior, interval, timeout};
 
@@ -39,13 +38,11 @@ impl Supervisor {
         patience: Duration,
     ) -> Self {
         let folders = discover::folders(&settings.plugin_dirs);
+        let views = views.into_iter().map(|sets| (sets, Sender::default()));
         let mut supervisor = Self {
             settings,
             slots: BTreeMap::new(),
-            views: views
-                .into_iter()
-                .zip(repeat_with(Sender::default))
-                .collect(),
+            views: views.collect(),
         };
         supervisor.scan(&folders, &HashSet::new());
         let all_loaded = async {
@@ -92,8 +89,7 @@ impl Supervisor {
             }
         }
         for name in &settings.tool_filter.disabled {
-            let plugins = self.slots().flat_map(|slot| &slot.serving);
-            let mut items = plugins.flat_map(|it| &it.plugin.manifest.items);
+            let mut items = self.plugins().flat_map(|plugin| &plugin.manifest.items);
             if !items.any(|item| item.key == *name) {
                 tracing::warn!("`{name}` is to be disabled, and there is no tool of that name yet");
             }
@@ -104,11 +100,15 @@ impl Supervisor {
         self.slots.values()
     }
 
+    fn plugins(&self) -> impl Iterator<Item = &Arc<Plugin>> {
+        let serving = self.slots().flat_map(|slot| &slot.serving);
+        serving.map(|loaded| &loaded.plugin)
+    }
+
     /// The catalog of one of the views.
     pub fn catalog(&self, view: &Sets) -> Receiver<Arc<Catalog>> {
-        self.views
-            .get(view)
-            .map_or_else(|| Sender::default().subscribe(), Sender::subscribe)
+        let published = self.views.get(view);
+        published.map_or_else(|| Sender::default().subscribe(), Sender::subscribe)
     }
 
     /// Reloads plugins as their files change. It never returns.
@@ -179,10 +179,8 @@ impl Supervisor {
         });
         let has_shrunk = self.slots.len() < count;
         let files = files.into_iter().map(|(id, file)| (id, Source::File(file)));
-        let bundled = self
-            .settings
-            .bundled_sets()
-            .filter(|set| self.serves(Some(set)));
+        let bundled = self.settings.bundled_sets();
+        let bundled = bundled.filter(|set| self.serves(Some(set)));
         let bundled = bundled.map(|set| (SlotId::Bundled(set), Source::Bundled(set)));
         for (id, source) in Vec::from_iter(files.chain(bundled)) {
             let new = |id: &SlotId| Slot::new(id, source, self.settings.clone());
@@ -195,8 +193,13 @@ impl Supervisor {
         let mut files = BTreeMap::new();
         for folder in folders.iter().filter(|it| self.serves(it.set.as_deref())) {
             for file in folder.plugin_files() {
-                let id = SlotId::of_bundled_replacement(&file, &self.settings)
-                    .filter(|id| !files.contains_key(id));
+                let is_replaced = |set: &&str| {
+                    folder.set.as_deref() == Some(set)
+                        && file.path.ends_with(bx_os::library_file_name(set))
+                };
+                let replaced = self.settings.bundled_sets().find(is_replaced);
+                let id = replaced.map(SlotId::Bundled);
+                let id = id.filter(|id| !files.contains_key(id));
                 let id = id.unwrap_or_else(|| SlotId::File {
                     plugin_dir: folder.plugin_dir,
                     path: file.path.clone(),
@@ -215,11 +218,7 @@ impl Supervisor {
         let mut new_clashes = BTreeSet::new();
         for (sets, published) in &self.views {
             let previous = published.borrow().clone();
-            let plugins = self
-                .slots()
-                .flat_map(|slot| &slot.serving)
-                .map(|it| &it.plugin);
-            let plugins = plugins.filter(|plugin| sets.include(plugin.set.as_deref()));
+            let plugins = self.plugins().filter(|it| sets.include(it.set.as_deref()));
             let filter = &self.settings.tool_filter;
             let catalog = Catalog::new(plugins.cloned().collect(), &previous, filter);
             let is_new = |clash: &&_| !previous.clashes.contains(clash);

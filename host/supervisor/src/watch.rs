@@ -34,23 +34,17 @@ struct Events {
 impl Watcher {
     pub fn new() -> Self {
         let events = Arc::<Events>::default();
-        let handler = {
-            let events = events.clone();
-            move |event: notify::Result<notify::Event>| {
-                events
-                    .paths
-                    .lock()
-                    .extend(event.into_iter().flat_map(|event| event.paths));
-                events.arrived.notify_one();
-            }
+        let inbox = events.clone();
+        let handler = move |event: notify::Result<notify::Event>| {
+            let paths = event.into_iter().flat_map(|event| event.paths);
+            inbox.paths.lock().extend(paths);
+            inbox.arrived.notify_one();
         };
         // With reads among the events, taking a snapshot would trigger the next one.
         let config = notify::Config::default()
             .with_event_kinds(EventKindMask::CORE | EventKindMask::ACCESS_CLOSE);
         let inner = RecommendedWatcher::new(handler, config).inspect_err(|error| {
-            tracing::warn!(
-                "plugins will reload more slowly, as file events are not available: {error}"
-            )
+            tracing::warn!("plugins will reload more slowly, without file events: {error}")
         });
         Self {
             inner: inner.ok(),
@@ -62,18 +56,15 @@ impl Watcher {
     /// A watch dies with its folder, so a folder that has changed in any way is watched anew.
     pub fn watch(&mut self, folders: &[Folder]) {
         let Some(inner) = &mut self.inner else { return };
-        let previous = std::mem::take(&mut self.watched);
+        let mut previous = std::mem::take(&mut self.watched);
         for Folder { path, stamp, .. } in folders {
-            if previous.get(path) == Some(stamp)
-                || inner.watch(path, RecursiveMode::NonRecursive).is_ok()
-            {
+            let is_current = previous.get(path) == Some(stamp);
+            if is_current || inner.watch(path, RecursiveMode::NonRecursive).is_ok() {
                 self.watched.insert(path.clone(), *stamp);
             }
         }
-        for gone in previous
-            .keys()
-            .filter(|path| !self.watched.contains_key(*path))
-        {
+        previous.retain(|path, _| !self.watched.contains_key(path));
+        for gone in previous.keys() {
             let _ = inner.unwatch(gone);
         }
     }

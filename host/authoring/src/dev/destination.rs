@@ -24,16 +24,13 @@ impl Destination {
         // The folder beside the executable belongs to the package, and an upgrade replaces it.
         let packaged = env::current_exe()?.with_file_name("plugins");
         let dir = dirs.iter().find(|dir| **dir != packaged).or(dirs.first());
-        let mut folder = dir
-            .context("no plugin dir is set; pass --plugin-dir")?
-            .clone();
+        let dir = dir.context("no plugin dir is set; pass --plugin-dir")?;
+        let mut folder = dir.clone();
         if let Some(set) = set {
             folder.push(set_folder(set.trim(), known_sets)?);
         }
-        Ok(Self {
-            folder,
-            placed: BTreeSet::new(),
-        })
+        let placed = BTreeSet::new();
+        Ok(Self { folder, placed })
     }
 
     /// Replaces the file atomically, so that a server never sees a part of it.

@@ -2,10 +2,11 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
+use std::process::{Output, Stdio};
 
 use anyhow::{Context, Result, bail, ensure};
 use bx_os::LIBRARY_EXTENSION;
+use bx_supervisor::discover::{self, FileKind};
 use serde::Deserialize;
 use serde_json::Value;
 use tokio::process::Command;
@@ -25,14 +26,13 @@ enum BuildTool {
 impl Project {
     pub fn open(folder: &Path, release: bool) -> Result<Self> {
         let shown = folder.display();
-        let folder = folder
-            .canonicalize()
-            .with_context(|| format!("cannot open {shown}"))?;
         ensure!(
-            folder.is_dir(),
+            !folder.is_file(),
             "{shown} is a file; name the plugin's folder"
         );
-        let scripts = python_files(&folder)?;
+        let opened = folder.read_dir().and_then(|_| folder.canonicalize());
+        let folder = opened.with_context(|| format!("cannot open {shown}"))?;
+        let scripts = python_files(&folder);
         let build_tool = if folder.join("Cargo.toml").exists() {
             BuildTool::Cargo { release }
         } else if folder.join("Makefile").exists() && !scripts.iter().any(|it| defines_tool(it)) {
@@ -57,12 +57,10 @@ impl Project {
             ),
             BuildTool::Make => {
                 self.run("make", &[], Stdio::inherit()).await?;
-                (
-                    files_ending(&self.folder, &[LIBRARY_EXTENSION])?,
-                    "make left no shared library beside the Makefile",
-                )
+                let files = files_of_kind(&self.folder, FileKind::Library);
+                (files, "make left no shared library beside the Makefile")
             }
-            BuildTool::Python => (python_files(&self.folder)?, "no Python file is left"),
+            BuildTool::Python => (python_files(&self.folder), "no Python file is left"),
         };
         ensure!(!files.is_empty(), if_empty);
         Ok(files)
@@ -94,25 +92,21 @@ impl Project {
             .stdout(stdout)
             .spawn()
             .with_context(|| format!("cannot run `{program}`; install it, or put it on PATH"))?;
-        let output = child.wait_with_output().await?;
-        ensure!(
-            output.status.success(),
-            "the build failed ({program}: {})",
-            output.status
-        );
-        Ok(output.stdout)
+        let Output { status, stdout, .. } = child.wait_with_output().await?;
+        ensure!(status.success(), "the build failed ({program}: {status})");
+        Ok(stdout)
     }
 }
 
 /// Lists the tools and their helper modules, without the project's tests and packaging.
-fn python_files(folder: &Path) -> Result<Vec<PathBuf>> {
-    let mut files = files_ending(folder, &["py"])?;
+fn python_files(folder: &Path) -> Vec<PathBuf> {
+    let mut files = files_of_kind(folder, FileKind::Python);
     files.retain(|path| {
         let stem = path.file_stem().unwrap_or_default().to_string_lossy();
         let is_tooling = stem.starts_with("test_") || ["conftest", "setup"].contains(&&*stem);
         !is_tooling || defines_tool(path)
     });
-    Ok(files)
+    files
 }
 
 fn defines_tool(script: &Path) -> bool {
@@ -122,18 +116,9 @@ fn defines_tool(script: &Path) -> bool {
     lines.any(|line| line.starts_with("TOOL_DEFINITION"))
 }
 
-fn files_ending(folder: &Path, extensions: &[&str]) -> Result<Vec<PathBuf>> {
-    let mut files = Vec::new();
-    let entries = folder.read_dir();
-    for entry in entries.with_context(|| format!("cannot list {}", folder.display()))? {
-        let entry = entry?;
-        let is_hidden = entry.file_name().as_encoded_bytes().starts_with(b".");
-        if !is_hidden && has_extension(&entry.path(), extensions) {
-            files.push(entry.path());
-        }
-    }
-    files.sort();
-    Ok(files)
+fn files_of_kind(folder: &Path, kind: FileKind) -> Vec<PathBuf> {
+    let files = discover::plugin_files(folder, None).into_iter();
+    Vec::from_iter(files.filter(|it| it.kind == kind).map(|it| it.path))
 }
 
 pub fn has_extension(path: &Path, extensions: &[&str]) -> bool {

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use toml::{Table, Value};
@@ -23,12 +23,9 @@ pub fn files(name: &PluginName, sdk: Option<&str>, sdk_sources: &Files) -> Resul
         ("Cargo.toml".into(), plugin_manifest(name, sdk)?),
     ];
     for (path, text) in sdk_sources {
-        if let Some(path) = path.strip_prefix("template/") {
-            files.extend(
-                path.starts_with("src/")
-                    .then(|| (path.into(), text.clone())),
-            );
-        } else if sdk.is_none() {
+        if let Some(file) = path.strip_prefix("template/src/") {
+            files.push((format!("src/{file}"), text.clone()));
+        } else if sdk.is_none() && !path.starts_with("template/") {
             let to_sdk = "../".repeat(path.matches('/').count());
             let text = match path.ends_with("Cargo.toml") {
                 true => render(&inline_workspace(text, &to_sdk)?)?,
@@ -65,20 +62,16 @@ fn inline_workspace(manifest: &str, to_sdk: &str) -> Result<Table> {
     // The SDK's own tests are not copied, and some of what they use lies outside the SDK.
     manifest.retain(|title, _| !["lints", "dev-dependencies"].contains(&title));
     for (title, section) in &mut manifest {
-        let kind = if title == "package" {
-            "package"
-        } else {
-            "dependencies"
+        let shared = match title.as_str() {
+            "package" => &root["workspace"]["package"],
+            _ => &root["workspace"]["dependencies"],
         };
         for (key, value) in section.as_table_mut().into_iter().flatten() {
             let Some(own) = value.as_table().filter(|it| it.contains_key("workspace")) else {
                 continue;
             };
-            let shared = root["workspace"][kind].get(key);
-            *value = inherit(
-                shared.with_context(|| format!("the workspace has no `{key}`"))?,
-                own,
-            );
+            let missing = || format!("the workspace has no `{key}`");
+            *value = inherit(shared.get(key).with_context(missing)?, own);
             if let Some(Value::String(path)) = value.get_mut("path") {
                 let moved = Path::new(to_sdk).join(Path::new(path).strip_prefix(SDK_IN_CHECKOUT)?);
                 *path = moved.components().as_path().display().to_string();
@@ -109,9 +102,7 @@ fn render(manifest: &Table) -> Result<String> {
     let mut sections = Vec::new();
     for (title, section) in sorted_with_first(["package", "lib"], manifest) {
         let mut text = format!("[{title}]\n");
-        let section = section
-            .as_table()
-            .context("a manifest has a key outside any table")?;
+        let section = section.as_table().context("a key is outside any table")?;
         for (key, value) in sorted_with_first(["name", "version"], section) {
             writeln!(text, "{key} = {value}")?;
         }
@@ -135,22 +126,23 @@ fn sdk_dependency(place: &str) -> Result<Table> {
         given.exists(),
         "there is no SDK at {place}; give a folder, or a whole git URL such as ssh://git@HOST/PATH"
     );
-    let folder = [given.to_owned(), given.join(SDK_IN_CHECKOUT), given.join(SDK_COPY)]
-        .into_iter()
-        .find(|folder| package_in(folder).is_some_and(|name| name == SDK_PACKAGE))
-        .with_context(|| {
-            format!("{place} does not hold the package {SDK_PACKAGE}; name a checkout of bx-mcp, or a plugin's sdk folder")
-        })?;
+    let folders = [
+        given.into(),
+        given.join(SDK_IN_CHECKOUT),
+        given.join(SDK_COPY),
+    ];
+    let holds_sdk = |folder: &PathBuf| package_in(folder).is_some_and(|it| it == SDK_PACKAGE);
+    let folder = folders.into_iter().find(holds_sdk).with_context(|| {
+        format!("{place} does not hold the package {SDK_PACKAGE}; name a checkout of bx-mcp, or a plugin's sdk folder")
+    })?;
     // The new crate is one level down. An absolute path stays as it is.
     let path = Path::new("..").join(folder).display().to_string();
     Ok(Table::from_iter([("path".into(), path.into())]))
 }
 
 fn package_in(folder: &Path) -> Option<String> {
-    let manifest: Table = fs::read_to_string(folder.join("Cargo.toml"))
-        .ok()?
-        .parse()
-        .ok()?;
+    let manifest = fs::read_to_string(folder.join("Cargo.toml")).ok()?;
+    let manifest: Table = manifest.parse().ok()?;
     Some(manifest.get("package")?.get("name")?.as_str()?.to_owned())
 }
 

@@ -8,53 +8,33 @@ use serde_json::Value;
 pub const MAX_LINES: usize = 20;
 const MAX_QUOTED: usize = 60;
 
-/// Returns a Markdown list of `first_lines`, followed by a line for each error.
-pub fn explain(first_lines: Vec<String>, errors: &[ValidationError<'_>], schema: &Value) -> String {
-    let mut lines: Vec<_> = first_lines
-        .into_iter()
-        .chain(errors.iter().flat_map(|error| lines_for(error, schema)))
-        .take(MAX_LINES + 1)
-        .collect();
+/// Returns a Markdown list of `lines`, followed by a line for each error.
+pub fn explain(mut lines: Vec<String>, errors: &[ValidationError<'_>], schema: &Value) -> String {
+    let more = errors.iter().flat_map(|error| lines_for(error, schema));
+    lines.extend(more.take(MAX_LINES + 1));
     if lines.len() > MAX_LINES {
-        lines[MAX_LINES] = "and more".into();
+        lines.splice(MAX_LINES.., ["and more".to_owned()]);
     }
     lines.dedup();
-    lines
-        .iter()
-        .map(|line| format!("- {line}"))
-        .collect::<Vec<_>>()
-        .join("\n")
+    format!("- {}", lines.join("\n- "))
 }
 
 fn lines_for(error: &ValidationError<'_>, schema: &Value) -> Vec<String> {
     let path = dotted_path(error);
-    let within = |name: &str| {
-        if path.is_empty() {
-            clip(name)
-        } else {
-            format!("{path}.{}", clip(name))
-        }
+    let within = |name: &str| match path.as_str() {
+        "" => clip(name),
+        path => format!("{path}.{}", clip(name)),
     };
+    let keyword = error.schema_path().as_str();
     // This is the schema object that contains the failed keyword.
-    let parent_schema = error
-        .schema_path()
-        .as_str()
-        .rsplit_once('/')
-        .and_then(|(parent, _)| schema.pointer(parent));
-    let properties =
-        parent_schema.and_then(|parent_schema| parent_schema["properties"].as_object());
+    let parent = keyword.rsplit_once('/').and_then(|it| schema.pointer(it.0));
+    let properties = parent.and_then(|parent| parent["properties"].as_object());
     let mut has_listed_names = false;
     let unknown = |name: &String| {
-        let known: Vec<_> = properties
-            .into_iter()
-            .flat_map(|it| it.keys())
-            .map(String::as_str)
-            .collect();
+        let known = Vec::from_iter(properties.into_iter().flatten().map(|it| it.0.as_str()));
         // A name that the caller also sent cannot be the one that they meant.
-        let unused = known
-            .iter()
-            .filter(|it| error.instance().get(**it).is_none());
-        let advice = match nearest(name, unused.copied()) {
+        let is_unused = |name: &&str| error.instance().get(name).is_none();
+        let advice = match nearest(name, known.iter().copied().filter(is_unused)) {
             Some(meant) => format!("; did you mean `{meant}`?"),
             None if known.is_empty() => "; no arguments are expected".to_owned(),
             None if has_listed_names => String::new(),
@@ -74,11 +54,8 @@ fn lines_for(error: &ValidationError<'_>, schema: &Value) -> Vec<String> {
         ValidationErrorKind::Required { property } => {
             let name = property.as_str().unwrap_or_default();
             let kind = properties.and_then(|it| it.get(name)?["type"].as_str());
-            return vec![format!(
-                "`{}` is required{}",
-                within(name),
-                kind.map(|it| format!(" ({it})")).unwrap_or_default()
-            )];
+            let kind = kind.map(|it| format!(" ({it})")).unwrap_or_default();
+            return vec![format!("`{}` is required{kind}", within(name))];
         }
         ValidationErrorKind::Type {
             kind: TypeKind::Single(wanted),
@@ -87,34 +64,25 @@ fn lines_for(error: &ValidationError<'_>, schema: &Value) -> Vec<String> {
             format!("expected one of {options}, got {}", got())
         }
         ValidationErrorKind::AnyOf { .. } | ValidationErrorKind::OneOfNotValid { .. } => {
-            let options = schema
-                .pointer(error.schema_path().as_str())
-                .map(Value::to_string)
-                .unwrap_or_default();
-            format!(
-                "expected one of the forms {}, got {}",
-                &options[..options.floor_char_boundary(500)],
-                got()
-            )
+            let forms = schema.pointer(keyword).map(Value::to_string);
+            let mut forms = forms.unwrap_or_default();
+            forms.truncate(forms.floor_char_boundary(500));
+            format!("expected one of the forms {forms}, got {}", got())
         }
         _ => error.masked_with(got()).to_string(),
     };
-    vec![if path.is_empty() {
-        problem
-    } else {
-        format!("`{path}`: {problem}")
-    }]
+    match path.as_str() {
+        "" => vec![problem],
+        path => vec![format!("`{path}`: {problem}")],
+    }
 }
 
 fn dotted_path(error: &ValidationError<'_>) -> String {
-    let segments = error
-        .instance_path()
-        .segments()
-        .map(|segment| match segment {
-            LocationSegment::Property(name) => format!(".{}", clip(&name)),
-            LocationSegment::Index(index) => format!("[{index}]"),
-        });
-    let path: String = segments.collect();
+    let segments = error.instance_path().segments();
+    let path = String::from_iter(segments.map(|segment| match segment {
+        LocationSegment::Property(name) => format!(".{}", clip(&name)),
+        LocationSegment::Index(index) => format!("[{index}]"),
+    }));
     path.strip_prefix('.').unwrap_or(&path).to_owned()
 }
 

@@ -15,6 +15,7 @@ use serde_json::Value;
 use crate::json::Budget;
 pub use alias::Alias;
 pub use explain::nearest;
+use repair::Repair;
 
 /// One repair can reveal the need for another: `"[\"1\"]"` becomes `["1"]`, and then `[1]`.
 const MAX_REPAIR_ROUNDS: usize = 8;
@@ -56,16 +57,11 @@ impl Schema {
             at if at.is_empty() => error.to_string(),
             at => format!("at {at}: {error}"),
         };
-        let compile = || {
-            jsonschema::options()
-                .offline()
-                .build(&self.json)
-                .map_err(locate)
-        };
-        self.validator
-            .get_or_init(compile)
-            .as_ref()
-            .map_err(String::clone)
+        let compiled = self.validator.get_or_init(|| {
+            let options = jsonschema::options().offline();
+            options.build(&self.json).map_err(locate)
+        });
+        compiled.as_ref().map_err(String::clone)
     }
 
     /// Whether `arguments` are valid and can hold no alias, so that [`Schema::repair`] can be skipped.
@@ -86,7 +82,8 @@ impl Schema {
                 break;
             }
             let repairs = repair::plan(&errors(validator, arguments), &budget);
-            if !repair::apply(repairs, arguments) {
+            let apply = |(pointer, repair): (String, Repair)| repair.apply(&pointer, arguments);
+            if repairs.into_iter().filter_map(apply).count() == 0 {
                 break;
             }
         }

@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 
-use jsonschema::error::{TypeKind, ValidationErrorKind};
+use jsonschema::error::{TypeKind, ValidationErrorKind as Keyword};
 use jsonschema::{JsonType, ValidationError};
 use serde_json::Value;
 
@@ -39,27 +39,23 @@ pub fn plan(errors: &[ValidationError<'_>], budget: &Budget) -> Repairs {
 fn repairs_for(error: &ValidationError<'_>, budget: &Budget) -> Repairs {
     let instance = error.instance().as_ref();
     let pointer = error.instance_path().as_str();
-    let converted = match (error.kind(), instance) {
-        (ValidationErrorKind::Type { kind }, Value::String(text)) => parse_as(text, kind, budget),
-        (ValidationErrorKind::Enum { options }, Value::String(text)) => options
-            .as_array()
-            .and_then(|options| option_meant_by(text, options, budget)),
-        (ValidationErrorKind::Constant { expected_value }, Value::String(text)) => {
+    if let Keyword::AnyOf { context } | Keyword::OneOfNotValid { context } = error.kind()
+        && let Some(repairs) = plan_for_union(context, pointer, budget)
+    {
+        return repairs;
+    }
+    let converted = instance.as_str().and_then(|text| match error.kind() {
+        Keyword::Type { kind } => parse_as(text, kind, budget),
+        Keyword::Enum { options } => option_meant_by(text, options.as_array()?, budget),
+        Keyword::Constant { expected_value } => {
             option_meant_by(text, std::slice::from_ref(expected_value), budget)
         }
-        (
-            ValidationErrorKind::AnyOf { context } | ValidationErrorKind::OneOfNotValid { context },
-            _,
-        ) => match plan_for_union(context, pointer, budget) {
-            Some(repairs) => return repairs,
-            None => None,
-        },
         _ => None,
-    };
+    });
     let repair = match (converted, error.kind()) {
         (Some(value), _) => Repair::Replace(value),
         _ if instance.is_null() || instance == "" || instance == "null" => Repair::Remove,
-        (_, ValidationErrorKind::Type { kind })
+        (_, Keyword::Type { kind })
             if allows(kind, JsonType::Array) && is_single_item(instance) =>
         {
             Repair::Wrap
@@ -130,12 +126,9 @@ fn parse(text: &str, budget: &Budget) -> Option<Value> {
 /// Parses a number or a boolean.
 pub fn parse_scalar(text: &str) -> Option<Value> {
     // Any letter case is accepted, because Python writes `True` and `False`.
-    let boolean = [true, false]
-        .into_iter()
-        .find(|it| text.trim().eq_ignore_ascii_case(&it.to_string()));
-    boolean
-        .map(Value::from)
-        .or_else(|| serde_json::from_str(text).map(Value::Number).ok())
+    let is_word = |flag: &bool| text.trim().eq_ignore_ascii_case(&flag.to_string());
+    let boolean = [true, false].into_iter().find(is_word).map(Value::from);
+    boolean.or_else(|| serde_json::from_str(text).map(Value::Number).ok())
 }
 
 fn option_meant_by(text: &str, options: &[Value], budget: &Budget) -> Option<Value> {
@@ -147,30 +140,22 @@ fn option_meant_by(text: &str, options: &[Value], budget: &Budget) -> Option<Val
     matches.next().filter(|_| matches.next().is_none()).cloned()
 }
 
-/// Returns whether anything changed.
-pub fn apply(repairs: Repairs, arguments: &mut Value) -> bool {
-    let mut changed = false;
-    for (pointer, repair) in repairs {
-        changed |= match repair {
-            Repair::Replace(value) => arguments
-                .pointer_mut(&pointer)
-                .map(|slot| *slot = value)
-                .is_some(),
-            Repair::Wrap => arguments
-                .pointer_mut(&pointer)
-                .map(|slot| *slot = Value::Array(vec![slot.take()]))
-                .is_some(),
-            Repair::Remove => remove_field(arguments, &pointer).is_some(),
+impl Repair {
+    /// Returns `None` if nothing changed.
+    pub fn apply(self, pointer: &str, arguments: &mut Value) -> Option<()> {
+        let slot = arguments.pointer_mut(pointer)?;
+        *slot = match self {
+            Self::Replace(value) => value,
+            Self::Wrap => Value::Array(vec![slot.take()]),
+            Self::Remove => return remove_field(arguments, pointer).map(drop),
         };
+        Some(())
     }
-    changed
 }
 
 /// Removes a field of an object. An item of a list is left, since removing it would move the others.
 fn remove_field(arguments: &mut Value, pointer: &str) -> Option<Value> {
     let (parent, name) = pointer.rsplit_once('/')?;
-    arguments
-        .pointer_mut(parent)?
-        .as_object_mut()?
-        .remove(&name.replace("~1", "/").replace("~0", "~"))
+    let fields = arguments.pointer_mut(parent)?.as_object_mut()?;
+    fields.remove(&name.replace("~1", "/").replace("~0", "~"))
 }

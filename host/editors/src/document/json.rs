@@ -55,11 +55,8 @@ pub fn parse(text: &str, editor: &Editor, report: &mut Report) -> Option<Node> {
         let fix = "remove the invisible character there: a tab or line break in a string, or an unusual space";
         report.error(error.line(), &format!("not valid JSON: {error}"), fix);
     }
-    Some(convert(
-        root.start(),
-        root,
-        &LineIndex::new(text.as_bytes()),
-    ))
+    let lines = LineIndex::new(text.as_bytes());
+    Some(convert(root.start(), root, &lines))
 }
 
 fn report_syntax_error(error: &ParseError, text: &str, report: &mut Report) {

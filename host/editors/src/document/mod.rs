@@ -6,6 +6,7 @@ mod json;
 mod toml;
 mod yaml;
 
+use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
@@ -120,10 +121,8 @@ pub fn load(file: &Path, editor: &Editor, report: &mut Report) -> Option<Node> {
 }
 
 pub fn read_up_to(file: &Path, limit: u64) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    std::fs::File::open(file)?
-        .take(limit + 1)
-        .read_to_end(&mut bytes)?;
+    let (mut file, mut bytes) = (File::open(file)?.take(limit + 1), Vec::new());
+    file.read_to_end(&mut bytes)?;
     if bytes.len() as u64 > limit {
         let message = format!("it is over the limit of {} MiB", limit >> 20);
         return Err(io::Error::other(message));

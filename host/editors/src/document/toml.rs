@@ -1,3 +1,4 @@
+use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use super::{LineIndex, Node, Value};
@@ -25,10 +26,8 @@ fn convert(value: &DeValue, offset: usize, lines: &LineIndex) -> Node {
         DeValue::Datetime(moment) => Value::Number(moment.to_string()),
         DeValue::Boolean(flag) => Value::Bool(*flag),
         DeValue::Array(items) => {
-            let nodes = items
-                .iter()
-                .map(|it| convert(it.get_ref(), it.span().start, lines));
-            Value::List(nodes.collect())
+            let node = |item: &Spanned<DeValue>| convert(item.get_ref(), item.span().start, lines);
+            Value::List(items.iter().map(node).collect())
         }
         DeValue::Table(table) => {
             let mut entries = Vec::from_iter(table.iter().map(|(key, value)| {

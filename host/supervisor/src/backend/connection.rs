@@ -107,10 +107,7 @@ impl Connection {
         let mut waiters = self.shared.waiters.lock();
         let waiter = waiters.as_mut().ok()?.get_mut(&id)?;
         let (answer, answered) = oneshot::channel();
-        *waiter = Waiter {
-            answer,
-            notices: None,
-        };
+        (waiter.answer, waiter.notices) = (answer, None);
         drop(waiters);
         self.send(Kind::Cancel, id, &[]);
         Some(answered)

@@ -45,10 +45,10 @@ fn inode(folder: &Path) -> Option<(u64, u64)> {
 pub fn create_temp_dir() -> io::Result<PathBuf> {
     static WARNING: Once = Once::new();
     let name = format!("bx-mcp-{}", bx_core::random::text::<9>()?);
-    let [chosen, fallback] = [env::temp_dir(), "/tmp".into()].map(|base| base.join(&name));
-    let chosen = match env::temp_dir().as_os_str().is_empty() {
+    let (base, fallback) = (env::temp_dir(), Path::new("/tmp").join(&name));
+    let chosen = match base.as_os_str().is_empty() {
         true => fallback.clone(),
-        false => path::absolute(chosen)?,
+        false => path::absolute(base.join(name))?,
     };
     let Err(error) = create_private(&chosen) else {
         return Ok(chosen);
@@ -57,13 +57,8 @@ pub fn create_temp_dir() -> io::Result<PathBuf> {
         Ok(()) => (fallback, "use /tmp"),
         Err(_) => (chosen, "have no temp folder"),
     };
-    WARNING.call_once(|| {
-        let base = env::temp_dir();
-        tracing::warn!(
-            "cannot make a folder in TMPDIR ({}), so plugins {remedy}: {error}",
-            base.display()
-        );
-    });
+    let cause = format!("cannot make a folder in TMPDIR ({})", base.display());
+    WARNING.call_once(|| tracing::warn!("{cause}, so plugins {remedy}: {error}"));
     Ok(path)
 }
 

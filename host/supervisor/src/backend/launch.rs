@@ -46,11 +46,8 @@ impl Program {
         let file = match self.snapshot.existing_file(name, &self.settings) {
             Some(file) => file,
             None => {
-                let this = self.clone();
-                let create = move || {
-                    this.snapshot
-                        .create_file(this.source.name(), &this.settings)
-                };
+                let (this, name) = (self.clone(), name.to_owned());
+                let create = move || this.snapshot.create_file(&name, &this.settings);
                 blocking(move || create().map_err(cannot_start)).await?
             }
         };

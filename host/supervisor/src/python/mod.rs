@@ -11,6 +11,7 @@ use std::io::{self, PipeWriter, Read};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::Command;
 
 use bx_os::memory::{path_of, sealed_copy};
@@ -67,17 +68,11 @@ fn bundle(tool: &PluginFile) -> io::Result<Option<Vec<u8>>> {
     if !mentions(&modules[0].2, "TOOL_DEFINITION") {
         return Ok(None);
     }
-    let mut unmentioned: Vec<_> = tool
-        .siblings
-        .iter()
-        .filter(|it| it.name != tool.name)
-        .collect();
+    let mut unmentioned = Vec::from_iter(tool.siblings.iter().filter(|it| it.name != tool.name));
     let mut searched = 0;
     while let Some((.., source)) = modules.get(searched) {
-        let mentioned: Vec<_> = unmentioned
-            .extract_if(.., |it| mentions(source, &it.name))
-            .collect();
-        for helper in mentioned {
+        let mentioned = unmentioned.extract_if(.., |it| mentions(source, &it.name));
+        for helper in Vec::from_iter(mentioned) {
             modules.push((&helper.name, &helper.path, read(&helper.path)?));
         }
         searched += 1;
@@ -86,35 +81,22 @@ fn bundle(tool: &PluginFile) -> io::Result<Option<Vec<u8>>> {
         json!({"name": name, "file": path.file_name().map(|it| it.to_string_lossy()), "size": source.len()})
     });
     let folder = tool.path.parent().map(|it| it.to_string_lossy());
-    let mut bundle = format!(
-        "{}\n",
-        json!({"folder": folder, "modules": Vec::from_iter(index)})
-    )
-    .into_bytes();
+    let index = json!({"folder": folder, "modules": Vec::from_iter(index)});
+    let mut bundle = format!("{index}\n").into_bytes();
     bundle.extend(modules.into_iter().flat_map(|(.., source)| source));
     Ok(Some(bundle))
 }
 
-fn read(path: &std::path::Path) -> io::Result<Vec<u8>> {
-    let mut source = Vec::new();
-    if File::open(path)?
-        .take(MAX_SIZE + 1)
-        .read_to_end(&mut source)? as u64
-        > MAX_SIZE
-    {
-        return Err(io::Error::other(format!(
-            "{} is over the limit of {} MiB",
-            path.display(),
-            MAX_SIZE >> 20
-        )));
-    }
-    if source.starts_with(b"\xff\xfe") || source.starts_with(b"\xfe\xff") {
-        return Err(io::Error::other(format!(
-            "{} is in UTF-16, which Python cannot run; save it as UTF-8",
-            path.display()
-        )));
-    }
-    Ok(source)
+fn read(path: &Path) -> io::Result<Vec<u8>> {
+    let (mut file, mut source) = (File::open(path)?.take(MAX_SIZE + 1), Vec::new());
+    let problem = if file.read_to_end(&mut source)? as u64 > MAX_SIZE {
+        &format!("is over the limit of {} MiB", MAX_SIZE >> 20)
+    } else if source.starts_with(b"\xff\xfe") || source.starts_with(b"\xfe\xff") {
+        "is in UTF-16, which Python cannot run; save it as UTF-8"
+    } else {
+        return Ok(source);
+    };
+    Err(io::Error::other(format!("{} {problem}", path.display())))
 }
 
 fn mentions(source: &[u8], word: &str) -> bool {

@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 use std::io::{self, PipeWriter, Read, Write};
 use std::os::unix::net::UnixStream;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::{Arc, OnceLock};
 use std::thread;
 
 use bx_os::SharedReader;
@@ -47,9 +47,8 @@ pub fn confine(mut replies: &PipeWriter, id: u64, request: &[u8]) -> io::Result<
     let report = serde_json::to_vec(&unenforced)?;
     replies.write_all(&frame::encode(Kind::Result, id, &report))?;
     if policy.required && unenforced.any() {
-        return Err(io::Error::other(
-            "this kernel cannot enforce the plugin's limits",
-        ));
+        let cause = "this kernel cannot enforce the plugin's limits";
+        return Err(io::Error::other(cause));
     }
     Ok(())
 }
@@ -92,11 +91,8 @@ impl ThreadPool {
         while let Ok(call) = self.next_call() {
             self.answer_while_another_reads(&call);
             let leave = |idle: usize| (idle > max_idle).then(|| idle - 1);
-            if self
-                .idle_threads
-                .fetch_update(Relaxed, Relaxed, leave)
-                .is_ok()
-            {
+            let departure = self.idle_threads.fetch_update(Relaxed, Relaxed, leave);
+            if departure.is_ok() {
                 return;
             }
         }
@@ -108,10 +104,8 @@ impl ThreadPool {
 
     fn next_call(&self) -> io::Result<Call> {
         loop {
-            if let Some(call) = self
-                .requests
-                .take_turn(|source| self.read_request(source))??
-            {
+            let turn = self.requests.take_turn(|source| self.read_request(source));
+            if let Some(call) = turn?? {
                 return Ok(call);
             }
         }
@@ -156,9 +150,8 @@ impl ThreadPool {
     fn add_thread(self: &Arc<Self>) -> io::Result<()> {
         let pool = self.clone();
         self.idle_threads.fetch_add(1, Relaxed);
-        let thread = thread::Builder::new()
-            .stack_size(STACK_SIZE)
-            .spawn(move || pool.work(MAX_IDLE_THREADS));
+        let builder = thread::Builder::new().stack_size(STACK_SIZE);
+        let thread = builder.spawn(move || pool.work(MAX_IDLE_THREADS));
         thread.map(drop).inspect_err(|_| {
             self.idle_threads.fetch_sub(1, Relaxed);
         })
@@ -176,7 +169,7 @@ impl ThreadPool {
     /// as running for as long as its code is.
     fn enter(&self, entry: Entry, call: &Call) -> Result<Vec<u8>, String> {
         let request = str::from_utf8(&call.request).map_err(|error| error.to_string())?;
-        let (result, open_sections) = (Mutex::new(None), Mutex::new(0_u32));
+        let (result, open_sections) = (OnceLock::new(), Mutex::new(0_u32));
         let status = BxCall::enter(entry, request, &|kind, json| {
             match kind {
                 kind::IS_CANCELLED => return call.cancelled.load(Relaxed).into(),
@@ -195,11 +188,7 @@ impl ThreadPool {
                     }
                     *open = open.saturating_sub(1);
                 }
-                kind::RESULT => drop(
-                    result
-                        .lock()
-                        .get_or_insert_with(|| result_frame(call.id, json)),
-                ),
+                kind::RESULT => _ = result.get_or_init(|| result_frame(call.id, json)),
                 kind::PROGRESS | kind::LOG if json.len() > MAX_NOTICE => {}
                 kind::PROGRESS => self.send(&frame::encode(Kind::Progress, call.id, json)),
                 kind::LOG => self.send(&frame::encode(Kind::Log, call.id, json)),
@@ -210,17 +199,14 @@ impl ThreadPool {
         if open_sections.into_inner() > 0 {
             self.sections.leave();
         }
-        result
-            .into_inner()
-            .unwrap_or_else(|| Err(format!("it returned status {status} and sent no result")))
+        let no_result = || Err(format!("it returned status {status} and sent no result"));
+        result.into_inner().unwrap_or_else(no_result)
     }
 
     fn finish(&self, call: &Call, outcome: Result<Vec<u8>, String>) {
         self.cancel_flags.lock().remove(&call.id);
-        self.send(
-            &outcome
-                .unwrap_or_else(|cause| frame::encode(Kind::Failure, call.id, cause.as_bytes())),
-        );
+        let failure = |cause: String| frame::encode(Kind::Failure, call.id, cause.as_bytes());
+        self.send(&outcome.unwrap_or_else(failure));
     }
 
     fn send(&self, frame: &[u8]) {
@@ -230,12 +216,7 @@ impl ThreadPool {
 }
 
 fn result_frame(id: u64, json: &[u8]) -> Result<Vec<u8>, String> {
-    if json.len() > MAX_RESULT {
-        return Err(format!(
-            "its result of {} bytes is over the limit of {} MiB",
-            json.len(),
-            MAX_RESULT >> 20
-        ));
-    }
-    Ok(frame::encode(Kind::Result, id, json))
+    let (size, limit) = (json.len(), MAX_RESULT >> 20);
+    let frame = (size <= MAX_RESULT).then(|| frame::encode(Kind::Result, id, json));
+    frame.ok_or_else(|| format!("its result of {size} bytes is over the limit of {limit} MiB"))
 }

@@ -127,6 +127,31 @@ fn hung_calls_cannot_use_up_the_memory_budget_of_other_plugins() {
 }
 
 #[test]
+fn a_backlog_full_of_hung_calls_lets_those_of_other_plugins_through() {
+    let sandbox = sandbox_with_frozen_plugin();
+    let mut client = sandbox.serve(&["--type", "test"]);
+    for _ in 0..16_400 {
+        client.start_call("frozen", json!({}));
+    }
+    assert_eq!(client.call("healthy", json!({})).text(), "fine");
+    assert_contains(&client.unclaimed[0].to_string(), "Too many requests");
+
+    let server = sandbox.serve_http();
+    let batches = (1..=16).map(|batch| {
+        let calls = (0..256).map(|id| call(batch * 256 + id, "frozen", json!({})));
+        Value::from_iter(calls).to_string()
+    });
+    let (mut stream, endpoint) = server.open_legacy("/sse");
+    for batch in batches {
+        assert_eq!(endpoint.body(batch).status(), 202);
+    }
+    eventually("they run", || health(&server)["frozen"]["running"] == 64);
+    let status = |tool| endpoint.call(tool, json!({})).status();
+    assert_eq!(["frozen", "healthy"].map(status), [503, 202]);
+    assert_contains(&stream.message().to_string(), "fine");
+}
+
+#[test]
 fn a_session_keeps_no_large_part_of_a_request() {
     let sandbox = sandbox_with_frozen_plugin();
     let mut client = sandbox.serve(&["--type", "test"]);

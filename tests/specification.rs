@@ -118,6 +118,15 @@ fn a_bad_cursor_and_a_bad_log_level_are_invalid_parameters() {
 }
 
 #[test]
+fn a_malformed_handshake_opens_no_session() {
+    let sandbox = Sandbox::new();
+    let server = sandbox.serve_http();
+    let handshake = server.post().rpc("initialize", json!({"capabilities": 7}));
+    assert_eq!(handshake.send().json()["error"]["code"], -32602);
+    assert_eq!(server.get("/status").send().json()["sessions"], 0);
+}
+
+#[test]
 fn errors_have_the_id_and_the_code_that_the_revision_allows() {
     let sandbox = Sandbox::with_probe();
     let mut client = connect(&sandbox, NEWEST, json!({}));

@@ -64,10 +64,8 @@ pub fn build_under_cargo_run(views: &[Sets]) -> Result<()> {
     let mut build = Command::new(cargo);
     // Naming the host too gives shared dependencies the host's features, so they are not built again.
     build.args(["build", "--lib", "--package=bx-mcp", "--target-dir"]);
-    build
-        .arg(target_dir)
-        .args(packages)
-        .current_dir(HOST_FOLDER);
+    build.arg(target_dir).args(packages);
+    build.current_dir(HOST_FOLDER);
     // Some build scripts run again if they see the variables that `cargo run` has set.
     for (name, _) in env::vars_os() {
         let is_cargos = |prefix| name.to_str().is_some_and(|name| name.starts_with(prefix));

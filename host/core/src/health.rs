@@ -9,7 +9,7 @@ use crate::admission::MAX_CALLS_PER_SESSION;
 use crate::{Request, Session};
 
 /// A plugin with this many calls waiting or running is backed up.
-const BACKED_UP: usize = 64;
+const BACKED_UP: usize = 16;
 
 #[derive(Debug, Default, PartialEq, Deserialize, Serialize)]
 pub struct Health {

@@ -7,9 +7,9 @@ use rmcp::model::LoggingLevel;
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
+use crate::action::Deferred;
 use crate::connection::{Client, Shared};
 use crate::questions::Questions;
-use crate::request::Deferred;
 use crate::{ErrorCode, Outbox, Outgoing, Request, RequestId, Revision, RpcError, request_state};
 
 /// How many notices can wait for a slow client. Further ones are dropped.

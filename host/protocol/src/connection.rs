@@ -14,12 +14,12 @@ use tokio::sync::oneshot::error::TryRecvError;
 use tokio::sync::{Semaphore, oneshot};
 use tokio_util::sync::CancellationToken;
 
+use crate::action::{Action, Deferred};
 use crate::batch::{self, MAX_RUNNING_BATCHES};
 use crate::call::Exchange;
 use crate::memory::{self, Reservation};
 use crate::outgoing::result_lost;
 use crate::questions::OpenQuestions;
-use crate::request::{Action, Deferred};
 use crate::subscriptions::Subscriptions;
 use crate::{BUSY, Message, Outbox, Outgoing, Payload, Request, RequestId, Revision, RpcError};
 
@@ -83,6 +83,13 @@ impl Connection {
     /// The revision that `initialize` agreed on.
     pub fn revision(&self) -> Option<Revision> {
         self.0.client.lock().revision.clone()
+    }
+
+    /// Whether the payload is one call, for a plugin that keeps up with its calls. When a queue is
+    /// full of the calls of a plugin that hangs, such a call should still get through.
+    pub fn is_for_responsive_plugin(&self, payload: &Payload) -> bool {
+        let call = payload.request().and_then(Request::call);
+        call.is_some_and(|call| !self.0.session.is_backed_up(call))
     }
 
     /// Takes in a payload, and returns a future of its reply. Notifications, and requests that the

@@ -10,6 +10,7 @@
     reason = "the revisions before 2026-07-28 have logging, roots and subscriptions"
 )]
 
+mod action;
 mod batch;
 mod call;
 mod connection;

@@ -30,10 +30,13 @@ pub enum Message {
 }
 
 /// One line of stdio, or the body of one POST.
+#[derive(Default)]
 pub struct Payload {
     /// Exactly one, unless it is a batch.
     pub messages: Vec<Message>,
     pub is_batch: bool,
+    /// The bytes of its text.
+    pub size: usize,
     pub(crate) memory: Reservation,
 }
 
@@ -81,11 +84,15 @@ impl Payload {
             true => parse_batch(bytes, &budget),
             false => parse_message(bytes, &budget).map(|message| vec![message]),
         };
-        let mut payload = messages.map_or_else(Self::invalid, |messages| Self {
-            messages,
-            is_batch,
-            memory,
-        });
+        let mut payload = match messages {
+            Ok(messages) => Self {
+                messages,
+                is_batch,
+                size: bytes.len(),
+                memory,
+            },
+            Err(error) => return Self::invalid(error),
+        };
         // Arguments that came as JSON text have added to the count of values.
         if payload.may_take_long() && !payload.memory.try_grow_to(needed(budget.values())) {
             payload.refuse(OVER_BUDGET);
@@ -100,11 +107,9 @@ impl Payload {
     }
 
     fn invalid(error: RpcError) -> Self {
-        Self {
-            messages: vec![Message::Invalid(error)],
-            is_batch: false,
-            memory: Reservation::default(),
-        }
+        let mut payload = Self::default();
+        payload.messages.push(Message::Invalid(error));
+        payload
     }
 
     /// Its message, unless it is a batch.

@@ -130,12 +130,8 @@ impl Exchange {
         let (declared, questions) = (self.declared(), questions.requests.values());
         let mut missing =
             BTreeSet::from_iter(questions.flat_map(|it| it.needs(declared, &self.revision)));
-        missing.retain(|path| {
-            !path
-                .split('.')
-                .fold(declared, |it, key| &it[key])
-                .is_object()
-        });
+        let lookup = |path: &str| path.split('.').fold(declared, |it, key| &it[key]);
+        missing.retain(|path| !lookup(path).is_object());
         if missing.is_empty() {
             return Ok(());
         }

@@ -4,35 +4,30 @@ use std::sync::Arc;
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
+/// The further room of a full backlog of calls, for plugins other than the one that has filled it.
+pub const RESERVE: usize = 4 << 20;
+
 pub struct Quota {
     room: Arc<Semaphore>,
-    limit: usize,
-    min_cost: usize,
+    /// The least and the most that one item counts for.
+    costs: (usize, usize),
 }
 
 impl Quota {
     /// Each item counts for at least `min_cost` bytes, which also limits their number.
     pub fn new(limit: usize, min_cost: usize) -> Self {
-        let room = Arc::new(Semaphore::new(limit));
-        Self {
-            room,
-            limit,
-            min_cost,
-        }
+        let (room, costs) = (Arc::new(Semaphore::new(limit)), (min_cost, limit));
+        Self { room, costs }
     }
 
     /// Waits for room. It is given back when the permit is dropped.
     pub async fn take(&self, bytes: usize) -> Option<OwnedSemaphorePermit> {
-        let room = self.room.clone();
-        room.acquire_many_owned(self.cost(bytes)).await.ok()
+        let cost = bytes.clamp(self.costs.0, self.costs.1) as u32;
+        self.room.clone().acquire_many_owned(cost).await.ok()
     }
 
     pub fn try_take(&self, bytes: usize) -> Option<OwnedSemaphorePermit> {
-        let room = self.room.clone();
-        room.try_acquire_many_owned(self.cost(bytes)).ok()
-    }
-
-    fn cost(&self, bytes: usize) -> u32 {
-        bytes.clamp(self.min_cost, self.limit) as u32
+        let cost = bytes.clamp(self.costs.0, self.costs.1) as u32;
+        self.room.clone().try_acquire_many_owned(cost).ok()
     }
 }

@@ -2,7 +2,6 @@
 
 use std::io::{Write, stderr, stdout};
 use std::path::PathBuf;
-use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
 use bx_core::{Caller, Sets};
@@ -45,13 +44,12 @@ pub struct AddArgs {
     config: Option<PathBuf>,
 }
 
-pub fn run(command: Command) -> Result<ExitCode> {
+pub fn run(command: Command) -> Result<()> {
     match command {
         Command::Add(args) => add(args),
         Command::List { json } => list(json),
         Command::Revoke { name } => revoke(name.trim()),
-    }?;
-    Ok(ExitCode::SUCCESS)
+    }
 }
 
 fn path() -> Result<PathBuf> {

@@ -59,16 +59,17 @@ enum Command {
 
 pub fn run() -> Result<ExitCode> {
     match Cli::parse().command {
-        Command::Start(args) => start::run(args),
-        Command::Status(args) => status::run(args),
-        Command::Key(command) => key::run(command),
-        Command::Service(command) => service::run(command),
-        Command::Tools(args) => tools::run(args),
-        Command::Call(args) => call::run(args),
-        Command::Plugin(command) => plugin::run(command),
-        Command::Completions(args) => completions::run(args),
-        Command::Config(command) => config::run(command),
+        Command::Start(args) => start::run(args)?,
+        Command::Status(args) => status::run(args)?,
+        Command::Key(command) => key::run(command)?,
+        Command::Service(command) => service::run(command)?,
+        Command::Tools(args) => tools::run(args)?,
+        Command::Completions(args) => completions::run(args)?,
+        Command::Call(args) => return call::run(args),
+        Command::Plugin(command) => return plugin::run(command),
+        Command::Config(command) => return config::run(command),
     }
+    Ok(ExitCode::SUCCESS)
 }
 
 /// Runs a command that starts workers, on one thread.

@@ -2,7 +2,6 @@
 
 use std::env;
 use std::io::{Write, stdout};
-use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 
@@ -36,7 +35,7 @@ pub enum Command {
     },
 }
 
-pub fn run(Command::Print { flags, http }: Command) -> Result<ExitCode> {
+pub fn run(Command::Print { flags, http }: Command) -> Result<()> {
     let config = Config::load(&flags)?;
     let settings = HttpConfig::load(&config, &flags, &http)?.settings;
     let stop_seconds = (settings.shutdown_timeout.as_secs()).saturating_add(STOP_MARGIN_SECONDS);
@@ -75,7 +74,7 @@ TimeoutStopSec={stop_seconds}
 WantedBy=default.target
 "
     )?;
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }
 
 /// One word of a unit file, by the rules of systemd.syntax(7).

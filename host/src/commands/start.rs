@@ -1,7 +1,6 @@
 //! `start`: serves on stdio or over HTTP.
 
 use std::io::{Write, stdout};
-use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -35,21 +34,20 @@ pub struct Args {
     http: HttpFlags,
 }
 
-pub fn run(args: Args) -> Result<ExitCode> {
+pub fn run(args: Args) -> Result<()> {
     bx_supervisor::adopt_orphans()?;
     bx_os::memory::limit_heap_slack();
     if args.stdio {
         let config = Config::load_for_stdio(&args.flags)?;
         // One thread serves one client fastest, since no call is handed from thread to thread.
-        with_workers(&config, Level::INFO, async || serve_stdio(&config).await)?;
+        with_workers(&config, Level::INFO, async || serve_stdio(&config).await)
     } else {
         let config = Config::load(&args.flags)?;
         let http = HttpConfig::load(&config, &args.flags, &args.http)?;
         bx_os::raise_descriptor_limit();
         let serve = async || serve_http(&config, http).await;
-        with_workers_on(Builder::new_multi_thread(), &config, Level::INFO, serve)?;
+        with_workers_on(Builder::new_multi_thread(), &config, Level::INFO, serve)
     }
-    Ok(ExitCode::SUCCESS)
 }
 
 async fn serve_stdio(config: &Config) -> Result<()> {

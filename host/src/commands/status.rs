@@ -3,7 +3,6 @@
 use std::fs;
 use std::io::{Write, stdout};
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -62,7 +61,7 @@ enum Finding {
     Down {},
 }
 
-pub fn run(args: Args) -> Result<ExitCode> {
+pub fn run(args: Args) -> Result<()> {
     let host = parse_host(&args.host)?;
     let token = args.token_file.as_deref().map(read_token).transpose()?;
     let mut ports = args.ports;
@@ -85,7 +84,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let reports = runtime.block_on(join_all(reports));
     if args.json {
         writeln!(stdout(), "{:#}", json!(reports))?;
-        return Ok(ExitCode::SUCCESS);
+        return Ok(());
     }
     for Report { port, up, finding } in reports {
         let state = if up { "up" } else { "down" };
@@ -93,7 +92,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         let line = line.trim_end().replace(char::is_control, " ");
         writeln!(stdout(), "{line}")?;
     }
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }
 
 fn read_token(path: &Path) -> Result<Token> {

@@ -1,7 +1,6 @@
 //! `tools`: lists the tools of a type.
 
 use std::io::{Write, stdout};
-use std::process::ExitCode;
 use std::slice;
 use std::time::Duration;
 
@@ -23,7 +22,7 @@ pub struct Args {
     flags: Flags,
 }
 
-pub fn run(args: Args) -> Result<ExitCode> {
+pub fn run(args: Args) -> Result<()> {
     let config = Config::load(&args.flags)?;
     let tools = with_workers(&config, Level::WARN, async || {
         let sets = &config.sets;
@@ -34,14 +33,14 @@ pub fn run(args: Args) -> Result<ExitCode> {
     if args.json {
         let definitions = tools.iter().map(|tool| tool.definition.clone());
         writeln!(stdout(), "{:#}", Value::from_iter(definitions))?;
-        return Ok(ExitCode::SUCCESS);
+        return Ok(());
     }
     let width = tools.iter().map(|tool| tool.key.len()).max().unwrap_or(0);
     for tool in &tools {
         let summary = first_sentence(&tool.definition["description"]);
         writeln!(stdout(), "{:width$}  {summary}", tool.key)?;
     }
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }
 
 fn first_sentence(description: &Value) -> String {

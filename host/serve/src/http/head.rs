@@ -42,13 +42,12 @@ impl Head {
         let in_url = parameter("session_id");
         // A stateless request has no session, and so none of a session's rights.
         let in_header = header(SESSION_HEADER).filter(|_| !names_stateless_revision);
+        let in_header = in_header.map(String::from);
         Self {
             is_local,
             token: bearer.or_else(|| Token::new(&parameter("api_key").filter(|_| !strict_auth)?)),
             names_session_in_url: in_url.is_some(),
-            session_id: in_url
-                .or(in_header.map(Into::into))
-                .filter(|id| !id.is_empty()),
+            session_id: in_url.or(in_header).filter(|id| !id.is_empty()),
             names_stateless_revision,
             parts,
         }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use bx_protocol::{BUSY, ErrorCode, Inbox, Message, Outbox, Payload, Revision};
+use bx_protocol::{BUSY, ErrorCode, Inbox, Message, Outbox, Payload, Request, Revision};
 use futures::FutureExt;
 use hyper::StatusCode;
 use hyper::header::HeaderValue;
@@ -23,7 +23,6 @@ struct Post<'a> {
     port: &'a Arc<Port>,
     head: Head,
     payload: Payload,
-    size: usize,
 }
 
 pub async fn answer(port: &Arc<Port>, mut head: Head, upload: Upload) -> Answer {
@@ -34,7 +33,7 @@ pub async fn answer(port: &Arc<Port>, mut head: Head, upload: Upload) -> Answer 
         Ok(read) => read,
         Err(error) => return Err(login.err().unwrap_or(error)),
     };
-    let (payload, size) = (Payload::parse(&body, memory).await, body.len());
+    let payload = Payload::parse(&body, memory).await;
     drop(body);
 
     let mut must_authenticate_again = false;
@@ -63,7 +62,6 @@ pub async fn answer(port: &Arc<Port>, mut head: Head, upload: Upload) -> Answer 
         port,
         head,
         payload,
-        size,
     };
     post.serve(login, named.as_ref()).await.map_err(|error| {
         let error = error.with_id(id);
@@ -99,14 +97,15 @@ impl Post<'_> {
             };
             return Ok(HttpError::from(error.clone()).into_response(revision.as_ref()));
         }
-        let method = self.payload.request().map(|it| it.method.as_str());
+        let is_handshake = |it: &Request| it.method == "initialize" && it.check(None).is_ok();
+        let opens_session = self.payload.request().is_some_and(is_handshake);
         let session = match named {
             Some(Named::Session(session)) => session.clone(),
             Some(Named::Pending(stream)) => match sessions.establish(self.port, stream, login)? {
                 Some(session) => session,
                 None => self.port.own_session(&stream.id, &self.head).await?,
             },
-            None if method == Some("initialize") && !is_stateless(&self.head, &self.payload) => {
+            None if opens_session && !is_stateless(&self.head, &self.payload) => {
                 sessions.open(self.port, login)?
             }
             None => return self.without_session(login).await,
@@ -128,7 +127,7 @@ impl Post<'_> {
     /// The revisions with sessions say that a lost connection cancels nothing, so the call is a task.
     async fn in_session(self, session: InUse) -> Answer {
         let (outbox, inbox) = self.channel();
-        let call = session.submit(self.port, self.payload, self.size, outbox)?;
+        let call = session.submit(self.port, self.payload, outbox)?;
         let reply = self.port.server.calls.spawn(call).map(delivery::flatten);
         let revision = session.connection.revision();
         // Clients before 2025-11-25 fail on the empty event that makes a stream resumable.
@@ -144,7 +143,7 @@ impl Post<'_> {
     }
 
     fn on_legacy_stream(self, session: InUse, stream: Outbox) -> Answer {
-        let call = session.submit(self.port, self.payload, self.size, Some(stream))?;
+        let call = session.submit(self.port, self.payload, Some(stream))?;
         let port = self.port.clone();
         self.port.server.calls.spawn(async move {
             if let Some(reply) = call.await.unwrap_or_else(|it| Some(it.error.encode(None))) {

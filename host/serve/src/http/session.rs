@@ -13,7 +13,7 @@ use super::delivery::Outcome;
 use super::response::HttpError;
 use super::resumption::CallStreams;
 use crate::auth::Login;
-use crate::quota::Quota;
+use crate::quota::{Quota, RESERVE};
 
 /// The bytes of a session's calls that have no answer yet.
 const MAX_BACKLOG: usize = 64 << 20;
@@ -36,6 +36,7 @@ pub struct Session {
     pub ended: CancellationToken,
     pub last_used: Mutex<Instant>,
     backlog: Quota,
+    reserve: Quota,
     unread: Quota,
 }
 
@@ -69,27 +70,30 @@ impl Session {
             ended: CancellationToken::new(),
             last_used: Mutex::new(Instant::now()),
             backlog: Quota::new(MAX_BACKLOG, 0),
+            reserve: Quota::new(RESERVE, 0),
             unread: Quota::new(MAX_UNREAD, MIN_REPLY_COST),
         }
     }
 }
 
 impl InUse {
-    /// `size` is that of the request's body. `outbox` takes what is said before the reply.
+    /// `outbox` takes what is said before the reply.
     pub fn submit(
         &self,
         port: &Port,
         payload: Payload,
-        size: usize,
         outbox: Option<Outbox>,
     ) -> Result<impl Future<Output = Outcome> + use<>, HttpError> {
         // A cancellation, or the answer to a question, must get through to a session that is full.
         let cost = match payload.requests().count() {
-            count if payload.may_take_long() => size.max(count * MIN_CALL_COST),
+            count if payload.may_take_long() => payload.size.max(count * MIN_CALL_COST),
             _ => 0,
         };
         let full = "Too many calls of this session are open: the limit is 4096 of them, or 64 MiB";
-        let room = (self.backlog.try_take(cost)).ok_or_else(|| HttpError::busy(full))?;
+        let may_use_reserve = || self.connection.is_for_responsive_plugin(&payload);
+        let from_reserve = || may_use_reserve().then(|| self.reserve.try_take(cost))?;
+        let room = self.backlog.try_take(cost).or_else(from_reserve);
+        let room = room.ok_or_else(|| HttpError::busy(full))?;
         let (id, session, server) = (payload.id(), self.clone(), port.server.clone());
         let reply = self.connection.submit(payload, outbox.as_ref());
         Ok(async move {

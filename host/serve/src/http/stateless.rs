@@ -120,11 +120,10 @@ fn decode<'a>(header: &str, text: &'a str) -> Option<Cow<'a, str>> {
     let may_be_encoded = header == "Mcp-Name" || header.starts_with("Mcp-Param-");
     let rest = text.strip_prefix("=?base64?").filter(|_| may_be_encoded);
     match rest.and_then(|rest| rest.strip_suffix("?=")) {
-        Some(encoded) => Some(
-            String::from_utf8(STANDARD.decode(encoded).ok()?)
-                .ok()?
-                .into(),
-        ),
+        Some(encoded) => {
+            let bytes = STANDARD.decode(encoded).ok()?;
+            String::from_utf8(bytes).ok().map(Cow::Owned)
+        }
         None => Some(text.into()),
     }
 }

@@ -14,7 +14,7 @@ use tokio::sync::{Notify, OwnedSemaphorePermit};
 use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::quota::Quota;
+use crate::quota::{Quota, RESERVE};
 use streams::{Input, Output};
 
 /// The bytes of the calls that have been read and not answered.
@@ -48,6 +48,7 @@ pub async fn serve(
         connection: connection.clone(),
         outbox,
         backlog: Quota::new(MAX_BACKLOG, MIN_CALL_COST),
+        reserve: Quota::new(RESERVE, MIN_CALL_COST),
         unread: Quota::new(MAX_UNREAD, MIN_REPLY_COST),
         is_stalled: false,
     };
@@ -80,6 +81,7 @@ struct Reader {
     connection: Arc<Connection>,
     outbox: Outbox,
     backlog: Quota,
+    reserve: Quota,
     unread: Quota,
     is_stalled: bool,
 }
@@ -88,9 +90,9 @@ impl Reader {
     /// Does not wait for the client to read, so that a cancellation is seen while stdout is full.
     async fn read(mut self, input: Input) -> io::Result<()> {
         let mut input = BufReader::with_capacity(BUFFER_SIZE, input);
-        while let Some((mut payload, size)) = next_payload(&mut input).await? {
+        while let Some(mut payload) = next_payload(&mut input).await? {
             if payload.may_take_long() {
-                if let Some(room) = self.room_for(size).await {
+                if let Some(room) = self.room_for(&payload).await {
                     let reply = self.connection.submit(payload, Some(&self.outbox));
                     let outbox = self.outbox.clone();
                     tokio::spawn(async move {
@@ -114,10 +116,16 @@ impl Reader {
         Ok(())
     }
 
-    async fn room_for(&mut self, size: usize) -> Option<OwnedSemaphorePermit> {
-        let mut room = self.backlog.try_take(size);
+    async fn room_for(&mut self, payload: &Payload) -> Option<OwnedSemaphorePermit> {
+        let mut room = self.backlog.try_take(payload.size);
+        if room.is_none()
+            && self.connection.is_for_responsive_plugin(payload)
+            && let Some(room) = self.reserve.try_take(payload.size)
+        {
+            return Some(room);
+        }
         if room.is_none() && !self.is_stalled {
-            let waited = timeout(STALL_TIMEOUT, self.backlog.take(size)).await;
+            let waited = timeout(STALL_TIMEOUT, self.backlog.take(payload.size)).await;
             room = waited.ok().flatten();
         }
         self.is_stalled = room.is_none();
@@ -125,8 +133,8 @@ impl Reader {
     }
 }
 
-/// Returns the next line that is not blank, and its size.
-async fn next_payload(input: &mut BufReader<Input>) -> io::Result<Option<(Payload, usize)>> {
+/// Returns the next line that is not blank.
+async fn next_payload(input: &mut BufReader<Input>) -> io::Result<Option<Payload>> {
     let mut line = Vec::new();
     while line.trim_ascii().is_empty() {
         line.clear();
@@ -140,10 +148,9 @@ async fn next_payload(input: &mut BufReader<Input>) -> io::Result<Option<(Payloa
     let content = content.unwrap_or(&line);
     if content.len() > MAX_MESSAGE {
         let tail = skip_rest_of_line(input, &line).await?;
-        return Ok(Some((Payload::too_large(&line, &tail), 0)));
+        return Ok(Some(Payload::too_large(&line, &tail)));
     }
-    let payload = Payload::parse(content, Reservation::default()).await;
-    Ok(Some((payload, content.len())))
+    Ok(Some(Payload::parse(content, Reservation::default()).await))
 }
 
 /// Returns the last bytes of the line.

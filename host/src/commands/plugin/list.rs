@@ -2,7 +2,6 @@
 
 use std::fmt::Display;
 use std::io::{self, Write, stdout};
-use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -21,7 +20,7 @@ pub struct Args {
     flags: Flags,
 }
 
-pub fn run(args: Args) -> Result<ExitCode> {
+pub fn run(args: Args) -> Result<()> {
     let config = Config::load(&args.flags)?;
     let chosen = config.sets_are_chosen.then(|| config.sets.clone());
     let sets = chosen.unwrap_or(Sets::Every);
@@ -49,7 +48,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         print_heading(&file.name, file.set.as_deref(), file.path.display())?;
         writeln!(stdout(), "  not served: its set is not in the type {sets}")?;
     }
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }
 
 fn print_heading(title: &str, set: Option<&str>, origin: impl Display) -> io::Result<()> {

@@ -23,7 +23,7 @@ pub enum Command {
 
 pub fn run(command: Command) -> Result<ExitCode> {
     match command {
-        Command::List(args) => list::run(args),
+        Command::List(args) => list::run(args).map(|()| ExitCode::SUCCESS),
         Command::New(args) => new::run(args),
         Command::Dev(args) => dev::run(args),
         Command::Check(args) => check::run(args),

@@ -4,8 +4,8 @@
 //! instead, never crowd out requests, and large requests never crowd out small ones.
 //! Callers who are not authenticated have a budget of their own, so that they crowd out nobody else.
 
-use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
@@ -26,6 +26,9 @@ pub const OVER_BUDGET: &str =
 static USED: AtomicUsize = AtomicUsize::new(0);
 static USED_BY_STRANGERS: AtomicUsize = AtomicUsize::new(0);
 static PEAK: AtomicUsize = AtomicUsize::new(0);
+/// Whether the last large request found no room. The next ones then do not wait in vain too, which
+/// on stdio would hold up every message behind them.
+static IS_STALLED: AtomicBool = AtomicBool::new(false);
 
 /// A part of the budget, which is given back when this is dropped.
 #[derive(Default)]
@@ -57,11 +60,13 @@ impl Reservation {
     pub(crate) async fn grow_to(&mut self, bytes: usize) -> bool {
         let started = Instant::now();
         while !self.try_grow_to(bytes) {
-            if self.is_for_stranger || started.elapsed() >= WAIT_TIMEOUT {
+            if self.is_for_stranger || IS_STALLED.load(Relaxed) {
                 return false;
             }
             sleep(RETRY_INTERVAL).await;
+            IS_STALLED.fetch_or(started.elapsed() >= WAIT_TIMEOUT, Relaxed);
         }
+        IS_STALLED.store(false, Relaxed);
         true
     }
 

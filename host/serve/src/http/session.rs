@@ -90,7 +90,8 @@ impl InUse {
             _ => 0,
         };
         let full = "Too many calls of this session are open: the limit is 4096 of them, or 64 MiB";
-        let may_use_reserve = || self.connection.is_for_responsive_plugin(&payload);
+        let may_use_reserve =
+            || cost <= RESERVE && self.connection.is_for_responsive_plugin(&payload);
         let from_reserve = || may_use_reserve().then(|| self.reserve.try_take(cost))?;
         let room = self.backlog.try_take(cost).or_else(from_reserve);
         let room = room.ok_or_else(|| HttpError::busy(full))?;

@@ -9,6 +9,7 @@ use std::time::Duration;
 use bx_core::Session;
 use bx_protocol::memory::Reservation;
 use bx_protocol::{Connection, Inbox, MAX_MESSAGE, Options, Outbox, Payload};
+use futures::FutureExt;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, BufWriter};
 use tokio::sync::{Notify, OwnedSemaphorePermit};
 use tokio::time::timeout;
@@ -95,13 +96,17 @@ impl Reader {
                 if let Some(room) = self.room_for(&payload).await {
                     let reply = self.connection.submit(payload, Some(&self.outbox));
                     let outbox = self.outbox.clone();
-                    tokio::spawn(async move {
-                        if let Some(mut reply) = reply.await {
+                    let mut call = reply.map(move |reply| {
+                        if let Some(mut reply) = reply {
                             reply.hold(room);
                             outbox.push(reply);
                         }
                     });
-                    // Lets the calls begin, however fast the client writes.
+                    // The first poll sends the call to its worker, which then runs beside the next read.
+                    if (&mut call).now_or_never().is_none() {
+                        tokio::spawn(call);
+                    }
+                    // Lets the calls go on, however fast the client writes.
                     tokio::task::consume_budget().await;
                     continue;
                 }
@@ -119,6 +124,7 @@ impl Reader {
     async fn room_for(&mut self, payload: &Payload) -> Option<OwnedSemaphorePermit> {
         let mut room = self.backlog.try_take(payload.size);
         if room.is_none()
+            && payload.size <= RESERVE
             && self.connection.is_for_responsive_plugin(payload)
             && let Some(room) = self.reserve.try_take(payload.size)
         {

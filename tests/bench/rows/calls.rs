@@ -40,7 +40,7 @@ pub fn start(peers: &Peers) -> Result<Row> {
         unit: Unit::Milliseconds,
         ours,
         peers: vec![("Rust", rust), ("Node", node), ("Python", python)],
-        target: Target::RatioAtMost(3.0),
+        target: Target::RatioAtMost(1.2),
     })
 }
 
@@ -72,7 +72,7 @@ pub fn start_and_call(peers: &Peers) -> Result<Row> {
         unit: Unit::Milliseconds,
         ours,
         peers: vec![("Rust", rust)],
-        target: Target::None,
+        target: Target::RatioAtMost(2.5),
     })
 }
 
@@ -102,7 +102,7 @@ pub fn read(peers: &Peers) -> Result<Row> {
         unit: Unit::Milliseconds,
         ours,
         peers: vec![("Rust", rust), ("Node", node)],
-        target: Target::RatioAtMost(0.8),
+        target: Target::RatioAtMost(0.7),
     })
 }
 

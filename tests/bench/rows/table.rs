@@ -30,8 +30,6 @@ pub enum Target {
     RatioAtMost(f64),
     RatioAtLeast(f64),
     Under(f64),
-    /// The row is there to be seen.
-    None,
 }
 
 /// Takes one sample.
@@ -95,13 +93,8 @@ impl Display for Row {
                 ratio.is_some_and(|it| it >= least),
             ),
             Target::Under(limit) => (format!("under {}", unit.show(limit)), *ours < limit),
-            Target::None => (String::new(), true),
         };
-        let verdict = match self.target {
-            Target::None => "",
-            _ if holds => "yes",
-            _ => "**no**",
-        };
+        let verdict = if holds { "yes" } else { "**no**" };
         let peers: Vec<_> = peers
             .iter()
             .map(|(name, value)| format!("{name} {}", unit.show(*value)))

@@ -158,7 +158,7 @@ pub fn common_symbol(peers: &Peers) -> Result<Row> {
         },
     )?;
     let work = format!("`find_symbol` for `{name}` with references in {tree}, the first page");
-    Ok(row(work, times, "ripgrep", 3.0))
+    Ok(row(work, times, "ripgrep", 2.0))
 }
 
 pub fn git_status(peers: &Peers) -> Result<Row> {

@@ -104,7 +104,7 @@ fn two_servers_lose_no_edit() {
 fn a_misspelt_dry_run_writes_nothing() {
     let sandbox = Sandbox::new();
     let file = sandbox.write("work/f", "old");
-    let edit = json!({"path": "f", "old_string": "old", "new_string": "new", "dryRun": true});
+    let edit = json!({"path": "f", "old_string": "old", "new_string": "new", "dry_rum": true});
     assert_contains(serve(&sandbox).call("edit_file", edit).error(), "dry_run");
     assert_eq!(fs::read_to_string(file).unwrap(), "old");
 }

@@ -117,7 +117,7 @@ fn a_read_only_server_still_reads_a_repository() {
 }
 
 #[test]
-fn the_26_tools_fit_in_16000_bytes() {
+fn the_28_tools_fit_in_20000_bytes() {
     let sandbox = Sandbox::new();
     let list = &sandbox
         .serve(&["--type", "all"])
@@ -134,5 +134,5 @@ fn the_26_tools_fit_in_16000_bytes() {
     }
     let size = list.to_string().len();
     println!("tools/list has {size} bytes");
-    assert!(size <= 16_000);
+    assert!(size <= 20_000);
 }

@@ -236,3 +236,28 @@ async def test_an_edit_reports_the_errors_that_it_added(sandbox, project):
     assert elsewhere == [(user, str(project.line("€")))]
     for text in ("old", "€", "count"):
         assert f"\n{user}:{project.line(text)}:" in lint
+
+
+@pytest.mark.parametrize(
+    ("project", "call_on_either"),
+    [
+        (PYTHON, "def park(it: Engine | Radio): it.stop()\n"),
+        (TYPESCRIPT, "export const park = (it: Engine | Radio) => it.stop();\n"),
+    ],
+    ids=["ty", "typescript-language-server"],
+)
+async def test_a_call_on_either_of_two_types_keeps_their_methods_together(
+    sandbox, project, call_on_either
+):
+    library, _ = project.library
+    files = project.files("stop")
+    files[library] += call_on_either
+    line = files[library].count("\n")
+    rename = {"operation": "rename", "new_name": "halt"}
+    async with serve(sandbox, files) as call:
+        one = await call("refactor_code", **rename, symbol="Engine.stop")
+        assert f"{library}:{line} can also mean" in one
+        await call("refactor_code", **rename, symbol="stop", path=library, line=line)
+
+    for path, text in files.items():
+        assert (sandbox.work / path).read_bytes() == saved(text.replace("stop", "halt"))

@@ -122,6 +122,26 @@ fn a_narrowed_rename_names_what_the_server_would_change_elsewhere() {
 }
 
 #[test]
+fn a_use_that_can_mean_two_methods_is_not_broken_by_renaming_one() {
+    let project = Project::new().with("a.py", CLASSES).with("b.py", USES);
+    let uri = format!("file://{}", project.path("a.py").display());
+    let definition =
+        |line| json!({"uri": uri, "range": edit_of("", line, [8, 10])["changes"][""][0]["range"]});
+    let script = json!({"textDocument/definition": {"result": [definition(1), definition(3)]}});
+    let served = Served(project, Served::new(script).1);
+    let result = served.rename();
+    assert!(
+        result.contains("b.py:1 can also mean the `go` at a.py:4"),
+        "{result}"
+    );
+    assert_eq!(served.0.text("a.py"), CLASSES);
+
+    let both = json!({"operation": "rename", "symbol": "go", "new_name": "run", "path": "b.py", "line": 1});
+    served.call("refactor_code", both);
+    assert_eq!(served.0.text("a.py"), CLASSES.replace("go", "run"));
+}
+
+#[test]
 fn a_use_leads_to_its_definition_type_and_references() {
     let served = Served::new(json!({}));
     assert_eq!(

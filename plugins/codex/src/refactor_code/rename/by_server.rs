@@ -13,10 +13,10 @@ use bx_plugin_kit::RootPath;
 use super::Request;
 use super::plan::{FilePlan, Plan, Verdict, is_whole};
 use crate::semantic::{Document, Servers, by_syntax, explain, open_all};
-use crate::syntax::Language;
 use crate::syntax::search::Search;
+use crate::syntax::{Language, Lines};
 
-/// The most identifiers that the server left and is asked about, one request each.
+/// The most identifiers of each kind that the server is asked about, one request each.
 const MAX_QUESTIONS: usize = 300;
 
 type Place = (PathBuf, usize);
@@ -106,10 +106,25 @@ fn ask(
         .collect();
     open_all(session, &documents)?;
     let mut answer = Answer::default();
+    let mut anchors = anchors.to_vec();
+    let document_at = |path: &Path| documents.iter().find(|document| document.path == path);
+    // A use on a value of two types means a definition in each.
+    if let Some((path, offset)) = anchors
+        .first()
+        .filter(|_| request.position.is_some())
+        .cloned()
+        && let Some(document) = document_at(&path)
+    {
+        document.open(session)?;
+        anchors.extend(
+            definitions_of(session, &path, offset, request)?
+                .into_iter()
+                .map(|(place, _)| place),
+        );
+    }
     // Some servers leave out the overrides of a method, so each one that is left is asked for too.
     for (index, place @ (path, offset)) in anchors.iter().enumerate().take(MAX_QUESTIONS) {
-        let document = documents.iter().find(|document| document.path == path);
-        let Some(document) = document.filter(|_| !answer.renamed.contains(place)) else {
+        let Some(document) = document_at(path).filter(|_| !answer.renamed.contains(place)) else {
             continue;
         };
         document.open(session)?;
@@ -128,6 +143,31 @@ fn ask(
                 .iter()
                 .map(move |(offset, verdict)| (document, *offset, *verdict))
         });
+    // Servers rename such a use when asked to rename one of its definitions, and leave the other.
+    let unproven = places.clone().filter(|(document, offset, verdict)| {
+        *verdict != Verdict::Rename
+            && document.text[..*offset].trim_end().ends_with('.')
+            && answer
+                .renamed
+                .contains(&(document.path.to_owned(), *offset))
+    });
+    for (document, offset, _) in unproven.take(MAX_QUESTIONS) {
+        document.open(session)?;
+        let definitions = definitions_of(session, document.path, offset, request)?;
+        if let Some(((path, _), line)) = definitions
+            .iter()
+            .find(|(place, _)| !answer.renamed.contains(place))
+        {
+            return Err(Error::Refused(format!(
+                "says that {}:{} can also mean the `{}` at {}:{line}, so renaming only one would \
+                 break it. To rename both, pass the `path` and `line` of that use",
+                document.path.display(),
+                Lines::new(document.text).number(offset),
+                request.symbol.name,
+                path.display(),
+            )));
+        }
+    }
     let left = places.filter(|(document, offset, verdict)| {
         *verdict != Verdict::Other
             && !answer
@@ -163,6 +203,25 @@ fn ask(
         }
     }
     Ok(answer)
+}
+
+/// The definitions in the project that the identifier at `offset` can mean, and their lines.
+fn definitions_of(
+    session: &mut Session<'_>,
+    path: &Path,
+    offset: usize,
+    request: &Request<'_>,
+) -> Result<Vec<(Place, usize)>, Error> {
+    let found = match session.definitions(path, offset) {
+        Err(Error::Unsupported | Error::Refused(_)) => Vec::new(),
+        found => found?,
+    };
+    let of_that_name = |location: bx_lsp::Location| {
+        let (text, span) = location.text?;
+        let is_named = text[span.clone()] == *request.symbol.name && !is_dependency(&location.path);
+        is_named.then_some(((location.path, span.start), location.line))
+    };
+    Ok(found.into_iter().filter_map(of_that_name).collect())
 }
 
 impl Answer {

@@ -174,6 +174,11 @@ fn summary(
             Verdict::Other,
             NOTE_BUDGET,
         ),
+        sites(
+            "Left, because they were not chosen:",
+            Verdict::Unchosen,
+            SITES_BUDGET,
+        ),
     ]
     .concat();
     let mut notes = plan.notes.clone();

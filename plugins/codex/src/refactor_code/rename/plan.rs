@@ -22,6 +22,8 @@ pub enum Verdict {
     Unsure,
     /// Left, because it is something else.
     Other,
+    /// Left, because it is not among the caller's `sites`.
+    Unchosen,
     /// Left, because it is outside `path`.
     Outside,
 }
@@ -141,7 +143,7 @@ impl Plan {
         let mut found = 0;
         for (file, identifiers) in plan.files.iter_mut().zip(identifiers) {
             let left = if file.is_in_scope {
-                Verdict::Unsure
+                Verdict::Unchosen
             } else {
                 Verdict::Outside
             };

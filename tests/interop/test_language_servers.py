@@ -261,3 +261,14 @@ async def test_a_call_on_either_of_two_types_keeps_their_methods_together(
 
     for path, text in files.items():
         assert (sandbox.work / path).read_bytes() == saved(text.replace("stop", "halt"))
+
+
+async def test_a_change_of_an_inferred_type_is_followed_into_importers(sandbox):
+    files = {
+        "lib.ts": "function inner() { return 1; }\nexport const outer = () => inner();\n",
+        "user.ts": 'import { outer } from "./lib";\nexport const count: number = outer();\n',
+    }
+    async with serve(sandbox, files | TYPESCRIPT.others) as call:
+        result = await call("edit_file", path="lib.ts", old_string="1", new_string='"x"')
+
+    assert "New type errors:\nuser.ts:2:14: " in result

@@ -128,9 +128,15 @@ impl<'r> Change<'r> {
         });
         let changes: Vec<_> = changes.collect();
         let errors = check::added_errors(context, self.root, self.encoding, &changes);
+        let removed = self.queue.iter().filter_map(|operation| match operation {
+            Operation::Remove(path) | Operation::Move(path, _) => Some(path.relative()),
+            Operation::Write { .. } => None,
+        });
+        let removed: Vec<_> = removed.collect();
+        let unchecked = check::after_removal(context, self.root, self.encoding, &removed);
         let notes = report::list(notes, NOTES_BUDGET, "notes");
         let notes = notes.strip_prefix('\n').map(str::to_owned);
-        Ok(with_notes(summary, [notes, not_kept, errors]))
+        Ok(with_notes(summary, [notes, not_kept, errors, unchecked]))
     }
 }
 

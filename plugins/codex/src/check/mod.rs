@@ -81,3 +81,16 @@ pub fn added_errors(
     }
     text.strip_prefix('\n').map(str::to_owned)
 }
+
+/// The text to append to the result of a call that deleted `paths` or moved them away.
+pub fn after_removal(
+    context: &Context,
+    root: &Root,
+    encoding: Encoding,
+    paths: &[&Path],
+) -> Option<String> {
+    (!paths.is_empty()).then_some(())?;
+    Servers::new(context, root, encoding)
+        .ok()??
+        .removal_note(paths)
+}

@@ -5,18 +5,17 @@ use std::path::{Path, PathBuf};
 
 use bx_lsp::{Config, Error, Session};
 
+use super::dependents::MAX_NAMES;
 use super::{Document, MAX_OPEN_FILES, Servers, explain};
 use crate::check::problem::{Problem, added};
 use crate::check::{Change, Findings};
 use crate::lines::counted;
-use crate::syntax::search::{MAX_SOURCE_BYTES, Search};
-use crate::syntax::{Kind, Language, Lines, Source};
+use crate::syntax::search::MAX_SOURCE_BYTES;
+use crate::syntax::{Language, Lines};
 
 /// After an edit, the most written files that are checked, and the most others.
 const MAX_WRITTEN: usize = 50;
 const MAX_DEPENDENTS: usize = 20;
-/// The most changed definitions whose users are searched for.
-const MAX_NAMES: usize = 4;
 /// `lint_code` checks no more files after this many errors.
 const MAX_ERRORS: usize = 50;
 
@@ -95,14 +94,24 @@ impl Servers<'_> {
                 )));
                 continue;
             }
-            let mut files: Vec<_> = group.iter().filter_map(convert).collect();
-            let skipped = self.add_dependents(&config, &mut files);
-            let before = findings.errors.len();
-            let result = self.ask(&config, |session| compare(session, &files, &mut findings));
-            let (name, checked) = (config.name(), counted(files.len(), "file"));
-            let rest = skipped
-                .map(|what| format!("; {what} were not checked"))
-                .unwrap_or_default();
+            let written: Vec<_> = group.iter().filter_map(convert).collect();
+            let (others, mut has_more) = self.dependents(&config, &written);
+            let (before, mut checked) = (findings.errors.len(), written.len());
+            let result = self.ask(&config, |session| {
+                compare(session, &written, &written, &mut findings)?;
+                // What is known of the written files stands if the time runs out here.
+                match compare(session, &written, &others, &mut findings) {
+                    Ok(()) => checked += others.len(),
+                    Err(_) => has_more = true,
+                }
+                Ok(())
+            });
+            let (name, checked) = (config.name(), counted(checked, "file"));
+            let rest = if has_more {
+                "; others that may use what changed were not checked"
+            } else {
+                ""
+            };
             findings.notes.push(match result {
                 Ok(()) if findings.errors.len() == before => {
                     format!("[{name} found no new errors in {checked}{rest}]")
@@ -118,75 +127,51 @@ impl Servers<'_> {
         findings
     }
 
-    /// Adds the files that mention a definition whose signature changed. Names what it left out.
-    fn add_dependents(&self, config: &Config, files: &mut Vec<Checked>) -> Option<String> {
-        let names: BTreeSet<_> = files
-            .iter()
-            .flat_map(|file| self.changed_names(file).unwrap_or_default())
-            .collect();
-        let (search, mut others) = (
-            Search::new(Some(self.encoding.name()), self.context).ok()?,
-            BTreeMap::new(),
-        );
-        for name in names.iter().take(MAX_NAMES) {
-            let found = search
-                .candidates(&search.root.resolve(".").ok()?, name)
-                .ok()?
-                .found;
-            others.extend(found.into_iter().map(|(path, file)| (path, file.language)));
-        }
-        others.retain(|path, _| files.iter().all(|file| file.path != *path));
-        let (groups, _) = self.group(
-            others
-                .into_iter()
-                .map(|(path, language)| (language, (path, language))),
-        );
-        let (_, others) = groups
-            .into_iter()
-            .find(|(it, _)| it.command == config.command)?;
-        let is_cut = others.len() > MAX_DEPENDENTS || names.len() > MAX_NAMES;
-        for (path, language) in others.into_iter().take(MAX_DEPENDENTS) {
-            let checked = |new: String| Checked {
+    /// The files that may use what changed in `written`, and whether there may be more.
+    fn dependents(&self, config: &Config, written: &[Checked]) -> (Vec<Checked>, bool) {
+        let changed = |file: &Checked| {
+            self.changed_names(&file.path, file.language, file.old.as_deref()?, &file.new)
+        };
+        let (names, modules): (Vec<_>, Vec<_>) = written.iter().filter_map(changed).unzip();
+        let names = BTreeSet::from_iter(names.concat());
+        let modules = BTreeSet::from_iter(modules.into_iter().flatten());
+        // A module's name finds the users of all its definitions, so it keeps its place.
+        let kept = MAX_NAMES.saturating_sub(modules.len());
+        let has_more_names = if modules.is_empty() {
+            names.len()
+        } else {
+            modules.len()
+        } > MAX_NAMES;
+        let names: Vec<_> = names.into_iter().take(kept).chain(modules).collect();
+
+        let mut others = self.mentioning(&names).unwrap_or_default();
+        let mut served = BTreeMap::new();
+        others.retain(|(path, language)| {
+            let is_served = || {
+                self.config(*language)
+                    .is_ok_and(|it| it.command == config.command)
+            };
+            *served.entry(*language).or_insert_with(is_served)
+                && written.iter().all(|file| file.path != *path)
+        });
+        let has_more = has_more_names || others.len() > MAX_DEPENDENTS;
+        let read = |(path, language): (PathBuf, Language)| {
+            let new = self.read(&path)?;
+            Some(Checked {
+                path,
+                language,
                 old: Some(new.clone()),
                 new,
-                language,
-                path: path.clone(),
-            };
-            files.extend(self.read(&path).map(checked));
-        }
-        is_cut.then(|| "more files that may use what changed".into())
-    }
-
-    /// The names whose definitions are gone from the file, or differ apart from their bodies.
-    fn changed_names(&self, file: &Checked) -> Option<Vec<String>> {
-        let signatures = |text: &str| -> Option<BTreeSet<(String, String)>> {
-            let is_over =
-                || self.context.is_cancelled() || std::time::Instant::now() > self.deadline;
-            let found = Source::parse(file.language, text, &is_over)
-                .ok()?
-                .definitions(None)
-                .found;
-            let describe = |it: &crate::syntax::Definition<'_>| {
-                let signature = text
-                    .get(it.code.start..it.signature_end.min(it.code.end))
-                    .unwrap_or_default();
-                // A constructor is called by the name of its class.
-                let is_constructor =
-                    it.kind == Kind::Constructor || ["__init__", "constructor"].contains(&it.name);
-                let name = it
-                    .scope
-                    .last()
-                    .filter(|_| is_constructor)
-                    .unwrap_or(&it.name);
-                (
-                    (*name).to_owned(),
-                    format!("{} {signature}", it.qualified_name()),
-                )
-            };
-            Some(found.iter().map(describe).collect())
+            })
         };
-        let (old, new) = (signatures(file.old.as_deref()?)?, signatures(&file.new)?);
-        Some(old.difference(&new).map(|(name, _)| name.clone()).collect())
+        (
+            others
+                .into_iter()
+                .take(MAX_DEPENDENTS)
+                .filter_map(read)
+                .collect(),
+            has_more,
+        )
     }
 
     /// The lines that `lint_code` adds for `files`, and whether any server answered.
@@ -248,15 +233,17 @@ impl Servers<'_> {
     }
 }
 
-/// Asks for the errors now and, only if there are some, for those that the old texts had.
+/// Asks for the errors in `files` now and, only if there are some, for those that they had when
+/// the `written` files held their old texts.
 fn compare(
     session: &mut Session<'_>,
+    written: &[Checked],
     files: &[Checked],
     findings: &mut Findings,
 ) -> Result<(), Error> {
-    files
-        .iter()
-        .try_for_each(|file| file.document(&file.new).open(session))?;
+    for file in written.iter().chain(files).filter(|_| !files.is_empty()) {
+        file.document(&file.new).open(session)?;
+    }
     let mut flawed = Vec::new();
     for file in files {
         let now = problems(session, &file.path, &file.new, false)?;
@@ -264,7 +251,7 @@ fn compare(
     }
     if flawed.iter().any(|(file, _)| file.old.is_some()) {
         // The next session gives the server the texts on disk again.
-        for file in files {
+        for file in written {
             file.document(file.old.as_deref().unwrap_or_default())
                 .open(session)?;
         }

@@ -2,6 +2,7 @@
 //!
 //! Each part tries its server and falls back to syntax, and words which of the two it used.
 
+mod dependents;
 pub mod errors;
 pub mod find;
 mod setting;

@@ -227,6 +227,33 @@ fn an_edit_reports_new_errors_and_not_old_ones() {
 }
 
 #[test]
+fn importers_are_checked_unless_only_the_body_of_a_typed_function_changed() {
+    let served = Served::new(json!({}));
+    served.write("user.py", "import lib\n");
+    for (signature, checked) in [("def f() -> int:", "1 file"), ("def f():", "2 files")] {
+        served.write("lib.py", &format!("{signature}\n    return 1\n"));
+        let result = served.write("lib.py", &format!("{signature}\n    return 2\n"));
+        assert_eq!(
+            result,
+            format!("[python3 found no new errors in {checked}]")
+        );
+    }
+    for (tool, arguments) in [
+        (
+            "move_file",
+            json!({"source": "lib.py", "destination": "new/lib.py"}),
+        ),
+        ("delete_file", json!({"path": "new/lib.py"})),
+    ] {
+        let result = served.call(tool, arguments);
+        assert!(
+            result.ends_with("lint_code checks them. The name is in 1 file, such as user.py.]"),
+            "{result}"
+        );
+    }
+}
+
+#[test]
 fn a_slow_server_is_not_waited_for_and_is_used_once_it_is_ready() {
     for method in ["initialize", "textDocument/didOpen"] {
         let served = Served::new(json!({"hang": method}))

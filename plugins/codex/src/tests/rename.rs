@@ -310,6 +310,34 @@ fn the_listed_sites_can_be_passed_back() {
 }
 
 #[test]
+fn a_large_group_of_unsure_uses_hides_no_other_and_is_chosen_by_its_name() {
+    let class = "class A:\n    def exit(self): pass\nclass B:\n    def exit(self): pass\n";
+    let uses = format!(
+        "from a import B\ndef f(runner, ctx):\n{}    ctx.exit()\n    ctx.exit()\ndef g(ctx: B): ctx.exit()\n",
+        "    runner.exit(with_some, long_arguments)\n".repeat(300)
+    );
+    let project = Project::new().with("a.py", class).with("b.py", &uses);
+    let result = project.ok("refactor_code", rename("A.exit"));
+    let groups = "\n`ctx.exit`, 2 uses:\nb.py:303:9:ctx.exit()\nb.py:304:9:ctx.exit()\n`runner.exit`, 300 uses:\nb.py:3:12:";
+    assert!(
+        result.contains(groups) && result.len() < 8 << 10,
+        "{result}"
+    );
+
+    let choose = |group| with(rename("A.exit"), json!({"sites": [group]}));
+    project.refuses(
+        "refactor_code",
+        choose("other.exit"),
+        "no use of unknown type",
+    );
+    project.ok("refactor_code", choose("ctx.exit"));
+    assert_eq!(
+        project.text("b.py"),
+        uses.replacen("ctx.exit", "ctx.leave", 2)
+    );
+}
+
+#[test]
 fn a_line_picks_one_symbol_for_the_whole_work_dir() {
     let class = "class A:\n    def €(self): pass\n";
     let other = class.replace('€', "exit");

@@ -7,6 +7,7 @@ use bx_plugin::{Result, bail};
 
 use super::Request;
 use super::plan::{FilePlan, Verdict};
+use super::sites::{Site, group};
 use crate::refactor_code::check_syntax;
 use crate::syntax::search::{MAX_SOURCE_BYTES, Search};
 use crate::syntax::{Kind, Lines, Source};
@@ -21,7 +22,7 @@ pub struct Renamed {
     /// Where the new name was an identifier already.
     pub clashes: Vec<String>,
     /// The identifiers that need the caller's attention.
-    pub listed: Vec<(Verdict, String)>,
+    pub listed: Vec<Site>,
     /// Mentions in strings and comments.
     pub mentions: Vec<String>,
     pub note: Option<String>,
@@ -112,6 +113,7 @@ pub fn apply(search: &Search<'_>, file: &FilePlan, request: &Request<'_>) -> Res
         .filter(|(_, verdict)| *verdict != Verdict::Rename);
     let mut previous: Option<(usize, usize)> = None;
     for &(offset, verdict) in listed {
+        let group = group(text, offset, name);
         let before = edits
             .partition_point(|(range, _)| range.end <= offset)
             .checked_sub(1);
@@ -140,7 +142,11 @@ pub fn apply(search: &Search<'_>, file: &FilePlan, request: &Request<'_>) -> Res
             lines.number(offset),
             lines.excerpt(offset)
         );
-        renamed.listed.push((verdict, site));
+        renamed.listed.push(Site {
+            verdict,
+            group,
+            line: site,
+        });
     }
     if let Some(error) = old.as_ref().and_then(|old| old.errors().into_iter().next()) {
         renamed.note = Some(format!(

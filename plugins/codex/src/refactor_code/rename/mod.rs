@@ -11,6 +11,7 @@ mod facts;
 mod imports;
 mod plan;
 mod resolve;
+mod sites;
 
 use std::path::Path;
 
@@ -85,7 +86,7 @@ pub fn rename(
             by_server::refine(search, scope, &request, &mut plan)?;
             plan
         }
-        sites => Plan::of_sites(search, scope, symbol.name, sites)?,
+        sites => self::sites::plan(search, scope, symbol, sites)?,
     };
 
     let files: Vec<_> = plan
@@ -151,12 +152,19 @@ fn summary(
     };
     let sites = |heading: &str, wanted: Verdict, budget| {
         let listed = files.iter().flat_map(|file| &file.listed);
-        let listed = listed.filter(|(verdict, _)| *verdict == wanted);
-        section(
-            heading,
-            listed.map(|(_, site)| site.clone()).collect(),
-            budget,
-        )
+        let listed: Vec<_> = listed.filter(|site| site.verdict == wanted).collect();
+        let text = sites::show(&listed, budget);
+        let is_grouped = text.starts_with("\n`") && wanted == Verdict::Unsure;
+        let hint = if is_grouped {
+            "\n[A group's name is a site too, and chooses all its uses under `path`. With `dry_run` that shows them]"
+        } else {
+            ""
+        };
+        if listed.is_empty() {
+            text
+        } else {
+            format!("\n{heading}{text}{hint}")
+        }
     };
     let left = [
         sites(

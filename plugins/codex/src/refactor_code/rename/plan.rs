@@ -3,11 +3,11 @@
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use bx_plugin::{Result, bail};
+use bx_plugin::Result;
 use bx_plugin_kit::RootPath;
 
+use crate::syntax::Language;
 use crate::syntax::search::{Candidate, Search};
-use crate::syntax::{Language, Lines};
 
 /// The most files outside `path` that are parsed only to name the uses in them.
 const MAX_FILES_OUTSIDE: usize = 200;
@@ -118,104 +118,9 @@ impl Plan {
         }
         Ok((plan, all))
     }
-
-    /// Renames exactly the identifiers at `sites`, each a `path:line` or a `path:line:column`.
-    pub fn of_sites(
-        search: &Search<'_>,
-        scope: &RootPath<'_>,
-        name: &str,
-        sites: &[&str],
-    ) -> Result<Self> {
-        let (mut plan, identifiers) = Self::read(search, scope, name, |_, source| {
-            source.identifiers(&source.mentions(name), name.len())
-        })?;
-        let mut wanted = Vec::new();
-        for site in sites {
-            let (path, line, column) = parse_site(site)?;
-            wanted.push((
-                search.root.resolve(path)?.relative().to_owned(),
-                line,
-                column,
-                *site,
-            ));
-        }
-        wanted.sort();
-        let mut found = 0;
-        for (file, identifiers) in plan.files.iter_mut().zip(identifiers) {
-            let left = if file.is_in_scope {
-                Verdict::Unchosen
-            } else {
-                Verdict::Outside
-            };
-            file.verdicts = identifiers.iter().map(|&offset| (offset, left)).collect();
-            let lines = Lines::new(&file.text);
-            let first = wanted.partition_point(|site| site.0 < file.path);
-            for (_, line, column, site) in wanted[first..]
-                .iter()
-                .take_while(|site| site.0 == file.path)
-            {
-                let start = identifiers.partition_point(|&offset| lines.number(offset) < *line);
-                let end = identifiers.partition_point(|&offset| lines.number(offset) <= *line);
-                let position = |index: usize| lines.position(identifiers[index]);
-                let chosen = match column {
-                    Some(column) => {
-                        (start..end).find(|&index| position(index) == format!("{line}:{column}"))
-                    }
-                    None => (end - start == 1).then_some(start),
-                };
-                let Some(index) = chosen else {
-                    let positions: Vec<_> = (start..end).take(10).map(position).collect();
-                    let problem = match &positions[..] {
-                        [] => "is not on that line".to_owned(),
-                        _ => format!("is at {}; pass the line and column", positions.join(", ")),
-                    };
-                    bail!(
-                        "site `{}`: `{name}` {problem}. No file was changed",
-                        clip(site)
-                    );
-                };
-                file.verdicts[index].1 = Verdict::Rename;
-                file.is_in_scope = true;
-                found += 1;
-            }
-        }
-        let is_unknown =
-            |site: &&(PathBuf, _, _, _)| plan.files.iter().all(|file| file.path != site.0);
-        if let Some(site) = (found < wanted.len())
-            .then(|| wanted.iter().find(is_unknown))
-            .flatten()
-        {
-            bail!(
-                "site `{}`: that is no source file that holds `{name}`. No file was changed",
-                clip(site.3)
-            );
-        }
-        plan.method = "as chosen by `sites`".into();
-        Ok(plan)
-    }
 }
 
 /// Whether `scope` is the whole work dir.
 pub fn is_whole(scope: &RootPath<'_>) -> bool {
     scope.relative().file_name().is_none()
-}
-
-fn clip(site: &str) -> std::borrow::Cow<'_, str> {
-    bx_plugin_kit::clip(site, 200)
-}
-
-/// Text after the position is ignored, so that a line of a result can be passed as it is.
-fn parse_site(site: &str) -> Result<(&str, usize, Option<usize>)> {
-    for (colon, _) in site.match_indices(':') {
-        let mut numbers = site[colon + 1..]
-            .split(':')
-            .map(|part| part.trim().parse().ok());
-        if let Some(Some(line)) = numbers.next() {
-            return Ok((site[..colon].trim(), line, numbers.next().flatten()));
-        }
-    }
-    bail!(
-        "site `{}` has no line. Pass `path:line` or `path:line:column`",
-        clip(site)
-    )
 }

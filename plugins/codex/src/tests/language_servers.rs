@@ -197,32 +197,32 @@ fn an_edit_reports_new_errors_and_not_old_ones() {
     for push in [false, true] {
         let served = Served::new(json!({"push": push}));
         assert_eq!(
-            served.write("c.py", "'😀', BAD, ODD\n"),
-            "New type errors:\nc.py:1:6: no BAD\n[python3 checked 1 file]"
+            served.write("d.py", "'😀', BAD, ODD\n"),
+            "New type errors:\nd.py:1:6: no BAD\n[python3 checked 1 file]"
         );
         assert_eq!(
-            served.write("c.py", "\n\n'😀', BAD, ODD\n"),
+            served.write("d.py", "\n\n'😀', BAD, ODD\n"),
             "[python3 found no new errors in 1 file]"
         );
         assert!(
             served
-                .write("c.py", "BAD\n\n'😀', BAD, ODD\n")
-                .starts_with("New type errors:\nc.py:1:1: no BAD\n[")
+                .write("d.py", "BAD\n\n'😀', BAD, ODD\n")
+                .starts_with("New type errors:\nd.py:1:1: no BAD\n[")
         );
 
         served.write("lib.py", "def lib_a(): pass\n");
-        served.write("c.py", "BAD\nlib_a()\n");
+        served.write("d.py", "BAD\nlib_a()\n");
         assert_eq!(
             served.write("lib.py", "def lib_b(): pass\n"),
-            "New type errors:\nc.py:2:1: no lib_a\n[python3 checked 2 files]"
+            "New type errors:\nd.py:2:1: no lib_a\n[python3 checked 2 files]"
         );
         // The old text that the server was shown for the comparison is gone again.
         assert!(
             served
-                .call("lint_code", json!({"path": "c.py"}))
+                .call("lint_code", json!({"path": "d.py"}))
                 .contains("no lib_a")
         );
-        assert!(!served.write("c.py", "BAD(BAD\n").contains("type errors"));
+        assert!(!served.write("d.py", "BAD(BAD\n").contains("type errors"));
     }
 }
 

@@ -72,9 +72,7 @@ pub fn refine(
         .filter(|file| !file.verdicts.is_empty())
         .filter_map(|file| Some((file, file.language.filter(&mut is_served)?)))
         .collect();
-    let answer = match servers.ask(&config, |session| {
-        ask(session, &files, &plan.anchors, request)
-    }) {
+    let answer = match servers.ask(&config, |session| ask(session, &files, plan, request)) {
         Ok(answer) if answer.files.is_empty() => {
             return fall_back(plan, &format!("{} found nothing to rename", config.name()));
         }
@@ -94,7 +92,7 @@ pub fn refine(
 fn ask(
     session: &mut Session<'_>,
     files: &[(&FilePlan, Language)],
-    anchors: &[Place],
+    plan: &Plan,
     request: &Request<'_>,
 ) -> Result<Answer, Error> {
     let documents: Vec<_> = (files.iter())
@@ -106,7 +104,7 @@ fn ask(
         .collect();
     open_all(session, &documents)?;
     let mut answer = Answer::default();
-    let mut anchors = anchors.to_vec();
+    let mut anchors = plan.anchors.clone();
     let document_at = |path: &Path| documents.iter().find(|document| document.path == path);
     // A use on a value of two types means a definition in each.
     if let Some((path, offset)) = anchors
@@ -122,6 +120,12 @@ fn ask(
                 .map(|(place, _)| place),
         );
     }
+    let overrides = plan
+        .overrides
+        .iter()
+        .filter(|[base, _]| anchors.contains(base));
+    let overrides: Vec<_> = overrides.map(|[_, place]| place.clone()).collect();
+    anchors.extend(overrides);
     // Some servers leave out the overrides of a method, so each one that is left is asked for too.
     for (index, place @ (path, offset)) in anchors.iter().enumerate().take(MAX_QUESTIONS) {
         let Some(document) = document_at(path).filter(|_| !answer.renamed.contains(place)) else {
@@ -151,9 +155,15 @@ fn ask(
                 .renamed
                 .contains(&(document.path.to_owned(), *offset))
     });
+    let mut types = HashSet::new();
     for (document, offset, _) in unproven.take(MAX_QUESTIONS) {
         document.open(session)?;
-        let definitions = definitions_of(session, document.path, offset, request)?;
+        let mut definitions = definitions_of(session, document.path, offset, request)?;
+        // tsserver names one definition where the signatures agree, but renames both from the use.
+        // A rename is slow, so one is tried for each type.
+        if types.insert(session.type_of(document.path, offset).ok().flatten()) {
+            definitions.extend(renamed_from(session, document.path, offset, request)?);
+        }
         if let Some(((path, _), line)) = definitions
             .iter()
             .find(|(place, _)| !answer.renamed.contains(place))
@@ -222,6 +232,27 @@ fn definitions_of(
         is_named.then_some(((location.path, span.start), location.line))
     };
     Ok(found.into_iter().filter_map(of_that_name).collect())
+}
+
+/// What a rename from `offset` would change, other than uses of a member, and on which lines.
+fn renamed_from(
+    session: &mut Session<'_>,
+    path: &Path,
+    offset: usize,
+    request: &Request<'_>,
+) -> Result<Vec<(Place, usize)>, Error> {
+    let files = match session.rename(path, offset, request.new_name) {
+        Err(Error::Refused(_)) => Vec::new(),
+        files => files?,
+    };
+    let mut found = Vec::new();
+    for file in files {
+        let lines = Lines::new(&file.text);
+        let starts = file.edits.iter().map(|(range, _)| range.start);
+        let starts = starts.filter(|&start| !file.text[..start].ends_with('.'));
+        found.extend(starts.map(|start| ((file.path.clone(), start), lines.number(start))));
+    }
+    Ok(found)
 }
 
 impl Answer {

@@ -13,7 +13,7 @@ use bx_plugin_kit::RootPath;
 use super::bindings::Level;
 use super::facts::{Facts, Form, Item, facts};
 use super::plan::{Plan, Verdict};
-use super::resolve::{Meaning, Resolver, place};
+use super::resolve::{MAX_VARIANTS, Meaning, Resolver, place};
 use super::{NOTE_BUDGET, Request};
 use crate::report::list;
 use crate::semantic::find::follows_qualifier;
@@ -50,6 +50,15 @@ pub fn plan(search: &Search<'_>, scope: &RootPath<'_>, request: &Request<'_>) ->
         resolver,
     };
     let (mut notes, mut anchors) = (Vec::new(), Vec::new());
+    let mut overrides = Vec::new();
+    for item in items.iter().filter(|_| request.position.is_some()) {
+        let bases = uses
+            .resolver
+            .overridden(item)
+            .into_iter()
+            .take(MAX_VARIANTS);
+        overrides.extend(bases.map(|base| [place(&base), place(item)]));
+    }
     let is_absent = facts.iter().all(|file| file.uses.is_empty());
     let (verdicts, method) = if is_absent || !request.names_one_symbol() {
         let targets = uses.nearest(|_| true);
@@ -74,6 +83,7 @@ pub fn plan(search: &Search<'_>, scope: &RootPath<'_>, request: &Request<'_>) ->
     }
     plan.notes.extend(notes);
     plan.anchors = anchors;
+    plan.overrides = overrides;
     plan.method = method.into();
     plan.is_by_name = !request.names_one_symbol();
     Ok(plan)

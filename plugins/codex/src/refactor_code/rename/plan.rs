@@ -56,6 +56,8 @@ pub struct Plan {
     pub is_by_name: bool,
     /// If one symbol is meant, a place where it stands, and then the definitions that go with it.
     pub anchors: Vec<(PathBuf, usize)>,
+    /// With a position, each definition that is overridden, and the one that overrides it.
+    pub overrides: Vec<[(PathBuf, usize); 2]>,
     pub notes: Vec<String>,
 }
 

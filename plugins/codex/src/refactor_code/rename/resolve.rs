@@ -18,7 +18,7 @@ const MAX_FILES_PER_LOOKUP: usize = 100;
 const MAX_ANCESTORS: usize = 32;
 
 /// A use that may mean more definitions than this counts as unknown, which bounds the memory.
-const MAX_VARIANTS: usize = 64;
+pub const MAX_VARIANTS: usize = 64;
 
 type Items = Vec<Arc<Item>>;
 

@@ -1,6 +1,8 @@
 //! The input is a patch, then a NUL and the file to apply it to.
 #![no_main]
 
+#[path = "../../../plugins/codex/src/lookalike.rs"]
+mod lookalike;
 #[path = "../../../plugins/codex/src/patch/mod.rs"]
 mod patch;
 

@@ -9,7 +9,7 @@ use tokio::sync::mpsc;
 
 use crate::{Completion, Conversation, Identity};
 
-/// Runs the calls of one version of a plugin. There is one implementation for each kind of plugin.
+/// Runs the calls of one version of a plugin.
 pub trait Backend: Send + Sync {
     /// Returns the plugin's result, as JSON that the core has yet to check. Dropping the future
     /// cancels the call.

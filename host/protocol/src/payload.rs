@@ -67,6 +67,7 @@ impl Payload {
     /// Parses `bytes` if the memory budget has room for them. `memory` is what the transport has
     /// reserved for them so far.
     pub async fn parse(bytes: &[u8], mut memory: Reservation) -> Self {
+        let size = bytes.len();
         let bytes = bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes);
         let (bytes, budget) = (bytes.trim_ascii(), Budget::default());
         let refuse = |error: RpcError| Self::invalid(error.with_id(request_id(bytes, bytes)));
@@ -88,7 +89,7 @@ impl Payload {
             Ok(messages) => Self {
                 messages,
                 is_batch,
-                size: bytes.len(),
+                size,
                 memory,
             },
             Err(error) => return Self::invalid(error),

@@ -73,7 +73,11 @@ pub async fn serve(
         silence(LAST_ERRORS_TIMEOUT).await;
     };
     tokio::select! {
-        written = writer => outcome.and(written?),
+        written = writer => match written? {
+            // A client that closes its input and then its output has simply left.
+            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => outcome,
+            written => outcome.and(written),
+        },
         () = give_up => outcome,
     }
 }

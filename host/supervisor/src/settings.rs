@@ -5,8 +5,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use bx_core::{DefinitionCheck, ToolFilter};
-use serde::Deserialize;
 use serde_json::{Map, Value};
+
+use crate::Limits;
 
 #[derive(Clone)]
 pub struct Settings {
@@ -31,20 +32,6 @@ pub struct Settings {
     pub limits: BTreeMap<String, Limits>,
     pub bundled: Vec<Bundled>,
     pub check_definition: DefinitionCheck,
-}
-
-/// What a plugin may do, as the user or its own manifest says. An absent key sets no limit.
-#[derive(Clone, Debug, Default, Deserialize, Hash)]
-pub struct Limits {
-    pub writes: Option<Vec<Place>>,
-    pub network: Option<bool>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Hash)]
-#[serde(rename_all = "snake_case")]
-pub enum Place {
-    WorkDir,
-    DataDir,
 }
 
 /// A plugin that comes with bx-mcp. It has the name of its set.
@@ -77,14 +64,5 @@ impl Settings {
 
     pub(crate) fn bundled_library(&self, set: &str) -> Option<&BundledLibrary> {
         Some(&self.bundled.iter().find(|it| it.set == set)?.library)
-    }
-
-    /// The user's limits, which apply before any of the plugin's code runs.
-    pub(crate) fn limits_of(&self, plugin: &str) -> Limits {
-        let mut limits = self.limits.get(plugin).cloned().unwrap_or_default();
-        if self.tool_filter.read_only {
-            limits.writes = Some(Vec::new());
-        }
-        limits
     }
 }

@@ -34,12 +34,15 @@ fn compile(read_only: bool) -> Vec<Arc<Item>> {
     tools.into_iter().flatten().map(Arc::new).collect()
 }
 
-fn is_late(name: &str) -> bool {
-    [LIST, CALL].contains(&name)
+impl Item {
+    /// Whether this is one of the two fixed tools.
+    pub fn is_late_tool(&self) -> bool {
+        self.kind == Kind::Tool && [LIST, CALL].contains(&self.key.as_str())
+    }
 }
 
 pub fn add_to(tools: &mut Vec<Arc<Item>>, read_only: bool) {
-    tools.retain(|tool| !is_late(&tool.key));
+    tools.retain(|tool| !tool.is_late_tool());
     tools.extend_from_slice(if read_only { &READ_ONLY_TOOLS } else { &TOOLS });
     tools.sort_by(|a, b| a.key.cmp(&b.key));
 }
@@ -64,7 +67,7 @@ impl Session {
         };
         if tool.key == LIST {
             let tools = self.list(Kind::Tool);
-            let others = tools.iter().filter(|tool| !is_late(&tool.key));
+            let others = tools.iter().filter(|tool| !tool.is_late_tool());
             let listing =
                 json!({"tools": Value::from_iter(others.map(|it| it.definition.clone()))});
             let content = json!([{"type": "text", "text": listing.to_string()}]);

@@ -91,7 +91,7 @@ impl Port {
         // A remote client's roots are not folders of this machine.
         let options = Options {
             closing: self.server.closing.clone(),
-            work_dir_from_roots: false,
+            ..Options::default()
         };
         Connection::new(view, options)
     }

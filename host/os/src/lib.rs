@@ -8,6 +8,7 @@ mod file_stamp;
 pub mod keeper;
 pub mod library;
 pub mod memory;
+mod private_file;
 pub mod sandbox;
 mod shared_reader;
 
@@ -19,6 +20,7 @@ pub use descriptors::{descriptor_limit, raise_descriptor_limit};
 pub use file_stamp::FileStamp;
 pub use library::{LIBRARY_EXTENSION, library_file_name};
 pub use memory::release_free_memory;
+pub use private_file::PrivateFile;
 pub use shared_reader::SharedReader;
 
 /// The path of this program, which stays valid after an upgrade has replaced its file.

@@ -17,6 +17,7 @@ mod library;
 mod limits;
 mod load;
 mod python;
+pub mod secrets;
 mod settings;
 mod slot;
 mod snapshot;

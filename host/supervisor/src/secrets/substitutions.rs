@@ -1,0 +1,176 @@
+//! Puts secrets and variables in the place of their placeholders, for one load of one plugin.
+
+use std::env::{self, VarError};
+use std::path::Path;
+use std::sync::Arc;
+
+use bx_os::FileStamp;
+use parking_lot::Mutex;
+use serde_json::Value;
+
+use super::placeholder::{self, split_variable};
+use super::{SecretName, Store, redaction};
+use crate::{PluginError, Settings};
+
+/// A shorter value of a variable is taken for a setting such as `debug`, and is not redacted.
+const MIN_SECRET_VARIABLE_BYTES: usize = 8;
+
+type Expansion = Result<String, PluginError>;
+
+/// Expands placeholders, and remembers the secrets that they named.
+pub struct Substitutions {
+    store: Store,
+    used: Mutex<Used>,
+}
+
+#[derive(Default)]
+struct Used {
+    /// The store as it was when `secrets` were last known to be current.
+    stamp: Option<FileStamp>,
+    secrets: Vec<(SecretName, Lookup)>,
+}
+
+#[derive(PartialEq)]
+enum Lookup {
+    Found(String),
+    NotSet,
+    StoreUnreadable,
+}
+
+impl Lookup {
+    fn of(value: Option<&str>) -> Self {
+        value.map_or(Self::NotSet, |value| Self::Found(value.to_owned()))
+    }
+}
+
+impl Substitutions {
+    /// The store is not read until a placeholder names a secret.
+    pub fn new(data_dir: &Path) -> Self {
+        Self {
+            store: Store::in_dir(data_dir),
+            used: Mutex::default(),
+        }
+    }
+
+    /// Returns `settings` with the placeholders in the table of `plugin`, and in no other, expanded.
+    pub fn settings_for(
+        &self,
+        plugin: &str,
+        settings: &Arc<Settings>,
+    ) -> Result<Arc<Settings>, PluginError> {
+        let mut expanded = settings.clone();
+        if let Some(typed) = settings.plugin_settings.get(plugin) {
+            let mut table = typed.clone();
+            (table.values_mut()).try_for_each(|value| self.expand_value(value))?;
+            if table != *typed {
+                let tables = &mut Arc::make_mut(&mut expanded).plugin_settings;
+                tables.insert(plugin.to_owned(), table);
+            }
+        }
+        Ok(expanded)
+    }
+
+    fn expand_value(&self, value: &mut Value) -> Result<(), PluginError> {
+        match value {
+            Value::String(text) => self.expand(text).map(|expanded| *text = expanded),
+            Value::Array(items) => items.iter_mut().try_for_each(|it| self.expand_value(it)),
+            Value::Object(table) => table.values_mut().try_for_each(|it| self.expand_value(it)),
+            _ => Ok(()),
+        }
+    }
+
+    /// Expands `${secret:NAME}`, `${env:X}` and `${env:X:-default}`. Any other text stays as it is.
+    pub fn expand(&self, text: &str) -> Expansion {
+        self.expand_with(text, |_| None)
+    }
+
+    /// Like [`expand`](Self::expand), and offers the body of every other placeholder to `other`.
+    /// What is put in is not expanded again.
+    pub fn expand_with(&self, text: &str, other: impl Fn(&str) -> Option<Expansion>) -> Expansion {
+        let (mut expanded, mut done) = (String::new(), 0);
+        for found in placeholder::find(text) {
+            let value = match found.body.split_once(':') {
+                // The `$` before it is kept, so leaving out its own gives the literal text.
+                Some(("secret" | "env", _)) if found.is_escaped => {
+                    Some(Ok(format!("{{{}}}", found.body)))
+                }
+                Some(("secret", name)) => Some(self.secret(name)),
+                Some(("env", variable)) => self.variable_with_default(variable),
+                _ => other(found.body),
+            };
+            if let Some(value) = value {
+                expanded += &text[done..found.range.start];
+                expanded += &value?;
+                done = found.range.end;
+            }
+        }
+        Ok(expanded + &text[done..])
+    }
+
+    /// The value of `X` or `X:-default`. It gives `None` if `X` is not the name of a variable.
+    pub fn variable_with_default(&self, body: &str) -> Option<Expansion> {
+        let (name, default) = split_variable(body)?;
+        let fault = |what| Err(format!("it needs the variable {name}, which {what}").into());
+        Some(match (env::var(name).as_deref(), default) {
+            (Ok("") | Err(VarError::NotPresent), Some(default)) => Ok(default.to_owned()),
+            (Ok(value), _) => {
+                let is_path = || value.starts_with('/') && Path::new(value).exists();
+                if value.len() >= MIN_SECRET_VARIABLE_BYTES && !is_path() {
+                    redaction::register(value, &format!("${{env:{name}}}"));
+                }
+                Ok(value.to_owned())
+            }
+            (Err(VarError::NotUnicode(_)), _) => fault("is not UTF-8"),
+            (Err(VarError::NotPresent), None) => fault("is not set; set it where bx-mcp starts"),
+        })
+    }
+
+    fn secret(&self, name: &str) -> Expansion {
+        let invalid = |error| format!("a `${{secret:…}}` in its settings is invalid: {error}");
+        let name: SecretName = name.parse().map_err(invalid)?;
+        let mut used = self.used.lock();
+        if used.secrets.is_empty() {
+            // The stamp is taken first, so that a change during the read is noticed later.
+            used.stamp = FileStamp::of_path(self.store.path());
+        }
+        let secrets = self.store.read().map_err(|error| {
+            used.secrets.push((name.clone(), Lookup::StoreUnreadable));
+            format!("it needs the secret `{name}`, and {error}")
+        })?;
+        let value = secrets.get(&name);
+        used.secrets.push((name.clone(), Lookup::of(value)));
+        let value = value.ok_or_else(|| {
+            format!(
+                "it needs the secret `{name}`, which is not set; run `bx-mcp secret set {name}`"
+            )
+        })?;
+        redaction::register(value, &name.placeholder());
+        Ok(value.to_owned())
+    }
+
+    /// Whether a secret that was asked for has since been set, changed or removed.
+    pub fn are_outdated(&self) -> bool {
+        let mut used = self.used.lock();
+        if used.secrets.is_empty() {
+            return false;
+        }
+        let stamp = FileStamp::of_path(self.store.path());
+        if stamp == used.stamp {
+            return false;
+        }
+        match self.store.read() {
+            Ok(now) if (used.secrets.iter()).any(|(name, it)| Lookup::of(now.get(name)) != *it) => {
+                return true;
+            }
+            Ok(_) => {}
+            Err(error) => tracing::warn!("a plugin keeps the secrets that it has, since {error}"),
+        }
+        used.stamp = stamp;
+        false
+    }
+
+    /// Whether a secret that was asked for is not set.
+    pub fn lack_a_secret(&self) -> bool {
+        (self.used.lock().secrets.iter()).any(|(_, lookup)| *lookup == Lookup::NotSet)
+    }
+}

@@ -19,8 +19,13 @@ fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=build.rs");
     let out_dir = PathBuf::from(env::var("OUT_DIR")?);
     let (mut plugins, mut sdk) = (String::new(), String::new());
-    if env::var("PROFILE")? == "release" {
-        let built = build_plugins(&out_dir)?;
+    // Cargo tells a build script its profile only by the path: `PROFILE/build/PACKAGE/out`.
+    let build_folder = out_dir.ancestors().find(|folder| folder.ends_with("build"));
+    let profile_folder = build_folder.and_then(Path::parent).unwrap_or(&out_dir);
+    let is_dist = profile_folder.ends_with("dist");
+    if is_dist || env::var("PROFILE")? == "release" {
+        let profile = if is_dist { "dist" } else { "release" };
+        let built = build_plugins(profile, &profile_folder.join("bundled"))?;
         for name in contents::SETS.map(|set| format!("{DLL_PREFIX}{set}{DLL_SUFFIX}")) {
             // The release tarball takes its libraries from here.
             let library = out_dir.join(&name);
@@ -38,16 +43,8 @@ fn main() -> Result<(), Box<dyn Error>> {
 }
 
 /// Returns the folder that holds the libraries.
-fn build_plugins(out_dir: &Path) -> Result<PathBuf, Box<dyn Error>> {
-    // Cargo tells a build script its profile only by the path: `PROFILE/build/PACKAGE/out`.
-    let build_folder = out_dir.ancestors().find(|folder| folder.ends_with("build"));
-    let profile_folder = build_folder.and_then(Path::parent).unwrap_or(out_dir);
-    let profile = if profile_folder.ends_with("dist") {
-        "dist"
-    } else {
-        "release"
-    };
-    let (target, target_dir) = (env::var("TARGET")?, profile_folder.join("bundled"));
+fn build_plugins(profile: &str, target_dir: &Path) -> Result<PathBuf, Box<dyn Error>> {
+    let target = env::var("TARGET")?;
     let mut cargo = Command::new(env::var("CARGO")?);
     cargo
         .args([
@@ -58,9 +55,9 @@ fn build_plugins(out_dir: &Path) -> Result<PathBuf, Box<dyn Error>> {
             "../Cargo.toml",
         ])
         .args(["--target", &target, "--target-dir"])
-        .arg(&target_dir)
+        .arg(target_dir)
         // The outer cargo holds the lock on its own build dir.
-        .env("CARGO_BUILD_BUILD_DIR", &target_dir)
+        .env("CARGO_BUILD_BUILD_DIR", target_dir)
         .env_remove("RUSTC_WORKSPACE_WRAPPER");
     for input in ["Cargo.toml", "Cargo.lock", "plugin-api"] {
         println!("cargo::rerun-if-changed=../{input}");

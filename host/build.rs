@@ -59,6 +59,9 @@ fn build_plugins(profile: &str, target_dir: &Path) -> Result<PathBuf, Box<dyn Er
         // The outer cargo holds the lock on its own build dir.
         .env("CARGO_BUILD_BUILD_DIR", target_dir)
         .env_remove("RUSTC_WORKSPACE_WRAPPER");
+    if profile == "dist" {
+        order_functions(&mut cargo)?;
+    }
     for input in ["Cargo.toml", "Cargo.lock", "plugin-api"] {
         println!("cargo::rerun-if-changed=../{input}");
     }
@@ -70,4 +73,22 @@ fn build_plugins(profile: &str, target_dir: &Path) -> Result<PathBuf, Box<dyn Er
         return Err("the bundled plugins did not build".into());
     }
     Ok(target_dir.join(target).join(profile))
+}
+
+/// Has the linker group the functions that a start runs, in the binary and in the plugins that `cargo`
+/// builds. See `build/order_functions.py`. A linker that the user chose may not read such a script.
+fn order_functions(cargo: &mut Command) -> Result<(), Box<dyn Error>> {
+    println!("cargo::rerun-if-changed=build/hot-functions.ld");
+    let flags = env::var("CARGO_ENCODED_RUSTFLAGS")?;
+    let has_chosen_linker = env::var_os("RUSTC_LINKER").is_some() || flags.contains("link");
+    if env::var("CARGO_CFG_TARGET_OS")? == "linux" && !has_chosen_linker {
+        let option = format!(
+            "-T{}/build/hot-functions.ld",
+            env::var("CARGO_MANIFEST_DIR")?
+        );
+        println!("cargo::rustc-link-arg-bins={option}");
+        let flags = format!("{flags}\x1f-Clink-arg={option}");
+        cargo.env("CARGO_ENCODED_RUSTFLAGS", flags.trim_start_matches('\x1f'));
+    }
+    Ok(())
 }

@@ -1,0 +1,156 @@
+"""Prints a linker script that puts side by side the functions which a start and a first call run.
+
+Usage: python3 order_functions.py BX_MCP LIBCODEX > hot-functions.ld
+Both come from `CARGO_PROFILE_DIST_STRIP=none cargo build --profile dist --package bx-mcp`.
+
+The kernel maps code in windows of 64 KB, so a little code that is spread over the whole binary costs
+most of the binary in memory and in page faults. The script names functions without their hashes. A
+name that no longer exists is ignored, so a stale script is harmless, and only helps less.
+
+It finds the functions by tracing copies of the two files that have a breakpoint at the start of each.
+That needs x86-64 Linux and binutils. The result serves every architecture.
+"""
+
+import ctypes
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+from collections import Counter
+from pathlib import Path
+
+TRACE_ME, PEEK_USER, POKE_USER, CONTINUE, SET_OPTIONS = 0, 3, 6, 7, 0x4200
+# Follows forks, vforks, threads and execs, and kills them all if this script ends.
+OPTIONS = 0x2 | 0x4 | 0x8 | 0x10 | 0x100000
+INSTRUCTION_POINTER = 128
+ALL_THREADS = 0x40000000
+BREAKPOINT = 0xCC
+
+libc = ctypes.CDLL(None)
+libc.ptrace.argtypes = [ctypes.c_long] * 4
+libc.ptrace.restype = ctypes.c_long
+
+
+class Traced:
+    """A copy of a program or library with a breakpoint at the start of each of Rust's functions."""
+
+    def __init__(self, source: Path, copy: Path) -> None:
+        sections = subprocess.check_output(["readelf", "--wide", "--sections", source], text=True)
+        [(start, offset)] = re.findall(r" \.text +PROGBITS +(\w+) (\w+)", sections)
+        symbols = subprocess.check_output(["nm", "--defined-only", source], text=True)
+        # By offset in the file. Functions with the same code share one.
+        self.names: dict[int, list[str]] = {}
+        for address, name in re.findall(r"^(\w+) [tT] (_(?:ZN|R)\S+)$", symbols, re.MULTILINE):
+            at = int(address, 16) - int(start, 16) + int(offset, 16)
+            self.names.setdefault(at, []).append(name)
+        self.original = source.read_bytes()
+        code = bytearray(self.original)
+        for at in self.names:
+            code[at] = BREAKPOINT
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        copy.write_bytes(code)
+        copy.chmod(0o700)
+
+
+def locate(thread: int, address: int) -> tuple[str, int]:
+    """The line of the process's map that holds an address, and the offset in the mapped file."""
+    for line in Path(f"/proc/{thread}/maps").read_text().splitlines():
+        start, end = (int(it, 16) for it in line.split()[0].split("-"))
+        if start <= address < end:
+            return line, address - start + int(line.split()[2], 16)
+    return "", 0
+
+
+def use(server: "subprocess.Popen[bytes]", answers: list[bytes]) -> None:
+    """Does what an editor does first."""
+    client = {"name": "order-functions", "version": "1"}
+    hello = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": client}
+    read = {"name": "read_file", "arguments": {"path": "file.txt"}}
+    messages: list[dict[str, object]] = [
+        {"id": 1, "method": "initialize", "params": hello},
+        {"method": "notifications/initialized"},
+        {"id": 2, "method": "tools/list", "params": {}},
+        {"id": 3, "method": "tools/call", "params": read},
+        {"id": 4, "method": "tools/call", "params": read},
+    ]
+    assert server.stdin
+    assert server.stdout
+    with server.stdin:
+        for message in messages:
+            server.stdin.write(json.dumps({"jsonrpc": "2.0", **message}).encode() + b"\n")
+            server.stdin.flush()
+            if "id" in message:
+                answers.append(server.stdout.readline())
+
+
+def trace(server: int, program: Traced, library: Traced) -> set[str]:
+    """Returns the names of the functions that run, and removes each breakpoint at its first hit."""
+    hit: set[str] = set()
+    while True:
+        try:
+            thread, status = os.waitpid(-1, ALL_THREADS)
+        except ChildProcessError:
+            return hit
+        if not os.WIFSTOPPED(status):
+            continue
+        if thread == server:
+            libc.ptrace(SET_OPTIONS, thread, 0, OPTIONS)
+        stop = os.WSTOPSIG(status)
+        if stop == signal.SIGTRAP and not status >> 16:
+            at = libc.ptrace(PEEK_USER, thread, INSTRUCTION_POINTER, 0) - 1
+            mapping, offset = locate(thread, at)
+            file = library if "libcodex" in mapping else program
+            if offset in file.names:
+                hit.update(file.names[offset])
+                with open(f"/proc/{thread}/mem", "r+b", buffering=0) as memory:
+                    os.pwrite(memory.fileno(), file.original[offset : offset + 1], at)
+                libc.ptrace(POKE_USER, thread, INSTRUCTION_POINTER, at)
+        libc.ptrace(CONTINUE, thread, 0, 0 if stop in (signal.SIGTRAP, signal.SIGSTOP) else stop)
+
+
+def pattern(symbol: str) -> str:
+    """Takes out the hashes, which change with every version of the compiler and of each crate."""
+    symbol = re.sub(r"17h[0-9a-f]{16}E.*", "17h*", symbol)
+    return re.sub(r"Cs[0-9A-Za-z]{9,11}_", "Cs*_", symbol.partition(".llvm.")[0])
+
+
+def main() -> None:
+    answers: list[bytes] = []
+    with tempfile.TemporaryDirectory() as folder:
+        copy = Path(folder, "bx-mcp")
+        program = Traced(Path(sys.argv[1]), copy)
+        library = Traced(Path(sys.argv[2]), Path(folder, "plugins/codex/libcodex.so"))
+        Path(folder, "file.txt").write_text("the first answer")
+        server = subprocess.Popen(
+            [copy, "start", "--stdio", "--type", "all"],
+            cwd=folder,
+            env={"HOME": folder},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            preexec_fn=lambda: libc.ptrace(TRACE_ME, 0, 0, 0),
+        )
+        threading.Thread(target=use, args=(server, answers), daemon=True).start()
+        hit = trace(server.pid, program, library)
+    if not answers or b"the first answer" not in answers[-1]:
+        sys.exit(f"the server did not read the file; its last answer was {answers[-1:]}")
+    # The name of a generic function matches all its instances, most of which never run. Such names
+    # come last, so that they do not thin out the rest.
+    every = [name for file in (program, library) for names in file.names.values() for name in names]
+    unused = Counter(pattern(name) for name in every if name not in hit)
+    groups: dict[int, list[str]] = {}
+    for name in sorted({pattern(name) for name in hit}):
+        groups.setdefault(unused[name].bit_length(), []).append(f".text.{name}")
+    print("/* Written by order_functions.py, which says what it is for. */")
+    print("SECTIONS { .text.hot : {")
+    for _, group in sorted(groups.items()):
+        print("*(", *group, ")", sep="\n")
+    print("*(.text.unlikely.*)")
+    print("} } INSERT BEFORE .text;")
+
+
+if __name__ == "__main__":
+    main()

@@ -26,6 +26,9 @@ pub enum ErrorKind {
     /// The change would touch `.git`, a protected path or the root itself.
     #[error("is protected: file tools never change {0}")]
     Protected(&'static str),
+    /// The file may hold the server's secrets or keys. See [`RootPath::is_private`](crate::RootPath::is_private).
+    #[error("is private: file tools never read the server's secrets or keys")]
+    Private,
     /// Nothing is at the path.
     #[error("no such file or folder")]
     NotFound,

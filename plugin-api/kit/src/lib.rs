@@ -5,7 +5,8 @@
 //! in its work dir, its data dir and its test for cancellation as plain values.
 //!
 //! A [`Root`] turns the paths that a model sends into [`RootPath`]s, which cannot lead outside
-//! it. Every [`Error`] is worded for that model, so a tool can pass it on with `?`.
+//! it. Every [`Error`] is worded for that model, so a tool can pass it on with `?`. No root reads
+//! the server's secret store or key file, which the variable `BX_PRIVATE_FILES` names.
 //!
 //! ```
 //! use bx_plugin_kit::{Encoding, Root};
@@ -34,7 +35,9 @@ mod argument;
 mod binary;
 mod error;
 mod lock;
+mod open;
 mod output;
+mod private;
 pub mod process;
 mod resolve;
 mod root;
@@ -48,8 +51,9 @@ mod write;
 pub use argument::given;
 pub use binary::{BINARY_PROBE_BYTES, is_binary};
 pub use error::{Error, ErrorKind, Result};
+pub use open::MAX_FILE_BYTES;
 pub use output::{DEFAULT_BUDGET, MAX_BUDGET, Page, clip};
-pub use root::{MAX_FILE_BYTES, Root, RootPath};
+pub use root::{Root, RootPath};
 pub use text::{Encoding, Text};
 pub use transaction::Transaction;
 pub use walk::{Entry, EntryKind, Walk, Walked};

@@ -84,3 +84,19 @@ impl PathResolver {
         self.advance(&target, true)
     }
 }
+
+/// Expands `~` or `~/path` to an absolute path. Returns `None` for any other path.
+pub(crate) fn from_home(path: &Path) -> Option<PathBuf> {
+    let rest = path.strip_prefix("~").ok()?;
+    Some(std::env::home_dir()?.join(rest))
+}
+
+/// Whether `typed` begins with a URL's scheme or a drive letter.
+pub(crate) fn is_url_or_drive(typed: &str) -> bool {
+    let rest = typed.trim_start_matches(|letter: char| letter.is_ascii_alphabetic());
+    match typed.len() - rest.len() {
+        0 => false,
+        1 => rest.starts_with(":/") || rest.starts_with(":\\"),
+        _ => rest.starts_with("://"),
+    }
+}

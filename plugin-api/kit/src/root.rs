@@ -2,8 +2,7 @@
 
 use std::borrow::Cow;
 use std::fs::{File, Metadata};
-use std::io::{self, Read};
-use std::os::fd::AsFd;
+use std::io;
 use std::path::{Component, Path, PathBuf};
 use std::sync::OnceLock;
 use std::{ffi::OsStr, fmt};
@@ -13,14 +12,9 @@ use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
 use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
 
 use crate::error::At;
-use crate::resolve::PathResolver;
-use crate::{Encoding, Error, ErrorKind, Result, Text, Walk};
-
-/// The largest file that is loaded whole. Larger ones can be streamed from [`RootPath::open`].
-pub const MAX_FILE_BYTES: u64 = 64 << 20;
-
-/// Open flags that keep a FIFO from blocking, and a terminal from becoming the controlling one.
-const NO_SIDE_EFFECTS: OFlags = OFlags::NONBLOCK.union(OFlags::NOCTTY);
+use crate::open::{NO_SIDE_EFFECTS, read_whole, regular};
+use crate::resolve::{PathResolver, from_home, is_url_or_drive};
+use crate::{Encoding, Error, ErrorKind, Result, Text, Walk, private};
 
 /// A folder that paths cannot leave. It is cheap enough to open for each call.
 #[derive(Debug)]
@@ -192,7 +186,9 @@ impl Root {
         self.resolved_protected.get_or_init(|| {
             let git = Path::new(".git");
             let mut resolved_protected = Vec::new();
-            for path in self.protected.iter().map(PathBuf::as_path).chain([git]) {
+            let private = Vec::from_iter(private::link_targets());
+            let paths = self.protected.iter().chain(&private);
+            for path in paths.map(PathBuf::as_path).chain([git]) {
                 let mut resolver = PathResolver::starting_at(&self.path);
                 // If a path cannot be resolved to its end, protect the part that could be.
                 _ = resolver.advance(path, true);
@@ -272,12 +268,15 @@ impl<'r> RootPath<'r> {
         self.root.dir.read_link_contents(self.or_dot()).at(self)
     }
 
-    /// Opens a regular file for reading, and refuses anything else without waiting.
+    /// Opens a regular file for reading, and refuses anything else without waiting. It also refuses
+    /// a file that [is private](Self::is_private).
     pub fn open(&self) -> Result<File> {
-        regular(self.open_with(NO_SIDE_EFFECTS).at(self)?).at(self)
+        let file = self.open_with(NO_SIDE_EFFECTS).at(self)?;
+        self.check_not_private(&regular(&file).at(self)?).at(self)?;
+        Ok(file)
     }
 
-    /// Reads a whole file of at most [`MAX_FILE_BYTES`].
+    /// Reads a whole file of at most [`MAX_FILE_BYTES`](crate::MAX_FILE_BYTES).
     pub fn read(&self) -> Result<Vec<u8>> {
         read_whole(self.open()?).at(self)
     }
@@ -375,12 +374,6 @@ pub(crate) fn or_dot(path: &Path) -> &Path {
     }
 }
 
-/// Expands `~` or `~/path` to an absolute path. Returns `None` for any other path.
-fn from_home(path: &Path) -> Option<PathBuf> {
-    let rest = path.strip_prefix("~").ok()?;
-    Some(std::env::home_dir()?.join(rest))
-}
-
 /// Opens `folder` if its path is absolute and has no links. That takes one system call, whereas
 /// `canonicalize` makes one for each component.
 fn open_if_canonical(folder: &Path) -> Option<Dir> {
@@ -392,64 +385,7 @@ fn open_if_canonical(folder: &Path) -> Option<Dir> {
     Some(Dir::from_std_file(handle.ok()?.into()))
 }
 
-/// Whether `typed` begins with a URL's scheme or a drive letter.
-fn is_url_or_drive(typed: &str) -> bool {
-    let rest = typed.trim_start_matches(|letter: char| letter.is_ascii_alphabetic());
-    match typed.len() - rest.len() {
-        0 => false,
-        1 => rest.starts_with(":/") || rest.starts_with(":\\"),
-        _ => rest.starts_with("://"),
-    }
-}
-
 /// Whether `name` is `.git`. Letter case is ignored, because some file systems ignore it.
 pub(crate) fn is_git(name: &OsStr) -> bool {
     name.eq_ignore_ascii_case(".git")
-}
-
-/// Opens a regular file by its bare name in `folder`, which cannot lead anywhere else.
-pub(crate) fn open_in(folder: impl AsFd, name: &OsStr) -> Result<File> {
-    regular(open_unchecked_in(folder, name)?)
-}
-
-/// Opens a regular file that may be outside the root. Anything else is refused without blocking.
-pub(crate) fn open_anywhere(path: &Path) -> Result<File> {
-    let flags = NO_SIDE_EFFECTS | OFlags::RDONLY | OFlags::CLOEXEC;
-    let file = rustix::fs::open(path, flags, Mode::empty());
-    regular(file.map_err(io::Error::from)?.into())
-}
-
-/// Opens a file that a listing has just reported as regular, without checking its type again. If it
-/// has become a FIFO or a device since, reading it still does not block.
-pub(crate) fn open_unchecked_in(folder: impl AsFd, name: &OsStr) -> Result<File> {
-    let flags = NO_SIDE_EFFECTS | OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-    match rustix::fs::openat(folder, name, flags, Mode::empty()) {
-        Ok(file) => Ok(file.into()),
-        Err(rustix::io::Errno::LOOP) => Err(ErrorKind::NotRegular.into()),
-        Err(errno) => Err(io::Error::from(errno).into()),
-    }
-}
-
-fn regular(file: File) -> Result<File> {
-    let metadata = file.metadata()?;
-    if metadata.is_file() {
-        Ok(file)
-    } else if metadata.is_dir() {
-        Err(ErrorKind::IsFolder.into())
-    } else {
-        Err(ErrorKind::NotRegular.into())
-    }
-}
-
-pub(crate) fn read_whole(file: File) -> Result<Vec<u8>> {
-    let size = file.metadata()?.len();
-    if size > MAX_FILE_BYTES {
-        return Err(ErrorKind::TooLarge.into());
-    }
-    let mut bytes = Vec::with_capacity(size as usize + 1);
-    // The file may have grown since its size was read.
-    if file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)? as u64 > MAX_FILE_BYTES {
-        return Err(ErrorKind::TooLarge.into());
-    }
-    Ok(bytes)
 }

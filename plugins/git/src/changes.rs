@@ -7,6 +7,7 @@ use bx_plugin::Result;
 use bx_plugin_kit::Encoding;
 
 use crate::page::Page;
+use crate::private;
 use crate::records::Records;
 use crate::repo::Repo;
 use crate::revision::Range;
@@ -71,7 +72,7 @@ impl<'r> Comparison<'r> {
         Ok(Self {
             repo,
             command,
-            pathspecs: repo.pathspecs(files)?,
+            pathspecs: [repo.pathspecs(files)?, private::exclusions(repo)?].concat(),
             reads_working_tree: false,
         })
     }

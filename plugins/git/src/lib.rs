@@ -14,6 +14,7 @@ mod index;
 mod markers;
 mod operation;
 mod page;
+mod private;
 mod records;
 mod repo;
 mod revision;

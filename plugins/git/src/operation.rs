@@ -1,10 +1,9 @@
 //! A merge, rebase or the like that has stopped halfway, read from git's state files.
 
-use std::fs::File;
 use std::io::Read;
 
 use bx_plugin::Result;
-use bx_plugin_kit::clip;
+use bx_plugin_kit::{Root, clip};
 
 use crate::repo::Repo;
 
@@ -146,10 +145,12 @@ fn title(repo: &Repo<'_>, revision: &str) -> Result<Option<String>> {
 
 /// The start of a file in the git dir. A link, which could lead to a secret, is not followed.
 fn state_file(repo: &Repo<'_>, name: &str) -> Option<String> {
-    let path = repo.git_dir.join(name);
-    path.symlink_metadata().ok().filter(|it| it.is_file())?;
+    // Most such files are absent, which this finds out with one system call.
+    let metadata = repo.git_dir.join(name).symlink_metadata();
+    metadata.ok().filter(|it| it.is_file())?;
+    let git_dir = Root::open(&repo.git_dir).ok()?;
     let mut bytes = Vec::new();
-    File::open(path)
+    (git_dir.exact(name.as_ref()).ok()?.open())
         .ok()?
         .take(1024)
         .read_to_end(&mut bytes)

@@ -26,7 +26,7 @@ pub struct Repo<'a> {
     pub git_dir: PathBuf,
     /// The work dir's path from the root. It is empty if the whole repository is in the work dir.
     pub scope: PathBuf,
-    work_dir: Root,
+    pub work_dir: Root,
 }
 
 impl<'a> Repo<'a> {

@@ -8,7 +8,7 @@ use cap_std::fs::MetadataExt;
 use super::log::UndoLog;
 use super::write::Attributes;
 use crate::error::At;
-use crate::root::open_in;
+use crate::open::open_in;
 use crate::{Result, RootPath};
 
 impl UndoLog<'_> {

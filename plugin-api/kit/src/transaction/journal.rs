@@ -15,7 +15,7 @@ use rustix::fs::{FlockOperation, OFlags, flock};
 use super::step::{self, Step};
 use super::sys;
 use crate::Root;
-use crate::root::open_in;
+use crate::open::open_in;
 
 /// The first field of a journal's header. A journal of any other version is left alone.
 const VERSION: &str = "bx-journal 1";

@@ -14,7 +14,7 @@ use rustix::io::Errno;
 use super::log::UndoLog;
 use super::step::{FileFingerprint, Step};
 use super::sys;
-use crate::root::open_in;
+use crate::open::open_in;
 use crate::{ErrorKind, Result, Written};
 
 /// The metadata to give a written file.

@@ -9,7 +9,8 @@ use std::path::Path;
 use cap_std::fs::Dir;
 use rustix::fs::{FileType, Mode, OFlags};
 
-use crate::root::{open_in, open_unchecked_in, read_whole};
+use crate::open::{open_in, open_unchecked_in, read_whole};
+use crate::private::HardLinks;
 use crate::{BINARY_PROBE_BYTES, Encoding, Result, Text};
 
 /// What an [`Entry`] is.
@@ -44,6 +45,7 @@ pub struct Entry<'w> {
     pub(super) path: &'w Path,
     pub(super) name: &'w OsStr,
     pub(super) kind: EntryKind,
+    pub(super) private_links: &'w HardLinks,
 }
 
 impl Entry<'_> {
@@ -74,12 +76,14 @@ impl Entry<'_> {
         Ok(File::from(handle.map_err(io::Error::from)?).metadata()?)
     }
 
-    /// Opens a regular file for reading.
+    /// Opens a regular file for reading, unless it [is private](crate::RootPath::is_private).
     pub fn open(&self) -> Result<File> {
-        match self.kind {
-            EntryKind::File => open_unchecked_in(self.folder, self.name),
-            _ => open_in(self.folder, self.name),
+        if self.kind != EntryKind::File {
+            return open_in(self.folder, self.name);
         }
+        let file = open_unchecked_in(self.folder, self.name)?;
+        self.private_links.check(&file, self.name, self.folder)?;
+        Ok(file)
     }
 
     /// Reads a whole file of at most [`MAX_FILE_BYTES`](crate::MAX_FILE_BYTES).

@@ -78,6 +78,7 @@ impl<'a> PendingFolder<'a> {
                 path: &path,
                 name: &name,
                 kind,
+                private_links: &walk.private_links,
             };
             let is_named =
                 matches!(kind, EntryKind::Folder | EntryKind::Link) && (walk.is_named)(&entry);

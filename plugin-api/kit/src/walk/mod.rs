@@ -16,6 +16,7 @@ use std::path::PathBuf;
 
 pub use entry::{Entry, EntryKind};
 
+use crate::private::HardLinks;
 use crate::{Result, RootPath};
 
 /// A walk of a tree on several threads, made by [`RootPath::walk`].
@@ -34,6 +35,7 @@ pub struct Walk<'a> {
     skips: Vec<Box<EntryPredicate<'a>>>,
     is_named: Box<EntryPredicate<'a>>,
     is_cancelled: Box<dyn Fn() -> bool + Sync + 'a>,
+    private_links: HardLinks,
 }
 
 type EntryPredicate<'a> = dyn Fn(&Entry) -> bool + Sync + 'a;
@@ -90,6 +92,7 @@ impl<'a> Walk<'a> {
             skips: Vec::new(),
             is_named: Box::new(|_| false),
             is_cancelled: Box::new(|| false),
+            private_links: HardLinks::default(),
         }
     }
 

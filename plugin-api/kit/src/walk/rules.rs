@@ -9,7 +9,7 @@ use gix_ignore::glob::pattern::{Case, Mode};
 
 use super::git::Repository;
 use super::patterns::PatternStack;
-use crate::root::{open_in, read_whole};
+use crate::open::{open_in, read_whole};
 use crate::{Error, RootPath};
 
 /// The names whose presence changes the rules in a folder.

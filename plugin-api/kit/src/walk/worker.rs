@@ -78,6 +78,7 @@ pub(super) fn run<S, T: Send>(
             path: &path,
             name,
             kind: kind_of(folder, name).at(start)?,
+            private_links: &walk.private_links,
         };
         let value = visit(&mut init(), &entry).at(start)?;
         found.extend(value.map(|value| (path, value)));
@@ -132,6 +133,7 @@ fn work<'a, S, T>(
                         path: &path,
                         name,
                         kind: *kind,
+                        private_links: &walk.private_links,
                     };
                     match visit(&mut state, &entry) {
                         Ok(None) => {}

@@ -5,7 +5,7 @@ use serde::Deserialize;
 use crate::changes::Comparison;
 use crate::operation::Operation;
 use crate::repo::Repo;
-use crate::{index, markers};
+use crate::{index, markers, private};
 
 /// `git add` reads its paths from stdin, but the commands that report on them take a command line.
 const MAX_PATHSPEC_BYTES: usize = 100 << 10;
@@ -26,6 +26,7 @@ pub fn git_add(#[args] args: Args, context: &Context) -> Result<String> {
     let repo = Repo::open(context, args.repo_path.as_deref())?;
     let pathspecs = repo.pathspecs(&args.files)?;
     let _turn = repo.wait_for_turn()?;
+    private::refuse_to_stage(&repo, &args.files)?;
     let conflicts = index::conflicts(&repo)?;
     if let Err(error) = repo.write_paths(&["add"], &pathspecs) {
         // Git fails over an ignored file only after it has staged the others.

@@ -9,7 +9,7 @@ use crate::changes::Comparison;
 use crate::operation::Operation;
 use crate::repo::{Repo, literal};
 use crate::run::check;
-use crate::{index, markers};
+use crate::{index, markers, private};
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Args {
@@ -37,6 +37,9 @@ pub fn git_commit(#[args] args: Args, context: &Context) -> Result<String> {
     let pathspecs = repo.pathspecs(&files)?;
     let amend = args.amend == Some(true);
     let _turn = repo.wait_for_turn()?;
+    if all || !files.is_empty() {
+        private::refuse_to_stage(&repo, &files)?;
+    }
 
     // The message is UTF-8, and a line of it that starts with `#` is no comment.
     let words = [

@@ -5,6 +5,7 @@ use serde::Deserialize;
 
 use crate::changes::{CONTEXT_LINES, Comparison};
 use crate::page::Page;
+use crate::private;
 use crate::repo::Repo;
 
 #[derive(Deserialize, JsonSchema)]
@@ -27,6 +28,7 @@ pub fn git_diff(#[args] args: Args, context: &Context) -> Result<String> {
     let encoding = Encoding::from_label(args.encoding.as_deref())?;
     let repo = Repo::open(context, args.repo_path.as_deref())?;
     let files = args.files.unwrap_or_default();
+    private::refuse_to_show(&repo, &files)?;
     let staged = args.staged == Some(true);
     let target = given(args.target.as_deref());
     let range = target

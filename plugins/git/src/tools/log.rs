@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::page::Page;
+use crate::private;
 use crate::repo::Repo;
 use crate::revision::{NO_COMMITS, Range};
 
@@ -78,6 +79,10 @@ pub fn git_log(#[args] args: Args, context: &Context) -> Result<String> {
     let is_whole = files.is_empty() && repo.outside().is_none();
     let mut pathspecs = repo.pathspecs(&files)?;
     pathspecs.retain(|_| !is_whole);
+    if search.is_some() {
+        // Searches could otherwise spell out a private file, letter by letter.
+        pathspecs.extend(private::exclusions(&repo)?);
+    }
 
     let call = repo.log("%h %as %aN: %s%d").args(["--fixed-strings"]);
     let mut lines = call

@@ -8,11 +8,11 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::changes::{CONTEXT_LINES, Comparison};
-use crate::index;
 use crate::page::Page;
 use crate::records::Records;
 use crate::repo::{Repo, literal};
 use crate::revision::{split_path, split_stage};
+use crate::{index, private};
 
 const BINARY: &str = "The file is binary (it holds NUL bytes). If it is UTF-16 text, pass `encoding`, without `blame`.";
 
@@ -92,6 +92,7 @@ pub fn git_show(#[args] args: Args, context: &Context) -> Result<String> {
         let patch = Comparison::of_commit(&repo, &id, &[])?.patch(page, CONTEXT_LINES, encoding)?;
         return Ok(patch.unwrap_or_default());
     };
+    private::refuse_to_show(&repo, &[typed])?;
     let path = repo.path(typed)?;
     let object = OsString::from_iter([id.as_ref(), ":".as_ref(), path.as_os_str()]);
     match (kind(&repo, &id, &path)?.as_deref(), wants_blame) {
@@ -122,6 +123,7 @@ fn kind(repo: &Repo<'_>, id: &str, path: &Path) -> Result<Option<String>> {
 /// The id of one version of a file in the index.
 fn staged_blob(repo: &Repo<'_>, stage: u8, typed: &str) -> Result<String> {
     const STAGES: [&str; 4] = ["staged", "base", "ours", "theirs"];
+    private::refuse_to_show(repo, &[typed])?;
     let versions = index::versions(repo, &repo.path(typed)?)?;
     match versions.iter().find(|entry| entry.stage == stage) {
         Some(entry) if entry.is_submodule => {

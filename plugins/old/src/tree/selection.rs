@@ -6,7 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
 use bx_plugin::{Context, Result, bail};
-use bx_plugin_kit::RootPath;
+use bx_plugin_kit::{ErrorKind, RootPath};
 use jiff::Timestamp;
 
 use super::{Item, Kind, Visit};
@@ -37,7 +37,9 @@ impl<'r> Selection<'r> {
             .ok();
         for start in starts {
             let mut places = vec![start.clone()];
-            if start.metadata()?.is_dir() {
+            if start.is_private() {
+                bail!("{start}: {}", ErrorKind::Private);
+            } else if start.metadata()?.is_dir() {
                 let walk = start.walk().all_kinds(true).include_ignored(true);
                 let walked = walk
                     .cancel_when(|| context.is_cancelled())
@@ -64,6 +66,10 @@ impl<'r> Selection<'r> {
     fn add(&mut self, place: RootPath<'r>) -> Result<()> {
         let metadata = place.metadata()?;
         let kind = if metadata.is_file() {
+            if place.is_private() {
+                self.left_out.insert(format!("{place} (private)"));
+                return Ok(());
+            }
             Kind::File(metadata.len())
         } else if metadata.is_symlink() {
             Kind::Symlink(place.read_link()?)

@@ -5,7 +5,7 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::ops::Range;
 use std::path::Path;
 
-use crate::root::open_anywhere;
+use crate::open::open_anywhere;
 use crate::{ErrorKind, Result};
 
 /// The most bytes of paths that are kept. That is room for several million.

@@ -16,7 +16,7 @@ use parking_lot::Mutex;
 
 use self::config::Config;
 use self::index::Index;
-use crate::root::{open_anywhere, read_whole};
+use crate::open::{open_anywhere, read_whole};
 use crate::{Error, ErrorKind};
 
 pub(super) struct Repository {

@@ -18,12 +18,13 @@ pub struct PrivateFile {
 impl PrivateFile {
     /// Creates the file's folder if it is missing, and waits for other writers in it.
     pub fn lock(path: &Path) -> io::Result<Self> {
+        // Replacing a link would leave the old content behind, in the file that it leads to.
+        let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
         let folder = path.parent().ok_or(io::ErrorKind::InvalidInput)?;
         let mut builder = DirBuilder::new();
         builder.recursive(true).mode(0o700).create(folder)?;
         let folder = File::open(folder)?;
         folder.lock()?;
-        let path = path.to_owned();
         Ok(Self { path, folder })
     }
 

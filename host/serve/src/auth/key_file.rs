@@ -1,13 +1,13 @@
 //! `keys.json`, which holds the hashes of the API keys.
 
 use std::collections::BTreeSet;
-use std::fs::{self, DirBuilder, File, OpenOptions};
-use std::io::{ErrorKind, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::fs;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use bx_core::{Sets, random};
+use bx_os::PrivateFile;
 use serde::{Deserialize, Serialize};
 
 use super::Token;
@@ -82,29 +82,9 @@ fn parse(text: &str) -> Result<Vec<Key>> {
 /// Commands take turns, and the file is replaced in one step, so neither a race nor a kill loses a key.
 pub fn update(path: &Path, change: impl FnOnce(&mut Vec<Key>) -> Result<()>) -> Result<()> {
     let unwritable = || format!("cannot write the keys to {}", path.display());
-    let folder = path.parent().with_context(unwritable)?;
-    let created = DirBuilder::new().recursive(true).mode(0o700).create(folder);
-    created.with_context(unwritable)?;
-    let folder = File::open(folder).with_context(unwritable)?;
-    folder.lock().with_context(unwritable)?;
-    let mut keys = read(path)?;
+    let file = PrivateFile::lock(path).with_context(unwritable)?;
+    let (version, mut keys) = (VERSION, read(path)?);
     change(&mut keys)?;
-    replace(path, &keys).with_context(unwritable)?;
-    folder.sync_all().with_context(unwritable)
-}
-
-fn replace(path: &Path, keys: &[Key]) -> Result<()> {
-    // The name is fixed, so the next command removes a draft that a killed one left behind.
-    let draft = path.with_extension("json.new");
-    let _ = fs::remove_file(&draft);
-    let mut file = OpenOptions::new()
-        .write(true)
-        .create_new(true)
-        .mode(0o600)
-        .open(&draft)?;
-    let version = VERSION;
     let text = serde_json::to_string_pretty(&Stored { version, keys })? + "\n";
-    file.write_all(text.as_bytes())?;
-    file.sync_all()?;
-    Ok(fs::rename(draft, path)?)
+    file.replace(text.as_bytes()).with_context(unwritable)
 }

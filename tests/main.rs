@@ -25,6 +25,7 @@ mod recovery;
 mod reference;
 mod reload;
 mod results;
+mod secrets;
 mod specification;
 mod stdio;
 mod support;

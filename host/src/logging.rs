@@ -65,9 +65,11 @@ fn write_backlog() {
 
 impl Write for Appender {
     fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        // The formatter hands over each event whole, so no secret is split between two writes.
+        let redacted = bx_supervisor::secrets::redact_bytes(line);
         let mut backlog = BACKLOG.lock();
         if backlog.text.len() < MAX_BACKLOG {
-            backlog.text.extend_from_slice(line);
+            backlog.text.extend_from_slice(&redacted);
         } else {
             backlog.dropped += 1;
         }

@@ -35,6 +35,7 @@ pub use crate::editor::{EDITORS, Editor};
 use crate::expand::Expander;
 pub use crate::print::{Endpoint, config_file};
 pub use crate::report::Report;
+pub use crate::secrets::is_plaintext as is_plaintext_secret;
 use crate::server::Server;
 
 /// A config file that has been read and checked.

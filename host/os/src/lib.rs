@@ -11,6 +11,7 @@ pub mod memory;
 mod private_file;
 pub mod sandbox;
 mod shared_reader;
+pub mod terminal;
 
 use std::io;
 use std::os::fd::AsFd;

@@ -5,6 +5,7 @@ mod completions;
 mod config;
 mod key;
 mod plugin;
+mod secret;
 mod service;
 mod start;
 mod status;
@@ -40,6 +41,9 @@ enum Command {
     /// Manage the API keys of HTTP callers
     #[command(subcommand)]
     Key(key::Command),
+    /// Manage the secrets that plugins' settings refer to
+    #[command(subcommand)]
+    Secret(secret::Command),
     /// Run under systemd
     #[command(subcommand)]
     Service(service::Command),
@@ -62,6 +66,7 @@ pub fn run() -> Result<ExitCode> {
         Command::Start(args) => start::run(args)?,
         Command::Status(args) => status::run(args)?,
         Command::Key(command) => key::run(command)?,
+        Command::Secret(command) => secret::run(command)?,
         Command::Service(command) => service::run(command)?,
         Command::Tools(args) => tools::run(args)?,
         Command::Completions(args) => completions::run(args)?,

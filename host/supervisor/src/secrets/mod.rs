@@ -16,7 +16,7 @@ use std::ffi::{OsStr, OsString};
 use std::path::{self, PathBuf};
 
 pub use placeholder::names_in;
-pub use redaction::{MIN_REDACTED_BYTES, is_quoted_in, redact, redact_bytes, take_redacted};
+pub use redaction::{MIN_REDACTED_BYTES, hide, is_quoted_in, redact, redact_bytes, take_redacted};
 pub use store::{MAX_VALUE_BYTES, SecretName, Secrets, Store, StoreError};
 pub use substitutions::Substitutions;
 

@@ -26,7 +26,7 @@ static SPELLINGS: RwLock<Spellings> = RwLock::new(BTreeMap::new());
 static IS_IN_USE: AtomicBool = AtomicBool::new(false);
 
 /// Hides `value` from now on: as it is, line by line, and as JSON, Rust and URLs would quote it.
-pub(super) fn register(value: &str, placeholder: &str) {
+pub fn hide(value: &str, placeholder: &str) {
     let value = value.trim();
     if value.len() < MIN_REDACTED_BYTES {
         return;

@@ -107,21 +107,37 @@ impl Substitutions {
         Ok(expanded + &text[done..])
     }
 
+    /// Like [`expand_with`](Self::expand_with), for a program's name or argument, which must hold no
+    /// secret.
+    pub fn expand_argument(
+        &self,
+        text: &str,
+        other: impl Fn(&str) -> Option<Expansion>,
+    ) -> Expansion {
+        if !placeholder::names_in(text).is_empty() {
+            let cause = "it has a secret in `command` or `args`, which every user of this machine can see; pass the secret in `env`";
+            return Err(cause.to_owned().into());
+        }
+        self.expand_with(text, other)
+    }
+
     /// The value of `X` or `X:-default`. It gives `None` if `X` is not the name of a variable.
     pub fn variable_with_default(&self, body: &str) -> Option<Expansion> {
         let (name, default) = split_variable(body)?;
-        let fault = |what| Err(format!("it needs the variable {name}, which {what}").into());
+        let fault = |what: &str| Err(format!("it needs the variable {name}, which {what}").into());
         Some(match (env::var(name).as_deref(), default) {
             (Ok("") | Err(VarError::NotPresent), Some(default)) => Ok(default.to_owned()),
             (Ok(value), _) => {
                 let is_path = || value.starts_with('/') && Path::new(value).exists();
                 if value.len() >= MIN_SECRET_VARIABLE_BYTES && !is_path() {
-                    redaction::register(value, &format!("${{env:{name}}}"));
+                    redaction::hide(value, &format!("${{env:{name}}}"));
                 }
                 Ok(value.to_owned())
             }
             (Err(VarError::NotUnicode(_)), _) => fault("is not UTF-8"),
-            (Err(VarError::NotPresent), None) => fault("is not set; set it where bx-mcp starts"),
+            (Err(VarError::NotPresent), None) => fault(&format!(
+                "is not set; set it where bx-mcp starts, or give a default, as in ${{env:{name}:-default}}"
+            )),
         })
     }
 
@@ -129,22 +145,24 @@ impl Substitutions {
         let invalid = |error| format!("a `${{secret:…}}` in its settings is invalid: {error}");
         let name: SecretName = name.parse().map_err(invalid)?;
         let mut used = self.used.lock();
+        // A server's entry is expanded again for each work dir, and the list must not grow with that.
+        let is_new = used.secrets.iter().all(|(known, _)| *known != name);
         if used.secrets.is_empty() {
             // The stamp is taken first, so that a change during the read is noticed later.
             used.stamp = FileStamp::of_path(self.store.path());
         }
-        let secrets = self.store.read().map_err(|error| {
-            used.secrets.push((name.clone(), Lookup::StoreUnreadable));
-            format!("it needs the secret `{name}`, and {error}")
-        })?;
-        let value = secrets.get(&name);
-        used.secrets.push((name.clone(), Lookup::of(value)));
-        let value = value.ok_or_else(|| {
+        let secrets = self.store.read();
+        let lookup =
+            (secrets.as_ref()).map_or(Lookup::StoreUnreadable, |it| Lookup::of(it.get(&name)));
+        used.secrets.extend(is_new.then(|| (name.clone(), lookup)));
+        let secrets =
+            secrets.map_err(|error| format!("it needs the secret `{name}`, and {error}"))?;
+        let value = secrets.get(&name).ok_or_else(|| {
             format!(
                 "it needs the secret `{name}`, which is not set; run `bx-mcp secret set {name}`"
             )
         })?;
-        redaction::register(value, &name.placeholder());
+        redaction::hide(value, &name.placeholder());
         Ok(value.to_owned())
     }
 
@@ -169,8 +187,10 @@ impl Substitutions {
         false
     }
 
-    /// Whether a secret that was asked for is not set.
-    pub fn lack_a_secret(&self) -> bool {
-        (self.used.lock().secrets.iter()).any(|(_, lookup)| *lookup == Lookup::NotSet)
+    /// Whether a secret that was handed out has since been removed. A damaged store revokes nothing.
+    pub fn is_revoked(&self) -> bool {
+        let used = self.used.lock();
+        let mut given = (used.secrets.iter()).filter(|(_, it)| matches!(it, Lookup::Found(_)));
+        given.any(|(name, _)| self.store.read().is_ok_and(|now| now.get(name).is_none()))
     }
 }

@@ -3,11 +3,15 @@
 use std::path::Path;
 
 use futures::future::BoxFuture;
-use serde::{Deserialize, Serialize};
+use futures::stream::BoxStream;
+use serde::Serialize;
 use serde_json::{Map, Value};
 use tokio::sync::mpsc;
 
-use crate::{Completion, Conversation, Identity};
+use crate::{Completion, Conversation, Identity, Notice};
+
+/// Has an item for each change of a resource. Dropping it ends the subscription.
+pub type Updates = BoxStream<'static, ()>;
 
 /// Runs the calls of one version of a plugin.
 pub trait Backend: Send + Sync {
@@ -21,6 +25,16 @@ pub trait Backend: Send + Sync {
     /// Says that a call in `work_dir` is coming, so that its instance can start meanwhile.
     fn prepare(&self, _work_dir: &Path) {}
 
+    /// Asks the plugin to announce the changes of a resource. The core subscribes again when the
+    /// stream ends, and polls the resource if there is none.
+    fn subscribe<'a>(
+        &'a self,
+        _uri: &'a str,
+        _work_dir: &'a Path,
+    ) -> BoxFuture<'a, Option<Updates>> {
+        Box::pin(async { None })
+    }
+
     /// Called when a result says that the plugin's manifest has changed.
     fn refresh_manifest(&self);
 }
@@ -32,7 +46,7 @@ pub struct Invocation<'a> {
     pub work_dir: &'a Path,
     /// The `_meta` that the client sent.
     pub meta: &'a Map<String, Value>,
-    /// Takes progress reports and log messages. They are dropped if there is no room for them.
+    /// Takes what the plugin says during the call. Its reply waits until every clone is dropped.
     pub notices: Option<mpsc::Sender<Notice>>,
 }
 
@@ -51,27 +65,4 @@ pub struct PluginRequest<'a> {
     pub conversation: &'a Conversation,
     #[serde(flatten)]
     pub completion: Option<&'a Completion>,
-}
-
-/// Something that a plugin says during a call.
-#[derive(Debug)]
-pub enum Notice {
-    Progress(Progress),
-    Log(Log),
-}
-
-#[derive(Debug, Deserialize)]
-pub struct Progress {
-    pub progress: f64,
-    pub total: Option<f64>,
-    pub message: Option<String>,
-}
-
-#[derive(Debug, Deserialize)]
-pub struct Log {
-    pub level: String,
-    pub message: String,
-    /// The backend fills this in, so that one plugin cannot speak as another.
-    #[serde(skip)]
-    pub plugin: String,
 }

@@ -103,6 +103,7 @@ impl Registration<'_> {
             Ok(_) => "ok",
             Err(CallError::Unknown(_)) => "unknown",
             Err(CallError::InvalidArguments(_)) => "invalid",
+            Err(CallError::Relayed(_)) => "error",
             Err(CallError::Failed(_)) => "failed",
         }));
     }

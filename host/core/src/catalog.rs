@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 use tokio::sync::Semaphore;
 
 use crate::admission::MAX_CALLS_PER_PLUGIN;
-use crate::{Backend, Item, Kind, Manifest};
+use crate::{Backend, Item, Kind, Manifest, valid_tool_name};
 
 /// One version of a plugin, loaded and valid.
 #[derive(Clone)]
@@ -88,7 +88,7 @@ pub struct Entry {
     pub item: Arc<Item>,
 }
 
-/// An item that is not served, because another plugin already serves one of that name.
+/// An item that is renamed or not served, because another plugin already serves one of that name.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Clash {
     pub origin: String,
@@ -104,7 +104,8 @@ pub struct Catalog {
 
 impl Catalog {
     /// If two plugins offer one name, it stays with the one that had it in `previous`. Otherwise it
-    /// goes to the one that comes first in `plugins`.
+    /// goes to the one that comes first in `plugins`. A relayed plugin's tool or prompt gives way to
+    /// any other kind of plugin, since it can still be served as `PLUGIN_name`.
     pub fn new(plugins: Vec<Arc<Plugin>>, previous: &Self, filter: &ToolFilter) -> Self {
         let mut offers = Vec::new();
         for plugin in &plugins {
@@ -115,24 +116,71 @@ impl Catalog {
         }
         offers.sort_by_key(|Entry { plugin, item }| {
             let held = previous.get(item.kind, &item.key);
-            held.is_none_or(|held| held.plugin.id != plugin.id)
+            (
+                item.is_relayed,
+                held.is_none_or(|held| held.plugin.id != plugin.id),
+            )
         });
         let mut catalog = Self {
             plugins,
             ..Self::default()
         };
-        for offer in offers {
-            let Item { kind, key, .. } = &*offer.item;
-            let of_kind = catalog.entries.entry(*kind).or_default();
-            if let Some(holder) = of_kind.get(key) {
-                let (origin, holder) = (offer.plugin.origin.clone(), &holder.plugin.origin);
-                let cause = format!("name clash: its {kind} `{key}` is already served by {holder}");
-                catalog.clashes.push(Clash { origin, cause });
-            } else {
-                of_kind.insert(key.clone(), offer);
+        // The new names come last, so that none takes a name that a plugin gave its own item.
+        offers.retain(|offer| !catalog.insert(offer));
+        for Entry { plugin, item } in offers {
+            let Item { kind, key, .. } = &*item;
+            let Some(holder) = catalog.get(*kind, key).map(|it| &it.plugin.origin) else {
+                continue;
+            };
+            let origin = plugin.origin.clone();
+            let mut cause = format!("name clash: its {kind} `{key}` is already served by {holder}");
+            if let Some(name) = prefixed_name(&plugin, &item) {
+                let item = Arc::new(item.renamed(name.clone()));
+                if !filter.allows(&item) {
+                    continue;
+                }
+                if catalog.insert(&Entry { plugin, item }) {
+                    cause += &format!(", so it is served as `{name}`");
+                }
             }
+            catalog.clashes.push(Clash { origin, cause });
         }
         catalog
+    }
+
+    /// Returns false if the name is taken.
+    fn insert(&mut self, entry: &Entry) -> bool {
+        let of_kind = self.entries.entry(entry.item.kind).or_default();
+        let is_free = !of_kind.contains_key(&entry.item.key);
+        if is_free {
+            of_kind.insert(entry.item.key.clone(), entry.clone());
+        }
+        is_free
+    }
+
+    /// The name under which an item of `plugin`'s manifest is served, if it is served.
+    pub fn served_as(&self, plugin: &Plugin, item: &Item) -> Option<&str> {
+        let own = |key: &str| {
+            let entry = self.get(item.kind, key)?;
+            let is_own = entry.plugin.id == plugin.id && entry.item.name() == item.name();
+            is_own.then_some(entry.item.key.as_str())
+        };
+        own(&item.key).or_else(|| own(&prefixed_name(plugin, item)?))
+    }
+
+    /// The plugin to ask for a resource that nobody lists, as a tool's result may link to one. It
+    /// is the first that lists a URI of the same scheme, or else the only one that can have any.
+    pub(crate) fn unlisted(&self, uri: &str, may_use: impl Fn(&Plugin) -> bool) -> Option<Entry> {
+        let scheme = &uri[..=uri.find(':')?];
+        let lists_scheme = |plugin: &&&Arc<Plugin>| {
+            (plugin.manifest.items.iter()).any(|item| item.key.starts_with(scheme))
+        };
+        let can_have_it = |it: &&Arc<Plugin>| it.manifest.unlisted.is_some() && may_use(it);
+        let candidates = Vec::from_iter(self.plugins.iter().filter(can_have_it));
+        let only = candidates.first().filter(|_| candidates.len() == 1);
+        let plugin = Arc::clone(candidates.iter().find(lists_scheme).or(only)?);
+        let item = plugin.manifest.unlisted.clone()?;
+        Some(Entry { plugin, item })
     }
 
     /// Sorted by name.
@@ -159,5 +207,15 @@ impl Catalog {
         let variables = |entry: &Entry| entry.item.template.as_ref()?.variables(key);
         let templates = templates.filter_map(move |entry| Some((entry, variables(entry)?)));
         exact.map(|entry| (entry, Map::new())).chain(templates)
+    }
+}
+
+/// The name that an item gets if its own is taken, if it can have another.
+fn prefixed_name(plugin: &Plugin, item: &Item) -> Option<String> {
+    let name = format!("{}_{}", plugin.name, item.key);
+    match item.kind {
+        Kind::Tool if item.is_relayed => Some(valid_tool_name(&name)),
+        Kind::Prompt if item.is_relayed => Some(name),
+        _ => None,
     }
 }

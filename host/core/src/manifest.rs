@@ -1,6 +1,5 @@
 //! Parses and checks a plugin's manifest: the tools, prompts and resources that it offers.
 
-use std::borrow::Cow;
 use std::collections::HashSet;
 use std::fmt;
 use std::sync::Arc;
@@ -10,11 +9,8 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::CallError;
-use crate::schema::{Alias, Schema};
-use crate::uri_template::UriTemplate;
-
-const MAX_TOOL_NAME: usize = 128;
+use crate::Item;
+use crate::schema::Alias;
 
 /// Checks that the protocol can carry the definition of an item. The protocol's crate supplies it.
 pub type DefinitionCheck = fn(Kind, &Value) -> Result<(), String>;
@@ -48,19 +44,12 @@ pub struct Manifest {
     pub refresh_interval: Option<Duration>,
     /// Whether the plugin may be listed from a cached manifest, and started at its first call.
     pub lazy: bool,
+    /// Whether the plugin is another MCP server, which was not written for this host. Its
+    /// definitions and results reach clients unchanged, and a name that is taken gets a prefix.
+    pub relayed: bool,
     pub items: Vec<Arc<Item>>,
-}
-
-/// One tool, prompt, resource or resource template.
-pub struct Item {
-    pub kind: Kind,
-    /// The name, URI or URI template by which clients ask for it.
-    pub key: String,
-    /// The JSON that is listed to clients.
-    pub definition: Value,
-    input: Option<Schema>,
-    pub(crate) output: Option<Schema>,
-    pub(crate) template: Option<UriTemplate>,
+    /// Stands for the resources that the plugin serves without listing them, if it may have any.
+    pub(crate) unlisted: Option<Arc<Item>>,
 }
 
 #[derive(Deserialize)]
@@ -72,6 +61,10 @@ struct ManifestFields {
     refresh_seconds: Option<u32>,
     #[serde(default)]
     lazy: bool,
+    #[serde(default)]
+    relayed: bool,
+    #[serde(default)]
+    unlisted_resources: bool,
     #[serde(default)]
     argument_aliases: Vec<Arc<Alias>>,
     tools: Vec<Value>,
@@ -109,14 +102,23 @@ impl Manifest {
             (Kind::ResourceTemplate, declared.resource_templates),
         ] {
             for definition in definitions {
-                let item = Item::with_aliases(kind, definition, &declared.argument_aliases)?;
+                let item = Item::read(
+                    kind,
+                    definition,
+                    &declared.argument_aliases,
+                    declared.relayed,
+                )?;
                 // A request to the plugin identifies a resource or a template only by its name, so
-                // the two kinds share one set of names.
+                // the two kinds share one set of names. Another server is given the URI instead.
                 let namespace = match kind {
-                    Kind::ResourceTemplate => Kind::Resource,
+                    Kind::ResourceTemplate if !declared.relayed => Kind::Resource,
                     kind => kind,
                 };
-                let name = item.name();
+                let name = if declared.relayed {
+                    &item.key
+                } else {
+                    item.name()
+                };
                 if !seen.insert((namespace, name.to_owned())) {
                     return Err(format!("its manifest has the {kind} `{name}` twice"));
                 }
@@ -124,7 +126,11 @@ impl Manifest {
             }
         }
         let refresh_seconds = declared.refresh_seconds.map(|it| u64::from(it.max(1)));
+        let unlisted = (declared.relayed && declared.unlisted_resources)
+            .then(|| Item::read(Kind::Resource, json!({"uri": "resources/read"}), &[], true));
         Ok(Self {
+            relayed: declared.relayed,
+            unlisted: unlisted.transpose()?.map(Arc::new),
             json,
             serial: SERIAL.fetch_add(1, Ordering::Relaxed),
             version: declared.version,
@@ -135,133 +141,6 @@ impl Manifest {
             items,
         })
     }
-}
-
-impl Item {
-    pub fn parse(kind: Kind, definition: Value) -> Result<Self, String> {
-        Self::with_aliases(kind, definition, &[])
-    }
-
-    fn with_aliases(kind: Kind, definition: Value, shared: &[Arc<Alias>]) -> Result<Self, String> {
-        let field = match kind {
-            Kind::Tool | Kind::Prompt => "name",
-            Kind::Resource => "uri",
-            Kind::ResourceTemplate => "uriTemplate",
-        };
-        let key = definition[field].as_str().filter(|key| !key.is_empty());
-        let key = key.ok_or_else(|| format!("its manifest has a {kind} with no `{field}`"))?;
-        let mut item = Self {
-            kind,
-            key: key.to_owned(),
-            definition,
-            input: None,
-            output: None,
-            template: None,
-        };
-        let parsed = item.parse_parts(shared);
-        parsed.map_err(|cause| item.invalid(&cause)).map(|()| item)
-    }
-
-    fn invalid(&self, cause: &str) -> String {
-        let (kind, key) = (self.kind, self.key.escape_debug());
-        format!("its {kind} `{key}` is invalid: {cause}")
-    }
-
-    fn compile_schemas(&self) -> Result<(), String> {
-        for (field, schema) in [("inputSchema", &self.input), ("outputSchema", &self.output)] {
-            if let Some(Err(cause)) = schema.as_ref().map(Schema::compile) {
-                return Err(format!("its {field} is no valid schema: {cause}"));
-            }
-        }
-        Ok(())
-    }
-
-    fn parse_parts(&mut self, plugin_aliases: &[Arc<Alias>]) -> Result<(), String> {
-        match self.kind {
-            Kind::Tool => {
-                let is_allowed = |it: char| it.is_ascii_alphanumeric() || "_-.".contains(it);
-                if self.key.len() > MAX_TOOL_NAME || !self.key.chars().all(is_allowed) {
-                    return Err(format!(
-                        "a name has at most {MAX_TOOL_NAME} of A-Z, a-z, 0-9, `_`, `-` and `.`"
-                    ));
-                }
-                let mut aliases = self.take_own_aliases()?;
-                aliases.extend_from_slice(plugin_aliases);
-                aliases.retain(|alias| alias.applies_to(&self.key));
-                let input = self.object_schema("inputSchema")?;
-                self.input = Some(input.ok_or("it has no inputSchema")?.with_aliases(aliases));
-                self.output = self.object_schema("outputSchema")?;
-            }
-            Kind::Prompt => self.input = Some(Schema::new(prompt_schema(&self.definition))),
-            Kind::Resource => {}
-            Kind::ResourceTemplate => self.template = Some(UriTemplate::parse(&self.key)?),
-        }
-        Ok(())
-    }
-
-    /// Removes the aliases from a tool's definition, so that they are not listed to clients.
-    fn take_own_aliases(&mut self) -> Result<Vec<Arc<Alias>>, String> {
-        let fields = self.definition.as_object_mut();
-        let Some(aliases) = fields.and_then(|it| it.shift_remove("argument_aliases")) else {
-            return Ok(Vec::new());
-        };
-        serde_path_to_error::deserialize(aliases)
-            .map_err(|error| format!("in argument_aliases, {error}"))
-    }
-
-    fn object_schema(&self, field: &str) -> Result<Option<Schema>, String> {
-        match &self.definition[field] {
-            Value::Null => Ok(None),
-            schema if schema["type"] == "object" => Ok(Some(Schema::new(schema.clone()))),
-            _ => Err(format!(
-                r#"its {field} must have "type": "object" at the root"#
-            )),
-        }
-    }
-
-    pub(crate) fn is_compiled(&self) -> bool {
-        self.input.as_ref().is_none_or(Schema::is_compiled)
-    }
-
-    /// Returns arguments that are valid under the item's schema. They are copied only if they may
-    /// hold an alias, or need a repair.
-    pub(crate) fn prepare_arguments<'a>(
-        &self,
-        arguments: &'a Value,
-    ) -> Result<Cow<'a, Value>, CallError> {
-        let needs_repair = |schema: &&Schema| !schema.accepts_unchanged(arguments);
-        let Some(schema) = self.input.as_ref().filter(needs_repair) else {
-            return Ok(Cow::Borrowed(arguments));
-        };
-        let mut repaired = arguments.clone();
-        schema.repair(&mut repaired).map_err(|problems| {
-            CallError::InvalidArguments(format!("Invalid arguments for {}:\n{problems}", self.key))
-        })?;
-        Ok(Cow::Owned(repaired))
-    }
-
-    pub fn name(&self) -> &str {
-        self.definition["name"].as_str().unwrap_or_default()
-    }
-
-    pub fn is_read_only(&self) -> bool {
-        self.definition["annotations"]["readOnlyHint"] == true
-    }
-}
-
-/// Builds a schema from a prompt's list of arguments, so that they are validated like a tool's.
-fn prompt_schema(prompt: &Value) -> Value {
-    let mut schema = json!({"type": "object", "properties": {}, "additionalProperties": false});
-    let mut required = Vec::new();
-    for argument in prompt["arguments"].as_array().into_iter().flatten() {
-        let name = argument["name"].as_str().unwrap_or_default();
-        schema["properties"][name] = json!({"type": "string"});
-        if argument["required"] == true {
-            required.push(name);
-        }
-    }
-    schema["required"] = required.into();
-    schema
 }
 
 #[cfg(test)]

@@ -4,14 +4,16 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
-use crate::json::Object;
+use crate::json::{Object, replace_lone_surrogates};
 use crate::session::plugin_failed;
-use crate::{CallError, Item, Kind, Plugin};
+use crate::{CallError, ErrorObject, Item, Kind, Plugin};
 
 /// A plugin's result, once it has been checked.
 pub enum Output {
     Plain(PlainText),
     Parsed(Value),
+    /// The result of another server, which is an object. Clients get every field of it.
+    Relayed(Value),
 }
 
 /// The usual result of a tool: one block of text. The text is kept as the plugin escaped it, which
@@ -38,7 +40,17 @@ impl Output {
         }
         let failed = |cause: String| plugin_failed(&plugin.name, &item.key, &cause);
         let mut result: Map<_, _> = serde_json::from_slice(answer)
+            .or_else(|error| match item.is_relayed {
+                true => serde_json::from_slice(&replace_lone_surrogates(answer)),
+                false => Err(error),
+            })
             .map_err(|error| failed(format!("its result is not a JSON object: {error}")))?;
+        if item.is_relayed {
+            return match result.get(ErrorObject::KEY).map(ErrorObject::deserialize) {
+                Some(error) => Err(CallError::Relayed(error.unwrap_or_default().into())),
+                None => Ok(Self::Relayed(result.into())),
+            };
+        }
         if result.remove("refresh").is_some_and(|it| it == true) {
             plugin.backend.refresh_manifest();
         }
@@ -51,12 +63,12 @@ impl Output {
     pub fn is_error(&self) -> bool {
         match self {
             Self::Plain(plain) => plain.is_error == Some(true),
-            Self::Parsed(result) => result["isError"] == true,
+            Self::Parsed(result) | Self::Relayed(result) => result["isError"] == true,
         }
     }
 
     pub fn is_input_required(&self) -> bool {
-        matches!(self, Self::Parsed(result) if is_input_required(result))
+        matches!(self, Self::Parsed(result) | Self::Relayed(result) if is_input_required(result))
     }
 
     pub fn into_value(self) -> Value {
@@ -64,7 +76,7 @@ impl Output {
             Self::Plain(plain) => {
                 serde_json::to_value(plain).unwrap_or_else(|error| tool_error(&error.to_string()))
             }
-            Self::Parsed(result) => result,
+            Self::Parsed(result) | Self::Relayed(result) => result,
         }
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use crate::Kind;
+use crate::{ClientHandle, ErrorObject, Kind};
 
 /// A request to call a tool, get a prompt or read a resource.
 pub struct Request {
@@ -29,6 +29,17 @@ pub struct Conversation {
     pub responses: Map<String, Value>,
     #[serde(rename = "requestState", skip_serializing_if = "Option::is_none")]
     pub state: Option<String>,
+    #[serde(skip)]
+    pub client: ClientHandle,
+    /// Whether the client describes itself in each request, and takes questions as results.
+    #[serde(skip)]
+    pub is_stateless: bool,
+    /// The least severe of [`LOG_LEVELS`](crate::LOG_LEVELS) that the client has asked for, as an index.
+    #[serde(skip)]
+    pub log_level: Option<usize>,
+    /// Counts the times that the client has said that its roots changed.
+    #[serde(skip)]
+    pub roots_version: u64,
 }
 
 /// The argument to suggest values for, in the form that plugins receive.
@@ -48,6 +59,9 @@ pub enum CallError {
     /// The plugin crashed, timed out, sent a bad result or reported an error.
     #[error("{0}")]
     Failed(String),
+    /// Another server answered with this error, which the client should get unchanged.
+    #[error("{}", .0.message)]
+    Relayed(Box<ErrorObject>),
 }
 
 impl Request {

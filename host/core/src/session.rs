@@ -120,7 +120,7 @@ impl Session {
         registration.finish(result.as_ref().map(|(output, _)| output));
         match result {
             // The model chose the name inside a late call, so it must be able to read that error too.
-            Err(CallError::Unknown(_)) if late.is_none() => result,
+            Err(CallError::Unknown(_) | CallError::Relayed(_)) if late.is_none() => result,
             Err(error) if request.kind == Kind::Tool => answer(tool_error(&error.to_string())),
             result => result,
         }
@@ -207,9 +207,13 @@ impl Session {
 
     fn lookup(&self, kind: Kind, key: &str) -> Option<Match> {
         let catalog = self.catalog();
-        let (entry, variables) =
-            (catalog.matches(kind, key)).find(|(entry, _)| self.caller.may_use(&entry.plugin))?;
-        Some((entry.clone(), variables))
+        let may_use = |plugin: &Plugin| self.caller.may_use(plugin);
+        let listed = (catalog.matches(kind, key)).find(|(entry, _)| may_use(&entry.plugin));
+        match listed {
+            Some((entry, variables)) => Some((entry.clone(), variables)),
+            None if kind == Kind::Resource => Some((catalog.unlisted(key, may_use)?, Map::new())),
+            None => None,
+        }
     }
 
     pub(crate) fn find(&self, kind: Kind, key: &str) -> Result<Match, CallError> {

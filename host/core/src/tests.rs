@@ -298,7 +298,7 @@ async fn a_watch_reads_only_while_it_is_awaited_and_misses_no_change() {
     let session = host.session();
     let watches = [
         session.watch_list(&[Kind::Tool]),
-        session.watch_resource("fake://a").await,
+        session.watch_resource("fake://a", TIMEOUT).await,
     ];
     sleep(TIMEOUT).await;
     assert_eq!(host.a.calls.load(Relaxed), 1);

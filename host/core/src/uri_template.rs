@@ -4,6 +4,7 @@ use percent_encoding::percent_decode_str;
 use regex::Regex;
 use serde_json::{Map, Value};
 
+#[derive(Clone)]
 pub struct UriTemplate {
     pattern: Regex,
     names: Vec<String>,
@@ -33,6 +34,26 @@ impl UriTemplate {
         Ok(Self { pattern, names })
     }
 
+    /// Takes any operator of RFC 6570, and yields no variables. It is for a plugin that matches
+    /// the URI again itself, so it errs toward a match.
+    pub fn parse_loosely(template: &str) -> Result<Self, String> {
+        let mut parts = template.split('{');
+        let mut pattern = format!("^{}", regex::escape(parts.next().unwrap_or_default()));
+        for part in parts {
+            let (expression, literal) = part.split_once('}').ok_or("a `{` is not closed")?;
+            pattern += match expression.chars().next() {
+                Some('?' | '&') => "(?:[?&].*)?",
+                Some('+' | '#' | '/' | '.' | ';') => ".*",
+                _ if expression.ends_with('*') => ".*",
+                _ => "[^/]+",
+            };
+            pattern += &regex::escape(literal);
+        }
+        let pattern = Regex::new(&(pattern + "$")).map_err(|error| error.to_string())?;
+        let names = Vec::new();
+        Ok(Self { pattern, names })
+    }
+
     pub fn variables(&self, uri: &str) -> Option<Map<String, Value>> {
         let (captures, mut variables) = (self.pattern.captures(uri)?, Map::new());
         for (name, value) in self.names.iter().zip(captures.iter().skip(1)) {
@@ -59,6 +80,22 @@ mod tests {
         );
         assert!(template.variables("a.b://one/two/files/x").is_none());
         assert!(template.variables("aXb://one/files/x").is_none());
+    }
+
+    #[test]
+    fn a_loose_template_takes_every_operator() {
+        for (template, uri, matches) in [
+            ("a://x{?q,n}", "a://x?q=1&n=2", true),
+            ("a://x{?q}", "a://x", true),
+            ("a://x{?q}", "a://xy", false),
+            ("a://{path*}", "a://b/c", true),
+            ("a://x{/path}", "a://x/b", true),
+            ("a://{file-name}/x", "a://b/x", true),
+            ("a://{file-name}/x", "a://b/c/x", false),
+        ] {
+            let found = UriTemplate::parse_loosely(template).unwrap().variables(uri);
+            assert_eq!(found.is_some(), matches, "{template} {uri}");
+        }
     }
 
     #[test]

@@ -2,7 +2,8 @@
 
 use std::collections::HashMap;
 use std::panic::AssertUnwindSafe;
-use std::sync::Arc;
+use std::path::PathBuf;
+use std::sync::{Arc, Weak};
 
 use bx_core::Session;
 use futures::FutureExt;
@@ -10,12 +11,12 @@ use futures::future::{BoxFuture, ready};
 use parking_lot::Mutex;
 use rmcp::model::LoggingLevel;
 use serde_json::{Value, json};
+use tokio::sync::oneshot;
 use tokio::sync::oneshot::error::TryRecvError;
-use tokio::sync::{Semaphore, oneshot};
 use tokio_util::sync::CancellationToken;
 
 use crate::action::{Action, Deferred};
-use crate::batch::{self, MAX_RUNNING_BATCHES};
+use crate::batch::{self, Turns};
 use crate::call::Exchange;
 use crate::memory::{self, Reservation};
 use crate::outgoing::result_lost;
@@ -25,12 +26,20 @@ use crate::{BUSY, Message, Outbox, Outgoing, Payload, Request, RequestId, Revisi
 
 const PANICKED: &str = "bx-mcp failed while serving this request; see its log.";
 
+/// Takes a folder, and gives the name that its plugins know it by, or why they cannot serve there.
+pub type EnterWorkDir =
+    Arc<dyn Fn(PathBuf) -> BoxFuture<'static, Result<PathBuf, String>> + Send + Sync>;
+
 #[derive(Clone, Default)]
 pub struct Options {
     /// Ends each `subscriptions/listen`, which would otherwise never be answered.
     pub closing: CancellationToken,
     /// Whether the client's first root becomes the session's work dir.
     pub work_dir_from_roots: bool,
+    /// Readies the plugins in a folder before it becomes the session's work dir.
+    pub enter_work_dir: Option<EnterWorkDir>,
+    /// Whether `tools/list` shows only the two fixed tools. The others can still be called.
+    pub late_tools_only: bool,
 }
 
 /// Dropping it cancels all its requests.
@@ -42,7 +51,7 @@ pub(crate) struct Shared {
     pub options: Options,
     pub client: Mutex<Client>,
     pub subscriptions: Subscriptions,
-    batch_turns: Arc<Semaphore>,
+    batch_turns: Arc<Turns>,
     /// The `roots_version` that the work dir was taken from. It is locked while the client is asked
     /// for its roots, so that concurrent calls ask only once.
     pub followed_roots: tokio::sync::Mutex<Option<u64>>,
@@ -60,6 +69,8 @@ pub(crate) struct Client {
     /// Counts the times that the client has said that its roots changed.
     pub roots_version: u64,
     pub questions: OpenQuestions,
+    /// The stream for messages that belong to no request, while one is open.
+    pub stream: Weak<Outbox>,
     /// Dropping a sender cancels its request. Sending on it ends the request with that error.
     requests: HashMap<RequestId, oneshot::Sender<RpcError>>,
 }
@@ -75,7 +86,7 @@ impl Connection {
             options,
             client: Mutex::default(),
             subscriptions: Subscriptions::default(),
-            batch_turns: Arc::new(Semaphore::new(MAX_RUNNING_BATCHES)),
+            batch_turns: Arc::default(),
             followed_roots: tokio::sync::Mutex::default(),
         }))
     }

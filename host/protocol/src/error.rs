@@ -20,6 +20,9 @@ pub struct RpcError {
     pub message: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     data: Option<Box<Value>>,
+    /// Whether another server gave it, so that its code is not one of this host's.
+    #[serde(skip)]
+    pub(crate) is_relayed: bool,
 }
 
 impl RpcError {
@@ -29,6 +32,7 @@ impl RpcError {
             code,
             message: message.into(),
             data: None,
+            is_relayed: false,
         }
     }
 
@@ -60,6 +64,11 @@ impl RpcError {
                 Self::new(ErrorCode::RESOURCE_NOT_FOUND, text).with_data(json!({"uri": key}))
             }
             CallError::Failed(text) => Self::internal(text),
+            CallError::Relayed(error) => Self {
+                data: error.data.map(Box::new),
+                is_relayed: true,
+                ..Self::new(ErrorCode(error.code), error.message)
+            },
             error => Self::invalid_params(error.to_string()),
         }
     }
@@ -78,8 +87,8 @@ impl RpcError {
         if revision.is_some_and(|revision| !revision.has_initialize()) {
             // 2026-07-28 has servers keep their own codes out of JSON-RPC's reserved range.
             self.code = match self.code {
-                BUSY => ErrorCode(-31000),
-                DENIED => ErrorCode(-31001),
+                BUSY if !self.is_relayed => ErrorCode(-31000),
+                DENIED if !self.is_relayed => ErrorCode(-31001),
                 ErrorCode::RESOURCE_NOT_FOUND => ErrorCode::INVALID_PARAMS,
                 code => code,
             };

@@ -1,5 +1,6 @@
 //! Parses the bytes that a client sends. Whatever cannot be served becomes an error to send back.
 
+use bx_core::ErrorObject;
 use bx_core::json::{Budget, Object};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
@@ -24,8 +25,8 @@ pub enum Message {
     Cancellation(RequestId),
     RootsChanged,
     OtherNotification,
-    /// The answer to a question: its result, or the text of its error.
-    Response(Option<RequestId>, Result<Value, String>),
+    /// The answer to a question: its result or its error.
+    Response(Option<RequestId>, Result<Value, ErrorObject>),
     Invalid(RpcError),
 }
 
@@ -205,7 +206,7 @@ impl Envelope<'_> {
         if self.is_response() {
             let value = parse_value(self.error.or(self.result))?;
             let answer = match self.error {
-                Some(_) => Err(value["message"].as_str().unwrap_or_default().to_owned()),
+                Some(_) => Err(ErrorObject::deserialize(value).unwrap_or_default()),
                 None => Ok(value),
             };
             return Ok(Message::Response(id, answer));

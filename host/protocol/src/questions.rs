@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use bx_core::random;
+use bx_core::{ErrorObject, random};
 use futures::future::try_join_all;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
@@ -10,7 +10,9 @@ use tokio::sync::oneshot;
 use tokio::time::timeout;
 
 use crate::call::Exchange;
-use crate::{ErrorCode, Outgoing, RequestId, Revision, RpcError};
+use crate::{ErrorCode, Outgoing, RequestId, Revision, RpcError, clip};
+
+type Answer = Result<Value, ErrorObject>;
 
 /// A plugin's input-required result.
 #[derive(Deserialize)]
@@ -81,19 +83,21 @@ impl Questions {
 /// The questions that one client has been sent and has not answered, by request id.
 #[derive(Default)]
 pub struct OpenQuestions {
-    next_id: i64,
-    waiting: HashMap<i64, oneshot::Sender<Result<Value, String>>>,
+    next_id: Option<i64>,
+    waiting: HashMap<i64, oneshot::Sender<Answer>>,
 }
 
 impl OpenQuestions {
-    fn add(&mut self, waiter: oneshot::Sender<Result<Value, String>>) -> i64 {
-        let id = self.next_id;
-        self.next_id += 1;
+    fn add(&mut self, waiter: oneshot::Sender<Answer>) -> i64 {
+        // A client can outlive a shared server. Its late answer must not fit a question of the next.
+        let first = || i64::from(random::bytes().map_or(0, u32::from_le_bytes) >> 2);
+        let id = self.next_id.unwrap_or_else(first);
+        self.next_id = Some(id + 1);
         self.waiting.insert(id, waiter);
         id
     }
 
-    pub fn answer(&mut self, id: Option<RequestId>, answer: Result<Value, String>) {
+    pub fn answer(&mut self, id: Option<RequestId>, answer: Answer) {
         // Some clients send a numeric id back as a string.
         let number = id.and_then(|id| id.to_string().parse().ok());
         if let Some(waiter) = number.and_then(|number| self.waiting.remove(&number)) {
@@ -150,6 +154,33 @@ impl Exchange {
         Err(error.with_data(json!({"requiredCapabilities": required})))
     }
 
+    /// Fails if a running call's question is of no known kind, or the client cannot answer it.
+    pub fn check_question(&self, question: &bx_core::Question) -> Result<Method, ErrorObject> {
+        let not_found = |text| ErrorObject::new(ErrorCode::METHOD_NOT_FOUND.0, text);
+        let method = serde_json::from_value(question.method.as_str().into())
+            .map_err(|_| not_found(format!("Unknown method `{}`", clip(&question.method))))?;
+        let params = question.params.clone();
+        let requests = [(String::new(), Question { method, params })].into();
+        let questions = Questions {
+            requests,
+            state: None,
+        };
+        let checked = self.check_capabilities(&questions, "The server");
+        checked.map(|()| method).map_err(|it| not_found(it.message))
+    }
+
+    /// Asks the client a running call's question, unless the plugin withdraws it first.
+    pub async fn pass_on(&self, mut question: bx_core::Question) {
+        let answer = match self.check_question(&question) {
+            Ok(method) => tokio::select! {
+                answer = self.request(method, question.params) => answer,
+                () = question.answer.closed() => return,
+            },
+            Err(error) => Err(error),
+        };
+        let _ = question.answer.send(answer);
+    }
+
     /// Sends the questions as requests, which is how the revisions before 2026-07-28 ask.
     pub async fn ask_all(&self, questions: &Questions) -> Result<Map<String, Value>, RpcError> {
         let answers = questions.requests.iter().map(|(key, question)| async move {
@@ -165,10 +196,18 @@ impl Exchange {
     }
 
     pub async fn ask(&self, method: Method, params: Map<String, Value>) -> Result<Value, RpcError> {
-        let method = json!(method);
-        let name = method.as_str().unwrap_or_default();
-        let cause = "the request has no open stream; over HTTP, it must accept text/event-stream";
-        let no_stream = || RpcError::internal(format!("The client cannot be sent {name}: {cause}"));
+        self.request(method, params).await.map_err(|error| {
+            let (method, cause) = (json!(method), error.message);
+            let name = method.as_str().unwrap_or_default();
+            RpcError::internal(format!("The client did not answer {name}: {cause}"))
+        })
+    }
+
+    async fn request(&self, method: Method, params: Map<String, Value>) -> Answer {
+        let failed = |cause: &str| ErrorObject::new(ErrorCode::INTERNAL_ERROR.0, cause);
+        let no_stream = || {
+            failed("the request has no open stream; over HTTP, it must accept text/event-stream")
+        };
         let outbox = self.outbox.as_ref().ok_or_else(no_stream)?;
         let (waiter, answer) = oneshot::channel();
         let id = self.shared.client.lock().questions.add(waiter);
@@ -179,7 +218,6 @@ impl Exchange {
         }
         let limit = self.shared.session.dispatcher.settings.call_timeout;
         let answer = timeout(limit, answer).await.ok().and_then(Result::ok);
-        let answer = answer.unwrap_or_else(|| Err(format!("it timed out after {limit:?}")));
-        answer.map_err(|it| RpcError::internal(format!("The client did not answer {name}: {it}")))
+        answer.unwrap_or_else(|| Err(failed(&format!("it timed out after {limit:?}"))))
     }
 }

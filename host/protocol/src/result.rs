@@ -48,14 +48,19 @@ impl Exchange {
         request: &bx_core::Request,
     ) -> Result<Outgoing, RpcError> {
         let is_question = output.is_input_required();
+        let is_relayed = matches!(output, Output::Relayed(_));
         let result = match output {
             Output::Plain(text) => {
                 let added = self.with_common_fields(json!({}));
                 return Ok(self.encode(PlainResult { text, added }));
             }
-            Output::Parsed(result) => result,
+            Output::Parsed(result) | Output::Relayed(result) => result,
         };
         let result = match request.kind {
+            _ if is_relayed && is_question => Ok(without_elicitation_ids(result)),
+            Kind::Resource if is_relayed => Ok(with_cache_hints(result)),
+            Kind::Tool if is_relayed => Ok(with_content(result)),
+            _ if is_relayed => Ok(result),
             _ if request.completion.is_some() => Ok(completion(&result)),
             _ if is_question => {
                 normalize::<InputRequiredResult>(&result).map(without_elicitation_ids)
@@ -78,8 +83,14 @@ impl Exchange {
             Kind::ResourceTemplate => "resourceTemplates",
         };
         // The catalog holds only definitions that have passed `check_definition`.
-        let items = self.shared.session.list(kind).into_iter();
-        let definitions = items.flat_map(|item| normalize_definition(kind, &item.definition));
+        let mut items = self.shared.session.list(kind);
+        if kind == Kind::Tool && self.shared.options.late_tools_only {
+            items.retain(|item| item.is_late_tool());
+        }
+        let definitions = items.iter().flat_map(|item| match item.is_relayed {
+            true => Ok(item.definition.clone()),
+            false => normalize_definition(kind, &item.definition),
+        });
         with_cache_hints(Value::from_iter([(key, Value::from_iter(definitions))]))
     }
 
@@ -90,7 +101,11 @@ impl Exchange {
                 fields.retain(|key, _| !matches!(&**key, "resultType" | "ttlMs" | "cacheScope"));
             } else {
                 fields.entry("resultType").or_insert("complete".into());
-                result["_meta"][SERVER_INFO_KEY] = server_info();
+                let meta = &mut result["_meta"];
+                if !meta.is_object() {
+                    *meta = json!({});
+                }
+                meta[SERVER_INFO_KEY] = server_info();
             }
         }
         result
@@ -136,7 +151,17 @@ fn with_cache_hints(mut result: Value) -> Value {
     result
 }
 
-/// rmcp gives each URL elicitation an id, which 2026-07-28 has removed.
+/// Some servers leave `content` out of a tool's result, and some clients then refuse all of it.
+fn with_content(mut result: Value) -> Value {
+    if result["content"].is_null() {
+        let structured = result.get("structuredContent");
+        let text = structured.map(|it| json!({"type": "text", "text": it.to_string()}));
+        result["content"] = Value::from_iter(text);
+    }
+    result
+}
+
+/// 2026-07-28 has removed the id of a URL elicitation, which rmcp and older servers give it.
 fn without_elicitation_ids(mut result: Value) -> Value {
     let questions = result.get_mut("inputRequests");
     let questions = questions.and_then(Value::as_object_mut);
@@ -175,7 +200,7 @@ fn downgrade(result: &mut Value, revision: &Revision) {
         for entry in list.as_array_mut().into_iter().flatten() {
             match key.as_str() {
                 "content" => downgrade_block(entry, revision),
-                "messages" => downgrade_block(&mut entry["content"], revision),
+                "messages" if entry.is_object() => downgrade_block(&mut entry["content"], revision),
                 _ => break,
             }
         }

@@ -26,6 +26,10 @@ impl Exchange {
             let folder = folder.filter(|path| path.to_str().is_some() && path.is_dir()).ok_or_else(|| {
                 RpcError::internal(format!("The client's first root, {uri}, is not a folder on this machine, so it cannot be the work dir."))
             })?;
+            let folder = match &self.shared.options.enter_work_dir {
+                Some(enter) => enter(folder).await.map_err(RpcError::internal)?,
+                None => folder,
+            };
             self.shared.session.set_work_dir(folder.into());
         }
         *followed = version;

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bx_core::{Kind, Session, Watch};
 use futures::future::{join_all, pending};
@@ -12,8 +13,10 @@ use tokio::sync::{oneshot, watch};
 use crate::call::Exchange;
 use crate::{Connection, Outbox, Outgoing, RpcError};
 
-/// For one session or stream. Each subscription costs its plugin two reads a second.
+/// For one session or stream. A subscription can cost its plugin two reads a second.
 const MAX_SUBSCRIPTIONS: usize = 100;
+/// How long a plugin can delay the acknowledgement of a `subscriptions/listen`.
+const LISTEN_PATIENCE: Duration = Duration::from_secs(1);
 const TOOLS: &str = "notifications/tools/list_changed";
 const PROMPTS: &str = "notifications/prompts/list_changed";
 const RESOURCES: &str = "notifications/resources/list_changed";
@@ -42,8 +45,8 @@ impl Topic {
         Self(session.watch_list(kinds).into(), method)
     }
 
-    async fn resource(session: &Session, uri: &str) -> Self {
-        let watch = session.watch_resource(uri).await;
+    async fn resource(session: &Session, uri: &str, patience: Duration) -> Self {
+        let watch = session.watch_resource(uri, patience).await;
         Self(watch.into(), "notifications/resources/updated")
     }
 }
@@ -85,6 +88,8 @@ impl Connection {
     pub fn announce(&self, outbox: Outbox) -> impl Future<Output = ()> + Send + use<> {
         let shared = self.0.clone();
         async move {
+            let outbox = Arc::new(outbox);
+            shared.client.lock().stream = Arc::downgrade(&outbox);
             let mut subscriptions = shared.subscriptions.0.subscribe();
             loop {
                 let topics: Vec<_> = {
@@ -106,7 +111,8 @@ impl Exchange {
         let (session, subscriptions) = (&self.shared.session, &self.shared.subscriptions.0);
         let exists = session.check_resource_exists(&uri);
         exists.map_err(|error| RpcError::from_call(error, Kind::Resource, &uri))?;
-        let topic = Topic::resource(session, &uri).await;
+        let patience = session.dispatcher.settings.call_timeout;
+        let topic = Topic::resource(session, &uri, patience).await;
         let is_added = subscriptions.send_if_modified(|Topics { resources, .. }| {
             let has_room = resources.len() < MAX_SUBSCRIPTIONS || resources.contains_key(&uri);
             has_room.then(|| resources.insert(uri, topic)).is_some()
@@ -136,7 +142,8 @@ impl Exchange {
             }
             if let Some(uris) = &mut filter.resource_subscriptions {
                 uris.truncate(MAX_SUBSCRIPTIONS);
-                topics.extend(join_all(uris.iter().map(|uri| Topic::resource(session, uri))).await);
+                let watch = |uri| Topic::resource(session, uri, LISTEN_PATIENCE);
+                topics.extend(join_all(uris.iter().map(String::as_str).map(watch)).await);
             }
             // The watches begin first, so that a change right after the acknowledgement is heard.
             let method = "notifications/subscriptions/acknowledged";

@@ -2,6 +2,8 @@
 
 mod budget;
 mod object;
+mod surrogates;
 
 pub use budget::{Budget, LimitError};
 pub use object::Object;
+pub use surrogates::replace_lone_surrogates;

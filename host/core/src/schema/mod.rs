@@ -28,6 +28,7 @@ pub struct Schema {
     aliases: Vec<Arc<Alias>>,
     /// Whether arguments that are valid could still hold an alias, as an extra key.
     may_hide_aliases: bool,
+    ignores_formats: bool,
     validator: OnceLock<Result<Validator, String>>,
 }
 
@@ -38,6 +39,7 @@ impl Schema {
             json,
             aliases: Vec::new(),
             may_hide_aliases: false,
+            ignores_formats: false,
             validator: OnceLock::new(),
         }
     }
@@ -46,6 +48,14 @@ impl Schema {
     pub fn with_aliases(mut self, aliases: Vec<Arc<Alias>>) -> Self {
         self.may_hide_aliases = !aliases.is_empty() && allows_unknown_keys(&self.json);
         Self { aliases, ..self }
+    }
+
+    /// Leaves `format` unchecked, which draft-07 would check. Libraries disagree on what is valid.
+    pub fn ignoring_formats(self) -> Self {
+        Self {
+            ignores_formats: true,
+            ..self
+        }
     }
 
     pub fn is_compiled(&self) -> bool {
@@ -58,7 +68,10 @@ impl Schema {
             at => format!("at {at}: {error}"),
         };
         let compiled = self.validator.get_or_init(|| {
-            let options = jsonschema::options().offline();
+            let mut options = jsonschema::options().offline();
+            if self.ignores_formats {
+                options = options.should_validate_formats(false);
+            }
             options.build(&self.json).map_err(locate)
         });
         compiled.as_ref().map_err(String::clone)

@@ -1,0 +1,199 @@
+//! One tool, prompt, resource or resource template of a manifest.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use crate::names::{MAX_TOOL_NAME, ORIGINAL_NAME, is_allowed_in_tool_name};
+use crate::schema::{Alias, Schema};
+use crate::uri_template::UriTemplate;
+use crate::{CallError, Kind};
+
+#[derive(Clone)]
+pub struct Item {
+    pub kind: Kind,
+    /// The name, URI or URI template by which clients ask for it.
+    pub key: String,
+    /// The JSON that is listed to clients.
+    pub definition: Value,
+    /// Whether it belongs to a [relayed](crate::Manifest::relayed) manifest.
+    pub is_relayed: bool,
+    original_name: Option<String>,
+    input: Option<Arc<Schema>>,
+    pub(crate) output: Option<Arc<Schema>>,
+    pub(crate) template: Option<UriTemplate>,
+}
+
+impl Item {
+    pub fn parse(kind: Kind, definition: Value) -> Result<Self, String> {
+        Self::read(kind, definition, &[], false)
+    }
+
+    /// Parses a definition as a [relayed](crate::Manifest::relayed) manifest would.
+    pub fn parse_relayed(kind: Kind, definition: Value) -> Result<Self, String> {
+        Self::read(kind, definition, &[], true)
+    }
+
+    pub(crate) fn read(
+        kind: Kind,
+        mut definition: Value,
+        shared: &[Arc<Alias>],
+        is_relayed: bool,
+    ) -> Result<Self, String> {
+        let original_name = definition
+            .as_object_mut()
+            .and_then(|it| it.shift_remove(ORIGINAL_NAME));
+        let field = match kind {
+            Kind::Tool | Kind::Prompt => "name",
+            Kind::Resource => "uri",
+            Kind::ResourceTemplate => "uriTemplate",
+        };
+        let key = definition[field].as_str().filter(|key| !key.is_empty());
+        let key = key.ok_or_else(|| format!("its manifest has a {kind} with no `{field}`"))?;
+        let mut item = Self {
+            kind,
+            key: key.to_owned(),
+            definition,
+            is_relayed,
+            original_name: original_name.and_then(|it| Some(it.as_str()?.to_owned())),
+            input: None,
+            output: None,
+            template: None,
+        };
+        let parsed = item.parse_parts(shared);
+        parsed.map_err(|cause| item.invalid(&cause)).map(|()| item)
+    }
+
+    /// The same tool or prompt, served under another name.
+    pub(crate) fn renamed(&self, key: String) -> Self {
+        let mut item = self.clone();
+        item.original_name = Some(self.name().to_owned());
+        item.definition["name"] = key.as_str().into();
+        Self { key, ..item }
+    }
+
+    pub(crate) fn invalid(&self, cause: &str) -> String {
+        let (kind, key) = (self.kind, self.key.escape_debug());
+        format!("its {kind} `{key}` is invalid: {cause}")
+    }
+
+    pub(crate) fn compile_schemas(&self) -> Result<(), String> {
+        if self.is_relayed {
+            return Ok(());
+        }
+        for (field, schema) in [("inputSchema", &self.input), ("outputSchema", &self.output)] {
+            if let Some(Err(cause)) = schema.as_deref().map(Schema::compile) {
+                return Err(format!("its {field} is no valid schema: {cause}"));
+            }
+        }
+        Ok(())
+    }
+
+    fn parse_parts(&mut self, plugin_aliases: &[Arc<Alias>]) -> Result<(), String> {
+        match self.kind {
+            Kind::Tool => {
+                if self.key.len() > MAX_TOOL_NAME || !self.key.chars().all(is_allowed_in_tool_name)
+                {
+                    return Err(format!(
+                        "a name has at most {MAX_TOOL_NAME} of A-Z, a-z, 0-9, `_`, `-` and `.`"
+                    ));
+                }
+                let mut aliases = self.take_own_aliases()?;
+                aliases.extend_from_slice(plugin_aliases);
+                aliases.retain(|alias| alias.applies_to(&self.key));
+                let input = self.object_schema("inputSchema")?;
+                let input = input.ok_or("it has no inputSchema")?.with_aliases(aliases);
+                if self.is_relayed {
+                    // Real servers break their own outputSchema, and their clients live with it.
+                    self.input = Some(input.ignoring_formats().into());
+                } else {
+                    self.input = Some(input.into());
+                    self.output = self.object_schema("outputSchema")?.map(Arc::new);
+                }
+            }
+            Kind::Prompt => {
+                let mut schema = prompt_schema(&self.definition);
+                schema["additionalProperties"] = self.is_relayed.into();
+                self.input = Some(Schema::new(schema).into());
+            }
+            Kind::Resource => {}
+            Kind::ResourceTemplate if self.is_relayed => {
+                self.template = Some(UriTemplate::parse_loosely(&self.key)?);
+            }
+            Kind::ResourceTemplate => self.template = Some(UriTemplate::parse(&self.key)?),
+        }
+        Ok(())
+    }
+
+    /// Removes the aliases from a tool's definition, so that they are not listed to clients.
+    fn take_own_aliases(&mut self) -> Result<Vec<Arc<Alias>>, String> {
+        let fields = self.definition.as_object_mut();
+        let Some(aliases) = fields.and_then(|it| it.shift_remove("argument_aliases")) else {
+            return Ok(Vec::new());
+        };
+        serde_path_to_error::deserialize(aliases)
+            .map_err(|error| format!("in argument_aliases, {error}"))
+    }
+
+    fn object_schema(&self, field: &str) -> Result<Option<Schema>, String> {
+        match &self.definition[field] {
+            Value::Null => Ok(None),
+            schema if schema["type"] == "object" => Ok(Some(Schema::new(schema.clone()))),
+            _ => Err(format!(
+                r#"its {field} must have "type": "object" at the root"#
+            )),
+        }
+    }
+
+    pub(crate) fn is_compiled(&self) -> bool {
+        self.input.as_deref().is_none_or(Schema::is_compiled)
+    }
+
+    /// Returns arguments that are valid under the item's schema. They are copied only if they may
+    /// hold an alias, or need a repair.
+    pub(crate) fn prepare_arguments<'a>(
+        &self,
+        arguments: &'a Value,
+    ) -> Result<Cow<'a, Value>, CallError> {
+        // If another server's schema cannot be compiled, that server checks the arguments itself.
+        let needs_repair = |schema: &&Schema| {
+            !schema.accepts_unchanged(arguments) && (!self.is_relayed || schema.compile().is_ok())
+        };
+        let Some(schema) = self.input.as_deref().filter(needs_repair) else {
+            return Ok(Cow::Borrowed(arguments));
+        };
+        let mut repaired = arguments.clone();
+        schema.repair(&mut repaired).map_err(|problems| {
+            CallError::InvalidArguments(format!("Invalid arguments for {}:\n{problems}", self.key))
+        })?;
+        Ok(Cow::Owned(repaired))
+    }
+
+    /// The name by which its plugin knows it.
+    pub fn name(&self) -> &str {
+        let original = self.original_name.as_deref();
+        original
+            .or(self.definition["name"].as_str())
+            .unwrap_or_default()
+    }
+
+    pub fn is_read_only(&self) -> bool {
+        self.definition["annotations"]["readOnlyHint"] == true
+    }
+}
+
+/// Builds a schema from a prompt's list of arguments, so that they are validated like a tool's.
+fn prompt_schema(prompt: &Value) -> Value {
+    let mut schema = json!({"type": "object", "properties": {}});
+    let mut required = Vec::new();
+    for argument in prompt["arguments"].as_array().into_iter().flatten() {
+        let name = argument["name"].as_str().unwrap_or_default();
+        schema["properties"][name] = json!({"type": "string"});
+        if argument["required"] == true {
+            required.push(name);
+        }
+    }
+    schema["required"] = required.into();
+    schema
+}

@@ -21,7 +21,12 @@ pub enum ClientError {
     #[error("a header is not valid in HTTP")]
     InvalidHeader,
     #[error("cannot connect")]
-    Connect { cause: String, is_https: bool },
+    Connect {
+        cause: String,
+        is_https: bool,
+        /// Whether it failed before any of the request was sent.
+        is_unsent: bool,
+    },
     #[error("the server answered HTTP {0}")]
     HttpStatus(StatusCode),
     #[error("the server asks for an OAuth sign-in (HTTP 401)")]
@@ -81,10 +86,15 @@ impl ClientError {
 impl From<reqwest::Error> for ClientError {
     fn from(error: reqwest::Error) -> Self {
         let is_https = error.url().is_some_and(|url| url.scheme() == "https");
+        let is_unsent = error.is_connect();
         let error: &dyn std::error::Error = &error.without_url();
         let root = std::iter::successors(Some(error), |&error| error.source()).last();
         let cause = root.unwrap_or(error).to_string();
-        Self::Connect { cause, is_https }
+        Self::Connect {
+            cause,
+            is_https,
+            is_unsent,
+        }
     }
 }
 

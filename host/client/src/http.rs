@@ -1,27 +1,35 @@
 //! A remote server, on Streamable HTTP or on the legacy transport of HTTP with SSE.
 
 use std::collections::HashMap;
+use std::net::SocketAddr;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use futures::stream::{self, BoxStream};
-use futures::{FutureExt, StreamExt, TryStreamExt};
+use futures::{StreamExt, TryStreamExt};
+use parking_lot::Mutex;
 use reqwest::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, WWW_AUTHENTICATE};
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use reqwest::redirect::Policy;
 use reqwest::{Method, RequestBuilder, Response, StatusCode};
-use rmcp::model::ClientJsonRpcMessage;
+use rmcp::model::{ClientJsonRpcMessage, RequestId};
 use rmcp::transport::streamable_http_client::{
     StreamableHttpClient, StreamableHttpClientTransport, StreamableHttpClientTransportConfig,
     StreamableHttpError, StreamableHttpPostResponse,
 };
+use serde_json::json;
 use sse_stream::{Sse, SseStream};
 use url::{Host, Url};
 
 use crate::ClientError;
+use crate::relay::{Delivered, RelayError};
 use crate::transport::{Monitor, Transport, decode};
 
 const EVENT_STREAM: &str = "text/event-stream";
 const SESSION_ID: &str = "mcp-session-id";
+/// The core admits no more calls of one plugin. rmcp's default would let 16 slow ones stall the rest.
+const MAX_REQUESTS: usize = 2048;
 
 type Events = BoxStream<'static, Result<Sse, sse_stream::Error>>;
 type Headers = HashMap<HeaderName, HeaderValue>;
@@ -64,13 +72,25 @@ pub struct HttpServer {
     client: reqwest::Client,
     url: Url,
     has_credentials: bool,
+    /// Whether the server has let a stream be opened by GET, so that a refusal means a lost session.
+    had_stream: Arc<AtomicBool>,
     monitor: Arc<Monitor>,
 }
 
+/// The request that a response belongs to.
+#[derive(Clone, Copy, Default)]
+struct Origin {
+    id: Option<i64>,
+    /// rmcp must see a list of tools, which says what arguments to repeat in headers.
+    is_tool_list: bool,
+}
+
 impl HttpServer {
+    /// If `addresses` has any, they are used in place of what the host's name resolves to.
     pub fn new(
         url: Url,
         headers: &[(String, String)],
+        addresses: &[SocketAddr],
         monitor: &Arc<Monitor>,
     ) -> Result<Self, ClientError> {
         let mut defaults = HeaderMap::new();
@@ -93,20 +113,27 @@ impl HttpServer {
         if is_loopback(&url) {
             builder = builder.no_proxy();
         }
+        if let Some(domain) = url.domain().filter(|_| !addresses.is_empty()) {
+            builder = builder.resolve_to_addrs(domain, addresses);
+        }
         let client = builder.default_headers(defaults).build()?;
         Ok(Self {
             client,
             url,
             has_credentials,
+            had_stream: Arc::default(),
             monitor: monitor.clone(),
         })
     }
 
     pub fn streamable_http(&self) -> Transport {
         // rmcp is not given the URL, which may hold a secret and could reach its log.
-        let config = StreamableHttpClientTransportConfig::with_uri("");
+        let config = StreamableHttpClientTransportConfig::with_uri("")
+            .max_concurrent_requests(MAX_REQUESTS)
+            // A relay's owner reconnects, since a new session needs its subscriptions and lists anew.
+            .reinit_on_expired_session(self.monitor.router.is_none());
         let transport = StreamableHttpClientTransport::with_client(self.clone(), config);
-        Transport::StreamableHttp(transport)
+        Transport::StreamableHttp(Arc::new(Mutex::new(Some(transport))), self.monitor.clone())
     }
 
     /// Opens the event stream, whose first event names the URL to post messages to.
@@ -114,7 +141,7 @@ impl HttpServer {
         let request = self.request(Method::GET, None, Headers::new());
         let response = self.fetch(request.header(ACCEPT, EVENT_STREAM)).await?;
         let base = response.url().clone();
-        let mut events = self.events(response);
+        let mut events = self.events(response, Origin::default());
         let endpoint = next_data("endpoint", &mut events).await;
         let endpoint = endpoint.ok_or_else(|| self.monitor.take_error())?;
         let mut server = self.clone();
@@ -122,16 +149,24 @@ impl HttpServer {
             Ok(url) if url.origin() == base.origin() => url,
             _ => return Err(ClientError::ForeignEndpoint),
         };
-        let send = move |message| {
-            let server = server.clone();
-            async move { server.post(&message, None, Headers::new()).await.map(drop) }.boxed()
-        };
         let messages = stream::unfold(events, |mut events| async {
             let data = next_data("message", &mut events).await?;
             Some((stream::iter(decode(data.as_bytes())), events))
         });
         let incoming = Arc::new(messages.fuse().flatten().boxed().into());
-        Ok(Transport::Duplex(Box::new(send), incoming))
+        Ok(Transport::LegacySse(server.into(), incoming))
+    }
+
+    /// Sends a message of legacy SSE. Its answer comes on the event stream.
+    pub async fn post_to_endpoint(
+        &self,
+        message: &ClientJsonRpcMessage,
+    ) -> Result<(), ClientError> {
+        let response = self.post(message, None, Headers::new()).await?;
+        if response.status() == StatusCode::NOT_FOUND {
+            self.lose_session();
+        }
+        self.check_status(response).map(drop)
     }
 
     fn request(&self, method: Method, session: Option<&str>, headers: Headers) -> RequestBuilder {
@@ -151,43 +186,111 @@ impl HttpServer {
     ) -> Result<Response, ClientError> {
         let request = self.request(Method::POST, session, headers).json(message);
         let request = request.header(ACCEPT, "application/json, text/event-stream");
-        let response = self.fetch(request).await;
-        response.inspect_err(|error| self.monitor.record(error))
+        self.send(request).await
     }
 
-    /// The body of an error is never read, because servers repeat the token in it.
+    async fn send(&self, request: RequestBuilder) -> Result<Response, ClientError> {
+        let error = match request.send().await {
+            Ok(response) => return Ok(response),
+            Err(error) => ClientError::from(error),
+        };
+        self.monitor.record(&error);
+        if let (
+            ClientError::Connect {
+                is_unsent: true, ..
+            },
+            Some(router),
+        ) = (&error, &self.monitor.router)
+        {
+            router.lose(error.clone().into());
+        }
+        Err(error)
+    }
+
     async fn fetch(&self, request: RequestBuilder) -> Result<Response, ClientError> {
-        let response = request.send().await?;
-        let challenge = header(&response, WWW_AUTHENTICATE.as_str()).unwrap_or_default();
-        let wants_sign_in = challenge.contains("resource_metadata") && !self.has_credentials;
-        match response.status() {
-            status if status.is_success() => Ok(response),
-            StatusCode::UNAUTHORIZED if wants_sign_in => Err(ClientError::SignInRequired),
-            status => Err(ClientError::HttpStatus(status)),
+        self.check_status(self.send(request).await?)
+    }
+
+    fn lose_session(&self) {
+        if let Some(router) = &self.monitor.router {
+            router.lose(RelayError::new("the server has forgotten its session"));
         }
     }
 
-    fn body(&self, response: Response) -> BoxStream<'static, Result<Vec<u8>, ClientError>> {
+    /// The body of an error is not shown, because servers repeat the token in it.
+    fn check_status(&self, response: Response) -> Result<Response, ClientError> {
+        let challenge = header(&response, WWW_AUTHENTICATE.as_str()).unwrap_or_default();
+        let wants_sign_in = challenge.contains("resource_metadata") && !self.has_credentials;
+        let error = match response.status() {
+            status if status.is_success() => return Ok(response),
+            StatusCode::UNAUTHORIZED if wants_sign_in => ClientError::SignInRequired,
+            status => ClientError::HttpStatus(status),
+        };
+        self.monitor.record(&error);
+        Err(error)
+    }
+
+    /// `size` counts the bytes of the message that is being read.
+    fn body(
+        &self,
+        response: Response,
+        size: Arc<AtomicUsize>,
+    ) -> BoxStream<'static, Result<Vec<u8>, ClientError>> {
         let monitor = self.monitor.clone();
         let chunks = response.bytes_stream().map(move |chunk| {
-            let chunk = chunk.map_err(|_| ClientError::BrokenResponse)?;
-            monitor.count(chunk.len()).map(|()| chunk.into())
+            let broken = |_: &_| monitor.record(&ClientError::BrokenResponse);
+            let chunk = chunk
+                .inspect_err(broken)
+                .or(Err(ClientError::BrokenResponse))?;
+            let size = size.fetch_add(chunk.len(), Relaxed) + chunk.len();
+            monitor.count(chunk.len(), size).map(|()| chunk.into())
         });
         chunks.boxed()
     }
 
-    fn events(&self, response: Response) -> Events {
+    fn events(&self, response: Response, origin: Origin) -> Events {
+        let (server, size) = (self.clone(), Arc::<AtomicUsize>::default());
+        let body = self.body(response, size.clone());
+        let events = SseStream::from_bytes_stream(body.map_ok(std::io::Cursor::new));
         let monitor = self.monitor.clone();
-        let events = SseStream::from_bytes_stream(self.body(response).map_ok(std::io::Cursor::new));
-        let events = events.inspect_err(move |_| monitor.record(&ClientError::BrokenResponse));
-        // rmcp parses the events of Streamable HTTP itself, so they are given to it in strict form.
-        let events = events.map_ok(|mut event| {
-            if let Some(Ok(message)) = event.data.as_ref().map(|it| decode(it.as_bytes())) {
-                event.data = serde_json::to_string(&message).ok();
+        let events = events.inspect_err(move |error| {
+            if !matches!(error, sse_stream::Error::Body(_)) {
+                monitor.record(&ClientError::BrokenResponse);
+            }
+        });
+        let events = events.map_ok(move |mut event| {
+            size.store(0, Relaxed);
+            if event.event.as_deref().is_none_or(|kind| kind == "message") {
+                event.data = event.data.and_then(|data| server.for_rmcp(data, origin));
             }
             event
         });
         events.boxed()
+    }
+
+    /// Hands a message to the relay, if there is one, and returns what rmcp needs to see of it.
+    /// rmcp parses the events of Streamable HTTP itself, so they are given to it in strict form.
+    fn for_rmcp(&self, message: String, origin: Origin) -> Option<String> {
+        let strict = || serde_json::to_string(&decode(message.as_bytes()).ok()?).ok();
+        match self.monitor.divert(message.as_bytes(), origin.id) {
+            None => strict().or(Some(message)),
+            Some(Delivered::Response(id)) => {
+                let whole = origin.is_tool_list.then(strict).flatten();
+                whole
+                    .or_else(|| Some(json!({"jsonrpc": "2.0", "id": id, "result": {}}).to_string()))
+            }
+            Some(Delivered::Other) => None,
+        }
+    }
+
+    /// From 2026-07-28 on, some JSON-RPC errors come with one of these statuses.
+    async fn refusal(&self, response: Response, origin: Origin) -> ClientError {
+        let error = ClientError::HttpStatus(response.status());
+        self.monitor.record(&error);
+        if let Ok(body) = self.body(response, Arc::default()).try_concat().await {
+            self.monitor.divert(&body, origin.id);
+        }
+        error
     }
 }
 
@@ -202,25 +305,54 @@ impl StreamableHttpClient for HttpServer {
         _token: Option<String>,
         headers: Headers,
     ) -> HttpResult<StreamableHttpPostResponse> {
-        let response = match self.post(&message, session.as_deref(), headers).await {
-            Err(ClientError::HttpStatus(StatusCode::NOT_FOUND)) if session.is_some() => {
+        let response = self.post(&message, session.as_deref(), headers).await;
+        let response = response.map_err(StreamableHttpError::Client)?;
+        let origin = match &message {
+            ClientJsonRpcMessage::Request(request) => Some(Origin {
+                id: match request.id {
+                    RequestId::Number(id) => Some(id),
+                    RequestId::String(_) => None,
+                },
+                is_tool_list: request.request.method() == "tools/list",
+            }),
+            _ => None,
+        };
+        match (&session, origin) {
+            (Some(_), Some(_)) if means_no_session(response.status()) => {
+                self.monitor
+                    .record(&ClientError::HttpStatus(response.status()));
+                self.lose_session();
                 return Err(StreamableHttpError::SessionExpired);
             }
-            outcome => outcome.map_err(StreamableHttpError::Client)?,
-        };
-        if !matches!(message, ClientJsonRpcMessage::Request(_)) {
-            return Ok(StreamableHttpPostResponse::Accepted);
+            (None, Some(origin))
+                if self.monitor.router.is_some()
+                    && matches!(response.status().as_u16(), 400 | 404) =>
+            {
+                return Err(StreamableHttpError::Client(
+                    self.refusal(response, origin).await,
+                ));
+            }
+            _ => {}
         }
+        let response = self
+            .check_status(response)
+            .map_err(StreamableHttpError::Client)?;
+        let Some(origin) = origin else {
+            return Ok(StreamableHttpPostResponse::Accepted);
+        };
         let session = header(&response, SESSION_ID).map(str::to_owned);
         let media_type = header(&response, CONTENT_TYPE.as_str()).unwrap_or_default();
         if media_type.to_lowercase().starts_with(EVENT_STREAM) {
-            let events = self.events(response);
+            let events = self.events(response, origin);
             return Ok(StreamableHttpPostResponse::Sse(events, session));
         }
-        let body = self.body(response).try_concat().await;
-        let answer = body.and_then(|body| match body.is_empty() {
-            true => Err(ClientError::EmptyResponse),
-            false => decode(&body),
+        let body = self.body(response, Arc::default()).try_concat().await;
+        let answer = body.and_then(|body| {
+            if body.is_empty() {
+                return Err(ClientError::EmptyResponse);
+            }
+            let message = self.for_rmcp(String::from_utf8_lossy(&body).into_owned(), origin);
+            decode(message.unwrap_or_default().as_bytes())
         });
         let answer = answer.inspect_err(|error| self.monitor.record(error));
         let answer = answer.map_err(StreamableHttpError::Client)?;
@@ -253,13 +385,24 @@ impl StreamableHttpClient for HttpServer {
             request = request.header("last-event-id", id);
         }
         match self.fetch(request.header(ACCEPT, EVENT_STREAM)).await {
-            Ok(response) => Ok(self.events(response)),
+            Ok(response) => {
+                self.had_stream.store(true, Relaxed);
+                Ok(self.events(response, Origin::default()))
+            }
             Err(ClientError::HttpStatus(status)) if status.is_client_error() => {
+                if means_no_session(status) && self.had_stream.load(Relaxed) {
+                    self.lose_session();
+                }
                 Err(StreamableHttpError::ServerDoesNotSupportSse)
             }
             Err(error) => Err(StreamableHttpError::Client(error)),
         }
     }
+}
+
+/// The specification says 404. Servers that follow the TypeScript SDK's examples say 400.
+fn means_no_session(status: StatusCode) -> bool {
+    matches!(status, StatusCode::NOT_FOUND | StatusCode::BAD_REQUEST)
 }
 
 /// Returns the data of the next event of this kind, or `None` at the end or an error.

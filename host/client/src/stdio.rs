@@ -1,13 +1,13 @@
 //! A local server, which speaks on its stdin and stdout.
 
 use std::io;
-use std::process::{Command, Stdio};
+use std::process::{self, Command, Stdio};
 use std::sync::Arc;
 use std::time::Duration;
 
 use bx_process::ProcessTree;
-use futures::{FutureExt, StreamExt, future, stream};
-use rmcp::model::{ClientJsonRpcMessage, ServerJsonRpcMessage};
+use futures::{StreamExt, stream};
+use rmcp::model::ServerJsonRpcMessage;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
 use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
@@ -15,7 +15,7 @@ use tokio::task::{JoinHandle, spawn_blocking};
 use tokio::time::timeout;
 
 use crate::ClientError;
-use crate::transport::{Incoming, Monitor, Transport, decode};
+use crate::transport::{Incoming, Monitor, decode};
 
 /// How long a server has to exit once its input is closed.
 pub const EXIT_GRACE: Duration = Duration::from_secs(2);
@@ -30,53 +30,63 @@ pub struct ServerExit {
     pub stderr: String,
 }
 
-pub struct StdioServer {
-    tree: ProcessTree,
-    outgoing: UnboundedSender<ClientJsonRpcMessage>,
-    incoming: Incoming,
-    stderr: JoinHandle<Vec<u8>>,
+/// A server's stdin and stdout. They outlive a transport, so that a refused handshake can be
+/// followed by another. The server's input is closed when the last clone is dropped.
+#[derive(Clone)]
+pub struct Pipes {
+    /// `None` closes the input.
+    outgoing: UnboundedSender<Option<String>>,
+    pub incoming: Incoming,
 }
 
-impl StdioServer {
-    pub fn spawn(mut command: Command, monitor: &Arc<Monitor>) -> io::Result<Self> {
-        command.stdin(Stdio::piped()).stdout(Stdio::piped());
-        command.stderr(Stdio::piped());
-        let mut tree = ProcessTree::spawn(command)?;
-        let no_pipe = io::ErrorKind::BrokenPipe;
-        let stdin = ChildStdin::from_std(tree.stdin.take().ok_or(no_pipe)?)?;
-        let stdout = ChildStdout::from_std(tree.stdout.take().ok_or(no_pipe)?)?;
-        let stderr = ChildStderr::from_std(tree.stderr.take().ok_or(no_pipe)?)?;
+impl Pipes {
+    pub fn new(
+        stdin: process::ChildStdin,
+        stdout: process::ChildStdout,
+        monitor: &Arc<Monitor>,
+    ) -> io::Result<Self> {
+        let (stdin, stdout) = (ChildStdin::from_std(stdin)?, ChildStdout::from_std(stdout)?);
         let (outgoing, queue) = mpsc::unbounded_channel();
         tokio::spawn(write_messages(stdin, queue));
-        let state = (BufReader::new(stdout), monitor.clone());
+        let state = (BufReader::with_capacity(32 << 10, stdout), monitor.clone());
         let messages = stream::unfold(state, |mut state| async {
             Some((read_message(&mut state.0, &state.1).await?, state))
         });
         let incoming = Arc::new(messages.fuse().boxed().into());
+        Ok(Self { outgoing, incoming })
+    }
+
+    /// A server that has exited is noticed at the end of its output, after its last message.
+    pub fn send(&self, message: String) {
+        let _ = self.outgoing.send(Some(message + "\n"));
+    }
+
+    pub fn close_input(&self) {
+        let _ = self.outgoing.send(None);
+    }
+}
+
+pub struct ServerProcess {
+    tree: ProcessTree,
+    stderr: JoinHandle<Vec<u8>>,
+}
+
+impl ServerProcess {
+    pub fn spawn(mut command: Command, monitor: &Arc<Monitor>) -> io::Result<(Self, Pipes)> {
+        command.stdin(Stdio::piped()).stdout(Stdio::piped());
+        command.stderr(Stdio::piped());
+        let mut tree = ProcessTree::spawn(command)?;
+        let no_pipe = io::ErrorKind::BrokenPipe;
+        let stdin = tree.stdin.take().ok_or(no_pipe)?;
+        let pipes = Pipes::new(stdin, tree.stdout.take().ok_or(no_pipe)?, monitor)?;
+        let stderr = ChildStderr::from_std(tree.stderr.take().ok_or(no_pipe)?)?;
         let stderr = tokio::spawn(read_tail(stderr));
-        Ok(Self {
-            tree,
-            outgoing,
-            incoming,
-            stderr,
-        })
+        Ok((Self { tree, stderr }, pipes))
     }
 
-    /// The pipes outlive a transport, so that a refused handshake can be followed by another.
-    pub fn transport(&self) -> Transport {
-        let outgoing = self.outgoing.clone();
-        let send = move |message| {
-            // A server that has exited is noticed at the end of its output, after its last message.
-            let _ = outgoing.send(message);
-            future::ok(()).boxed()
-        };
-        Transport::Duplex(Box::new(send), self.incoming.clone())
-    }
-
-    /// Closes the server's input, gives it [`EXIT_GRACE`] to exit, and ends whatever is left.
+    /// Gives a server whose input is closed [`EXIT_GRACE`] to exit, and ends whatever is left.
     pub async fn stop(self) -> ServerExit {
         let mut tree = self.tree;
-        drop((self.outgoing, self.incoming));
         let status = spawn_blocking(move || tree.wait_timeout(EXIT_GRACE).ok().flatten()).await;
         let stderr = timeout(EXIT_GRACE, self.stderr).await;
         let stderr = stderr.ok().and_then(Result::ok).unwrap_or_default();
@@ -90,10 +100,9 @@ impl StdioServer {
 /// Runs as a task of its own, so that a cancelled request never leaves half a message in the pipe.
 async fn write_messages(
     mut stdin: ChildStdin,
-    mut queue: UnboundedReceiver<ClientJsonRpcMessage>,
+    mut queue: UnboundedReceiver<Option<String>>,
 ) -> io::Result<()> {
-    while let Some(message) = queue.recv().await {
-        let line = serde_json::to_string(&message)? + "\n";
+    while let Some(Some(line)) = queue.recv().await {
         stdin.write_all(line.as_bytes()).await?;
     }
     Ok(())
@@ -107,13 +116,19 @@ async fn read_message(
     let mut line = Vec::new();
     // A line is read in pieces, so that the limit also stops one that never ends.
     while let Ok(length) = stdout.take(1 << 16).read_until(b'\n', &mut line).await {
-        monitor.count(length).ok()?;
-        if length == 0 || line.ends_with(b"\n") {
-            match decode(&line) {
-                Ok(message) => return Some(message),
-                Err(_) if length == 0 => break,
-                Err(_) => line.clear(),
-            }
+        monitor.count(length, line.len()).ok()?;
+        if length > 0 && !line.ends_with(b"\n") {
+            continue;
+        }
+        let whole = std::mem::take(&mut line);
+        let text = whole.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&whole);
+        if monitor.divert(text, None).is_none()
+            && let Ok(message) = decode(text)
+        {
+            return Some(message);
+        }
+        if length == 0 {
+            break;
         }
     }
     monitor.record(&ClientError::OutputClosed);
@@ -121,7 +136,7 @@ async fn read_message(
 }
 
 /// Reads to the end, so that the server never blocks on a full pipe, and returns the last lines.
-async fn read_tail(mut stderr: ChildStderr) -> Vec<u8> {
+pub async fn read_tail(mut stderr: ChildStderr) -> Vec<u8> {
     let (mut tail, mut chunk) = (Vec::new(), [0; 8192]);
     while let Ok(length @ 1..) = stderr.read(&mut chunk).await {
         tail.extend_from_slice(&chunk[..length]);

@@ -5,6 +5,7 @@
 
 pub mod descriptors;
 mod file_stamp;
+pub mod isolation;
 pub mod keeper;
 pub mod library;
 pub mod memory;

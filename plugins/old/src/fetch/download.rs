@@ -51,7 +51,7 @@ impl Client {
         let time_limit = Duration::from_secs(settings.fetch_timeout_seconds.get().into());
         Self {
             guard: Guard::new(settings.allow_hosts),
-            proxy: settings.proxy,
+            proxy: settings.proxy.or_host(),
             agent: None,
             deadline: Instant::now() + time_limit,
             requests: 0,
@@ -95,7 +95,9 @@ impl Client {
         let origin = url.origin().ascii_serialization();
         let proxy = self.proxy.for_url(url)?;
         if proxy.is_some() {
-            let checked = self.guard.check_for_proxy(url);
+            // bx-mcp's own proxy checks where a name leads, and DNS is closed beside it.
+            let can_look_up = !matches!(self.proxy, ProxySetting::Host(_));
+            let checked = self.guard.check_for_proxy(url, can_look_up);
             checked.map_err(|reason| format!("Cannot fetch from {origin}: {reason}."))?;
         }
         self.agent.take_if(|(last, _)| *last != proxy);

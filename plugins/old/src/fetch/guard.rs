@@ -5,13 +5,14 @@ use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
 
+use bx_net::{is_local_name, restriction};
 use ureq::config::Config;
 use ureq::http::Uri;
 use ureq::unversioned::resolver::{DefaultResolver, ResolvedSocketAddrs, Resolver};
 use ureq::unversioned::transport::NextTimeout;
 use url::{Host, Url};
 
-use super::address::{AllowedHost, is_local_name, restriction};
+use super::address::AllowedHost;
 
 /// Where a proxy is the only way out, DNS may never answer.
 const LOOKUP_LIMIT: Duration = Duration::from_secs(3);
@@ -27,7 +28,7 @@ impl Guard {
     }
 
     /// Checks what can be known here of a host that a proxy will look up and connect to.
-    pub fn check_for_proxy(&self, url: &Url) -> Result<(), String> {
+    pub fn check_for_proxy(&self, url: &Url, can_look_up: bool) -> Result<(), String> {
         let host = url.host_str().unwrap_or_default();
         let port = url.port_or_known_default().unwrap_or_default();
         if self.allows(host, port) {
@@ -43,7 +44,8 @@ impl Guard {
                     port,
                 ));
             }
-            _ => look_up(host),
+            _ if can_look_up => look_up(host),
+            _ => Vec::new(),
         };
         addresses
             .into_iter()

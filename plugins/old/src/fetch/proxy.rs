@@ -1,7 +1,6 @@
 //! Which proxy, if any, a URL is fetched through. Nothing here touches the network.
 
-use std::net::IpAddr;
-
+use bx_net::{HOST_PROXY_VARIABLE, proxy_for};
 use serde::Deserialize;
 use ureq::{Proxy, ProxyProtocol};
 use url::Url;
@@ -14,6 +13,8 @@ pub enum ProxySetting {
     Off,
     Environment,
     Fixed(Proxy),
+    /// bx-mcp's own proxy, which is the only way out under `hosts`. No setting chooses it.
+    Host(Proxy),
 }
 
 impl TryFrom<String> for ProxySetting {
@@ -36,12 +37,18 @@ impl TryFrom<String> for ProxySetting {
 }
 
 impl ProxySetting {
+    /// This setting, unless the plugin's limits leave it only bx-mcp's own proxy.
+    pub fn or_host(self) -> Self {
+        let proxy = variable(HOST_PROXY_VARIABLE).and_then(|url| parse(&url));
+        proxy.map_or(self, Self::Host)
+    }
+
     pub fn for_url(&self, url: &Url) -> Result<Option<Proxy>, String> {
         match self {
             Self::Off => Ok(None),
-            Self::Fixed(proxy) => Ok(Some(proxy.clone())),
+            Self::Fixed(proxy) | Self::Host(proxy) => Ok(Some(proxy.clone())),
             Self::Environment => {
-                let chosen = from_variables(url, variable).map(|(name, value)| {
+                let chosen = proxy_for(url, variable).map(|(name, value)| {
                     parse(&value).ok_or_else(|| {
                         format!("{name} is not the URL of an HTTP proxy, such as http://proxy.corp:3128. SOCKS is not supported.")
                     })
@@ -53,7 +60,7 @@ impl ProxySetting {
 
     /// A sentence for a failed connection, if the environment names a proxy that was not used.
     pub fn advice(&self, url: &Url) -> String {
-        match (self, from_variables(url, variable)) {
+        match (self, proxy_for(url, variable)) {
             (Self::Off, Some((name, _))) => format!(
                 " {name} is set, but not used. To use it, the user can set proxy = \"env\" under \
                  [plugins.old] in bx-mcp.toml."
@@ -70,88 +77,4 @@ fn variable(name: &str) -> Option<String> {
 fn parse(url: &str) -> Option<Proxy> {
     let proxy = Proxy::new(url.trim()).ok()?;
     matches!(proxy.protocol(), ProxyProtocol::Http | ProxyProtocol::Https).then_some(proxy)
-}
-
-/// The name and value of the variable that applies to `url`.
-fn from_variables(url: &Url, read: impl Fn(&str) -> Option<String>) -> Option<(String, String)> {
-    let get = |name: &str| {
-        [name.to_owned(), name.to_uppercase()]
-            .into_iter()
-            .find_map(|name| {
-                let value = read(&name).filter(|value| !value.trim().is_empty())?;
-                Some((name, value))
-            })
-    };
-    let (_, exempt) = get("no_proxy").unwrap_or_default();
-    if exempt.split([',', ' ']).any(|entry| exempts(entry, url)) {
-        return None;
-    }
-    let own = format!("{}_proxy", url.scheme());
-    [&own, "all_proxy", "https_proxy"].into_iter().find_map(get)
-}
-
-/// Whether an entry of `NO_PROXY` covers `url`. It is `*`, a range such as `10.0.0.0/8`, or a host,
-/// which covers its subdomains and may have a port.
-fn exempts(entry: &str, url: &Url) -> bool {
-    let host = url.host_str().unwrap_or_default().trim_end_matches('.');
-    let bare_host = host.trim_matches(['[', ']']);
-    if let Some((network, length)) = entry.split_once('/') {
-        let bits = |text: &str| match text.parse().ok()? {
-            IpAddr::V4(address) => Some((u128::from(address.to_bits()) << 96, 32)),
-            IpAddr::V6(address) => Some((address.to_bits(), 128)),
-        };
-        return matches!(
-            (bits(bare_host), bits(network), length.parse::<u32>()),
-            (Some((a, size)), Some((b, other)), Ok(length))
-                if size == other && (a ^ b).leading_zeros() >= length
-        );
-    }
-    let domain = entry.trim_start_matches(['*', '.']).to_ascii_lowercase();
-    let with_port = format!("{host}:{}", url.port_or_known_default().unwrap_or_default());
-    let covers = |name: &str| {
-        let before = name.strip_suffix(&domain);
-        before.is_some_and(|before| before.is_empty() || before.ends_with('.'))
-    };
-    entry == "*" || !domain.is_empty() && [host, bare_host, &with_port].into_iter().any(covers)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn chosen(url: &str, variables: &[(&str, &str)]) -> Option<String> {
-        let read = |name: &str| Some(variables.iter().find(|it| it.0 == name)?.1.to_owned());
-        from_variables(&url.parse().unwrap(), read).map(|(_, value)| value)
-    }
-
-    #[test]
-    fn each_scheme_has_its_own_variable() {
-        let both = [
-            ("HTTP_PROXY", "plain"),
-            ("https_proxy", ""),
-            ("HTTPS_PROXY", "secure"),
-        ];
-        assert_eq!(chosen("http://a.example", &both).unwrap(), "plain");
-        assert_eq!(chosen("https://a.example", &both).unwrap(), "secure");
-        assert_eq!(chosen("http://a.example", &both[2..]).unwrap(), "secure");
-        assert_eq!(chosen("https://a.example", &both[..1]), None);
-    }
-
-    #[test]
-    fn no_proxy_exempts_hosts_domains_and_ranges() {
-        for (list, url, is_exempt) in [
-            ("*", "https://a.example", true),
-            ("x, A.Example", "https://b.a.example", true),
-            (".a.example", "https://a.example", true),
-            ("a.example,", "https://banana.example", false),
-            ("a.example:443", "https://a.example", true),
-            ("a.example:80", "https://a.example", false),
-            ("10.0.0.0/8", "https://10.1.2.3", true),
-            ("10.0.0.0/8", "https://11.1.2.3", false),
-            ("::1", "https://[::1]:8443", true),
-        ] {
-            let proxy = chosen(url, &[("ALL_PROXY", "proxy"), ("NO_PROXY", list)]);
-            assert_eq!(proxy.is_none(), is_exempt, "{list} {url}");
-        }
-    }
 }

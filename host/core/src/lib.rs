@@ -29,6 +29,7 @@ mod session;
 mod sets;
 #[cfg(test)]
 mod tests;
+mod tool_search;
 mod uri_template;
 mod watch;
 

@@ -3,6 +3,7 @@
 //! No other part of the host names `/proc`, `.so`, `epoll` or `prctl`. This crate must not know
 //! about MCP, manifests or any async runtime. Process trees are in `bx-process`, which plugins share.
 
+pub mod background;
 pub mod descriptors;
 mod file_stamp;
 pub mod isolation;
@@ -12,6 +13,7 @@ pub mod memory;
 mod private_file;
 pub mod sandbox;
 mod shared_reader;
+pub mod socket_folder;
 pub mod terminal;
 
 use std::io;

@@ -9,13 +9,14 @@ use anyhow::{Context, Result};
 use bx_protocol::DENIED;
 use bx_serve::auth::Token;
 use bx_serve::http::Status;
+use bx_serve::shared;
 use futures::future::join_all;
 use reqwest::{Client, RequestBuilder, redirect};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::runtime::Builder;
 
-use crate::config::{DEFAULT_HOST, DEFAULT_PORTS, parse_host};
+use crate::config::{DEFAULT_HOST, DEFAULT_PORTS, parse_host, socket_folder};
 
 /// How long a port has to answer.
 const TIMEOUT: Duration = Duration::from_secs(3);
@@ -38,6 +39,10 @@ pub struct Args {
     /// A file that holds an API key or a Forgejo token, for a server that asks for one
     #[arg(long, value_name = "FILE")]
     token_file: Option<PathBuf>,
+
+    /// Ask this user's shared servers, and no port
+    #[arg(long, conflicts_with_all = ["ports", "host", "token_file"])]
+    shared: bool,
 
     /// Print JSON
     #[arg(long)]
@@ -62,6 +67,11 @@ enum Finding {
 }
 
 pub fn run(args: Args) -> Result<()> {
+    let runtime = Builder::new_current_thread().enable_all().build()?;
+    if args.shared {
+        let servers = runtime.block_on(shared::running_servers(&socket_folder()?));
+        return print_shared(&servers, args.json);
+    }
     let host = parse_host(&args.host)?;
     let token = args.token_file.as_deref().map(read_token).transpose()?;
     let mut ports = args.ports;
@@ -80,7 +90,6 @@ pub fn run(args: Args) -> Result<()> {
         let up = matches!(finding, Finding::Serving(_) | Finding::Refusing { .. });
         Report { port, up, finding }
     });
-    let runtime = Builder::new_current_thread().enable_all().build()?;
     let reports = runtime.block_on(join_all(reports));
     if args.json {
         writeln!(stdout(), "{:#}", json!(reports))?;
@@ -91,6 +100,23 @@ pub fn run(args: Args) -> Result<()> {
         let line = format!("{port}  {state:4}  {}", finding.describe(token.is_some()));
         let line = line.trim_end().replace(char::is_control, " ");
         writeln!(stdout(), "{line}")?;
+    }
+    Ok(())
+}
+
+fn print_shared(servers: &[shared::Status], as_json: bool) -> Result<()> {
+    if as_json {
+        return Ok(writeln!(stdout(), "{:#}", json!(servers))?);
+    }
+    if servers.is_empty() {
+        writeln!(stdout(), "No shared server is running.")?;
+    }
+    for server in servers {
+        let (pid, relays, log) = (server.pid, server.relays, server.log.display());
+        writeln!(stdout(), "process {pid}\n  relays: {relays}\n  log: {log}")?;
+        for work_dir in &server.work_dirs {
+            writeln!(stdout(), "  work dir: {}", work_dir.display())?;
+        }
     }
     Ok(())
 }

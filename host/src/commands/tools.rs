@@ -24,12 +24,13 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<()> {
     let config = Config::load(&args.flags)?;
-    let tools = with_workers(&config, Level::WARN, async || {
+    let mut tools = with_workers(&config, Level::WARN, async || {
         let sets = &config.sets;
         let supervisor = load_plugins(&config, slice::from_ref(sets), Duration::MAX).await?;
         report_start(&supervisor)?;
         Ok(config.local_session(&supervisor, sets).list(Kind::Tool))
     })?;
+    tools.retain(|tool| tool.is_late_tool() || !config.late_tools_only);
     if args.json {
         let definitions = tools.iter().map(|tool| tool.definition.clone());
         writeln!(stdout(), "{:#}", Value::from_iter(definitions))?;

@@ -5,12 +5,12 @@ use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use bx_supervisor::Limits;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::{Flags, config_dir, expand_home};
+use super::{Flags, expand_home, settings_file};
 
 /// The format that this release reads. A file that names none is of this one.
 const VERSION: u32 = 1;
@@ -29,6 +29,10 @@ pub struct File {
     pub read_only: bool,
     pub disable: Vec<String>,
     pub late_tools: bool,
+    pub late_tools_only: bool,
+    pub shared: bool,
+    pub shared_env: Vec<String>,
+    pub shared_idle_timeout: Option<f64>,
     pub lazy: bool,
     pub require_confinement: bool,
     pub log_level: Option<String>,
@@ -55,9 +59,9 @@ pub struct File {
 
 impl File {
     pub fn chosen_by(flags: &Flags) -> Result<Self> {
-        match &flags.config {
-            Some(path) => Self::read(&std::path::absolute(path)?),
-            None => Self::read_if_present(&config_dir()?.join("bx-mcp.toml")),
+        match (settings_file(flags)?, &flags.config) {
+            (path, Some(_)) => Self::read(&path),
+            (path, None) => Self::read_if_present(&path),
         }
     }
 
@@ -95,9 +99,17 @@ impl File {
     fn parse(text: &str) -> Result<Self> {
         // Limits share their type with manifests, which must tolerate unknown keys.
         let mut unknown = None;
-        let file: Self = serde_ignored::deserialize(toml::Deserializer::parse(text)?, |key| {
+        // The error's own text quotes the line, which may hold a token.
+        let located = |error: toml::de::Error| {
+            let before = error.span().and_then(|span| text.get(..span.start));
+            let line = before.map(|it| format!("line {}: ", it.matches('\n').count() + 1));
+            anyhow!("{}{}", line.unwrap_or_default(), error.message())
+        };
+        let document = toml::Deserializer::parse(text).map_err(located)?;
+        let file = serde_ignored::deserialize(document, |key| {
             unknown.get_or_insert(key.to_string());
-        })?;
+        });
+        let file: Self = file.map_err(located)?;
         if let Some(key) = unknown {
             bail!("unknown setting `{key}`");
         }

@@ -41,6 +41,10 @@ pub struct Flags {
     /// Add two tools that list and call the others, for clients that never refresh their list
     #[arg(long)]
     pub late_tools: bool,
+
+    /// List only those two tools, to save tokens
+    #[arg(long)]
+    pub late_tools_only: bool,
 }
 
 impl Flags {
@@ -55,6 +59,7 @@ impl Flags {
             read_only,
             disabled_tools,
             late_tools,
+            late_tools_only,
         } = self;
         let mut valued = vec![
             ("--type", config.sets.to_string()),
@@ -73,6 +78,7 @@ impl Flags {
         let mut arguments = words(valued);
         arguments.extend(read_only.then(|| "--read-only".into()));
         arguments.extend(late_tools.then(|| "--late-tools".into()));
+        arguments.extend(late_tools_only.then(|| "--late-tools-only".into()));
         Ok(arguments)
     }
 }

@@ -108,6 +108,7 @@ impl HttpConfig {
             allowed_hosts,
             allowed_origins,
             strict_auth: file.strict_auth,
+            late_tools_only: config.late_tools_only,
             max_sessions,
             session_idle_timeout: timeout("session idle", file.session_idle_timeout, DAY)?,
             upload_timeout: timeout("upload", file.upload_timeout, 60.0)?,

@@ -4,6 +4,7 @@ mod auth;
 mod file;
 mod flags;
 mod http;
+mod sharing;
 
 use std::collections::BTreeSet;
 use std::env;
@@ -13,18 +14,22 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use bx_core::{Caller, Dispatcher, Registry, Session, Sets, ToolFilter, parse_log_level};
+use bx_core::{Caller, Catalog, Dispatcher, Registry, Session, Sets, ToolFilter, parse_log_level};
 use bx_supervisor::{Supervisor, discover};
 use etcetera::BaseStrategy;
+use tokio::sync::watch;
 use tracing::Level;
 
 use crate::bundled;
 use file::File;
 pub use flags::{Flags, path_text};
 pub use http::{DEFAULT_HOST, DEFAULT_PORTS, HttpConfig, HttpFlags, parse_host};
+use sharing::Sharing;
+pub use sharing::socket_folder;
 
 const DEFAULT_TYPE: &str = "codex";
 
+#[derive(Clone)]
 pub struct Config {
     pub sets: Sets,
     /// Whether the user named the sets.
@@ -32,6 +37,9 @@ pub struct Config {
     /// Whether a stdio client's first root becomes its work dir.
     pub work_dir_from_roots: bool,
     pub log_level: Option<Level>,
+    /// Whether `tools/list` shows only the two fixed tools.
+    pub late_tools_only: bool,
+    pub sharing: Sharing,
     pub supervisor: Arc<bx_supervisor::Settings>,
     calls: bx_core::Settings,
     registry: Arc<Registry>,
@@ -56,7 +64,8 @@ impl Config {
     }
 
     fn new(flags: &Flags, file: File) -> Result<Self> {
-        let (data_dir, cache_dir) = (data_dir()?, home()?.cache_dir().join("bx-mcp"));
+        let (data_dir, cache_dir) = (data_dir()?, cache_dir()?);
+        let sharing = Sharing::new(&file)?;
         let default_plugin_dirs = vec![
             env::current_exe()?.with_file_name("plugins"),
             data_dir.join("plugins"),
@@ -80,15 +89,18 @@ impl Config {
         let log_level = text_variable("MCP_LOG_LEVEL").or(file.log_level);
         let log_level = log_level.as_deref().map(parse_log_level).transpose();
         let read_only = flags.read_only || file.read_only;
+        let late_tools_only = flags.late_tools_only || file.late_tools_only;
         let disabled = [flags.disabled_tools.clone(), file.disable].concat();
         Ok(Self {
             sets: parse_sets(chosen_sets.as_deref().unwrap_or(DEFAULT_TYPE), &plugin_dirs)?,
             sets_are_chosen: chosen_sets.is_some(),
             work_dir_from_roots: false,
             log_level: log_level.map_err(|cause| anyhow!(cause))?,
+            late_tools_only,
+            sharing,
             calls: bx_core::Settings {
                 call_timeout: timeout("call", flags.call_timeout.or(file.call_timeout), 300.0)?,
-                late_tools: flags.late_tools || file.late_tools,
+                late_tools: flags.late_tools || file.late_tools || late_tools_only,
                 read_only,
             },
             registry: Arc::default(),
@@ -116,13 +128,32 @@ impl Config {
 
     /// A session of the user at this machine, on one of the supervisor's views.
     pub fn local_session(&self, supervisor: &Supervisor, view: &Sets) -> Session {
+        self.session(supervisor.catalog(view), &self.supervisor.work_dir)
+    }
+
+    /// A session of the user at this machine, on the plugins that serve `work_dir`.
+    pub fn session(&self, catalog: watch::Receiver<Arc<Catalog>>, work_dir: &Path) -> Session {
         let dispatcher = Dispatcher {
             settings: self.calls,
-            catalog: supervisor.catalog(view),
+            catalog,
             registry: self.registry.clone(),
         };
-        let work_dir = self.supervisor.work_dir.as_path();
         Session::new(dispatcher.into(), Caller::LOCAL.into(), work_dir.into())
+    }
+
+    /// The same settings, for another work dir.
+    pub fn in_work_dir(&self, work_dir: &Path) -> Self {
+        let mut config = self.clone();
+        Arc::make_mut(&mut config.supervisor).work_dir = work_dir.to_owned();
+        config
+    }
+}
+
+/// The path of `bx-mcp.toml`, which need not exist.
+pub fn settings_file(flags: &Flags) -> Result<PathBuf> {
+    match &flags.config {
+        Some(path) => Ok(path::absolute(path)?),
+        None => Ok(config_dir()?.join("bx-mcp.toml")),
     }
 }
 
@@ -148,6 +179,10 @@ fn home() -> Result<impl BaseStrategy> {
 
 fn config_dir() -> Result<PathBuf> {
     Ok(home()?.config_dir().join("bx-mcp"))
+}
+
+fn cache_dir() -> Result<PathBuf> {
+    Ok(home()?.cache_dir().join("bx-mcp"))
 }
 
 /// Where bx-mcp keeps keys, plugins' data and the user's plugins.

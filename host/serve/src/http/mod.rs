@@ -50,6 +50,8 @@ pub struct Settings {
     pub allowed_origins: Vec<String>,
     /// Whether every request must carry its token in the `Authorization` header.
     pub strict_auth: bool,
+    /// Whether `tools/list` shows only the two fixed tools.
+    pub late_tools_only: bool,
     pub max_sessions: usize,
     pub session_idle_timeout: Duration,
     pub upload_timeout: Duration,
@@ -91,6 +93,7 @@ impl Port {
         // A remote client's roots are not folders of this machine.
         let options = Options {
             closing: self.server.closing.clone(),
+            late_tools_only: self.server.settings.late_tools_only,
             ..Options::default()
         };
         Connection::new(view, options)

@@ -1,21 +1,22 @@
 //! One client on stdin and stdout, with one message on each line.
 
-mod streams;
+pub(crate) mod lines;
+pub(crate) mod streams;
 
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bx_core::Session;
-use bx_protocol::memory::Reservation;
-use bx_protocol::{Connection, Inbox, MAX_MESSAGE, Options, Outbox, Payload};
+use bx_protocol::{Connection, Inbox, Options, Outbox, Payload};
 use futures::FutureExt;
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, BufWriter};
+use tokio::io::{AsyncWriteExt, BufReader, BufWriter};
 use tokio::sync::{Notify, OwnedSemaphorePermit};
 use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::quota::{Quota, RESERVE};
+use lines::next_line;
 use streams::{Input, Output};
 
 /// The bytes of the calls that have been read and not answered.
@@ -41,6 +42,16 @@ pub async fn serve(
     stop: impl Future<Output = ()>,
 ) -> io::Result<()> {
     let (input, output, _modes) = streams::open()?;
+    serve_streams((input, output), session, options, stop).await
+}
+
+/// Like [`serve`], on streams that stand in for stdin and stdout.
+pub(crate) async fn serve_streams(
+    (input, output): (Input, Output),
+    session: Session,
+    options: Options,
+    stop: impl Future<Output = ()>,
+) -> io::Result<()> {
     let (outbox, inbox) = Outbox::channel();
     let closing = options.closing.clone();
     let connection = Arc::new(Connection::new(session, options));
@@ -95,7 +106,8 @@ impl Reader {
     /// Does not wait for the client to read, so that a cancellation is seen while stdout is full.
     async fn read(mut self, input: Input) -> io::Result<()> {
         let mut input = BufReader::with_capacity(BUFFER_SIZE, input);
-        while let Some(mut payload) = next_payload(&mut input).await? {
+        while let Some(line) = next_line(&mut input).await? {
+            let mut payload = line.parse().await;
             if payload.may_take_long() {
                 if let Some(room) = self.room_for(&payload).await {
                     let reply = self.connection.submit(payload, Some(&self.outbox));
@@ -141,40 +153,6 @@ impl Reader {
         self.is_stalled = room.is_none();
         room
     }
-}
-
-/// Returns the next line that is not blank.
-async fn next_payload(input: &mut BufReader<Input>) -> io::Result<Option<Payload>> {
-    let mut line = Vec::new();
-    while line.trim_ascii().is_empty() {
-        line.clear();
-        // This leaves room for a line that is exactly at the limit, and its CRLF.
-        let mut limited = input.take(MAX_MESSAGE as u64 + 2);
-        if limited.read_until(b'\n', &mut line).await? == 0 {
-            return Ok(None);
-        }
-    }
-    let content = line.strip_suffix(b"\r\n").or(line.strip_suffix(b"\n"));
-    let content = content.unwrap_or(&line);
-    if content.len() > MAX_MESSAGE {
-        let tail = skip_rest_of_line(input, &line).await?;
-        return Ok(Some(Payload::too_large(&line, &tail)));
-    }
-    Ok(Some(Payload::parse(content, Reservation::default()).await))
-}
-
-/// Returns the last bytes of the line.
-async fn skip_rest_of_line(input: &mut BufReader<Input>, start: &[u8]) -> io::Result<Vec<u8>> {
-    const KEPT: usize = 256;
-    let mut tail = start[start.len().saturating_sub(KEPT)..].to_vec();
-    while !tail.ends_with(b"\n") {
-        let mut piece = input.take(BUFFER_SIZE as u64);
-        if piece.read_until(b'\n', &mut tail).await? == 0 {
-            break;
-        }
-        tail.drain(..tail.len().saturating_sub(KEPT));
-    }
-    Ok(tail)
 }
 
 /// Signals `progress` whenever a part of a reply has been written.

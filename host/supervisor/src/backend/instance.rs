@@ -1,6 +1,5 @@
 //! A plugin in one work dir, and the worker that serves it there, which is replaced when it must be.
 
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -22,7 +21,6 @@ const MAX_BACKOFF: Duration = Duration::from_secs(30);
 
 pub struct Instance {
     program: Arc<Program>,
-    work_dir: PathBuf,
     /// It is marked outdated if a new worker's manifest differs, as it may after a crash, or
     /// when the listed one came from the cache.
     listed: Arc<ListedManifest>,
@@ -43,7 +41,6 @@ enum State {
 impl Instance {
     pub fn new(
         program: &Arc<Program>,
-        work_dir: &Path,
         listed: &Arc<ListedManifest>,
         connection: Option<Connection>,
     ) -> Arc<Self> {
@@ -51,7 +48,6 @@ impl Instance {
         Arc::new(Self {
             program: program.clone(),
             listed: listed.clone(),
-            work_dir: work_dir.to_owned(),
             state: Arc::new(Mutex::new(state)),
         })
     }
@@ -99,7 +95,8 @@ impl Instance {
         let instance = self.clone();
         // The launch has a task of its own, so that it finishes even if this call is cancelled.
         let launch = tokio::spawn(async move {
-            let launched = instance.program.launch(&instance.work_dir).await;
+            let program = &instance.program;
+            let launched = program.launch(&program.settings.work_dir).await;
             let launched = launched.map_err(|PluginError { cause, kind }| {
                 let error = kind.because(format!("its worker did not start: {cause}"));
                 if kind != ErrorKind::System {

@@ -1,4 +1,4 @@
-//! Runs the calls of one version of a plugin on workers, one for each work dir.
+//! Runs the calls of one version of a plugin, in the work dir of its supervisor.
 //!
 //! Each call holds on to its worker. A worker that has been replaced, or whose plugin has, therefore
 //! ends by itself when its last call does.
@@ -10,8 +10,7 @@ mod instance;
 mod keeper;
 mod launch;
 
-use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use bx_core::{Backend, Invocation, Manifest};
@@ -27,9 +26,7 @@ pub use launch::Program;
 pub struct WorkerBackend {
     pub program: Arc<Program>,
     pub listed: Arc<ListedManifest>,
-    /// The instance in the work dir of the settings. It alone is asked for the manifest.
     pub main: Arc<Instance>,
-    others: Mutex<HashMap<PathBuf, Arc<Instance>>>,
 }
 
 /// The manifest that the catalog shows.
@@ -50,33 +47,27 @@ impl WorkerBackend {
             manifest: Mutex::new(manifest),
             outdated: Notify::new(),
         });
-        let work_dir = &program.settings.work_dir;
         Arc::new(Self {
-            main: Instance::new(&program, work_dir, &listed, connection),
-            others: Mutex::default(),
+            main: Instance::new(&program, &listed, connection),
             program,
             listed,
         })
-    }
-
-    fn instance(&self, work_dir: &Path) -> Arc<Instance> {
-        if work_dir == self.program.settings.work_dir {
-            return self.main.clone();
-        }
-        let new = || Instance::new(&self.program, work_dir, &self.listed, None);
-        let mut others = self.others.lock();
-        others.entry(work_dir.into()).or_insert_with(new).clone()
     }
 }
 
 impl Backend for WorkerBackend {
     fn call<'a>(&'a self, invocation: Invocation<'a>) -> BoxFuture<'a, Result<Vec<u8>, String>> {
-        let instance = self.instance(invocation.work_dir);
-        Box::pin(async move { instance.call(invocation).await.map_err(|it| it.cause) })
+        Box::pin(async move {
+            // A client can move to another root while its call waits for admission.
+            if invocation.work_dir != self.program.settings.work_dir {
+                return Err("the work dir changed while the call was waiting".into());
+            }
+            self.main.call(invocation).await.map_err(|it| it.cause)
+        })
     }
 
-    fn prepare(&self, work_dir: &Path) {
-        let instance = self.instance(work_dir);
+    fn prepare(&self, _work_dir: &Path) {
+        let instance = self.main.clone();
         tokio::spawn(async move { instance.connection().await.map(drop) });
     }
 

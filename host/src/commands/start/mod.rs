@@ -1,14 +1,18 @@
-//! `start`: serves on stdio or over HTTP.
+//! `start`: serves on stdio or over HTTP, or relays stdio to a shared server.
+
+mod projects;
 
 use std::io::{Write, stdout};
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Result;
-use bx_core::{Kind, Sets};
-use bx_protocol::Options;
+use bx_core::Kind;
 use bx_serve::auth::{AuthConfig, Authenticator, KeyRule};
 use bx_serve::http::{self, Listener};
-use bx_supervisor::{START_PATIENCE, Supervisor};
+use bx_serve::shared::{self, Workplace};
+use bx_supervisor::START_PATIENCE;
+use futures::FutureExt;
 use sd_notify::NotifyState;
 use tokio::runtime::Builder;
 use tokio::signal::unix::{Signal, SignalKind, signal};
@@ -16,6 +20,7 @@ use tracing::Level;
 
 use super::{load_plugins, report_start, with_workers, with_workers_on};
 use crate::config::{Config, Flags, HttpConfig, HttpFlags, text_variable};
+use projects::Projects;
 
 /// After a burst has freed this much memory, the host gives its free pages back to the system.
 const BURST: usize = 4 << 20;
@@ -27,6 +32,18 @@ pub struct Args {
     #[arg(long)]
     stdio: bool,
 
+    /// Relay to one background server, which editors with the same settings share
+    #[arg(long, requires = "stdio")]
+    shared: bool,
+
+    /// Serve in this process, even if the settings say `shared = true`
+    #[arg(long, conflicts_with = "shared")]
+    no_shared: bool,
+
+    /// Be the background server. A relay of an earlier release may pass this, so it must stay
+    #[arg(long, hide = true, value_name = "SOCKET", conflicts_with = "stdio")]
+    shared_server: Option<PathBuf>,
+
     #[command(flatten)]
     flags: Flags,
 
@@ -35,33 +52,61 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<()> {
+    let config = match args.stdio {
+        true => Config::load_for_stdio(&args.flags)?,
+        false => Config::load(&args.flags)?,
+    };
+    if args.stdio && (args.shared || config.sharing.is_on && !args.no_shared) {
+        crate::bundled::build_under_cargo_run(std::slice::from_ref(&config.sets))?;
+        let launcher = config.launcher(&args.flags)?;
+        let relay = async || shared::relay(launcher, Termination::catch()?.next()).await;
+        return with_workers(&config, Level::INFO, relay);
+    }
+    // A relay adopts no orphans, since the server that it starts must not stay below it.
     bx_supervisor::adopt_orphans()?;
     bx_os::memory::limit_heap_slack();
     if args.stdio {
-        let config = Config::load_for_stdio(&args.flags)?;
         // One thread serves one client fastest, since no call is handed from thread to thread.
-        with_workers(&config, Level::INFO, async || serve_stdio(&config).await)
-    } else {
-        let config = Config::load(&args.flags)?;
-        let http = HttpConfig::load(&config, &args.flags, &args.http)?;
-        bx_os::raise_descriptor_limit();
-        let serve = async || serve_http(&config, http).await;
-        with_workers_on(Builder::new_multi_thread(), &config, Level::INFO, serve)
+        return with_workers(&config, Level::INFO, async || serve_stdio(&config).await);
     }
+    bx_os::raise_descriptor_limit();
+    if let Some(socket) = &args.shared_server {
+        return with_workers(&config, Level::INFO, async || {
+            serve_relays(&config, socket).await
+        });
+    }
+    let http = HttpConfig::load(&config, &args.flags, &args.http)?;
+    let serve = async || serve_http(&config, http).await;
+    with_workers_on(Builder::new_multi_thread(), &config, Level::INFO, serve)
 }
 
 async fn serve_stdio(config: &Config) -> Result<()> {
-    let supervisor = start_plugins(config, std::slice::from_ref(&config.sets)).await?;
-    let session = config.local_session(&supervisor, &config.sets);
-    tokio::spawn(supervisor.follow());
+    let projects = Projects::new(config.clone());
+    let work_dir = &config.supervisor.work_dir;
+    let (session, options) = projects
+        .session(work_dir, config.work_dir_from_roots)
+        .await?;
+    tokio::spawn(release_memory_after_bursts());
     let (count, sets) = (session.list(Kind::Tool).len(), &config.sets);
-    let work_dir = config.supervisor.work_dir.display();
-    tracing::info!("serving {count} tools ({sets}) on stdio, in {work_dir}");
-    let options = Options {
-        work_dir_from_roots: config.work_dir_from_roots,
-        ..Options::default()
-    };
+    tracing::info!(
+        "serving {count} tools ({sets}) on stdio, in {}",
+        work_dir.display()
+    );
     Ok(bx_serve::stdio::serve(session, options, Termination::catch()?.next()).await?)
+}
+
+async fn serve_relays(config: &Config, socket: &Path) -> Result<()> {
+    let idle_timeout = config.sharing.idle_timeout;
+    let projects = Projects::new(config.clone());
+    let open = |place: Workplace| {
+        let projects = projects.clone();
+        let session = async move { projects.session(&place.work_dir, place.follows_roots).await };
+        session
+            .map(|it| it.map_err(|error| format!("{error:#}")))
+            .boxed()
+    };
+    tokio::spawn(release_memory_after_bursts());
+    shared::serve(socket, idle_timeout, open, Termination::catch()?.next()).await
 }
 
 async fn serve_http(config: &Config, http: HttpConfig) -> Result<()> {
@@ -73,7 +118,9 @@ async fn serve_http(config: &Config, http: HttpConfig) -> Result<()> {
         listeners.push(Listener::bind(&http.host, *port, sets.clone()).await?);
     }
     let views: Vec<_> = listeners.iter().map(|it| it.sets.clone()).collect();
-    let supervisor = start_plugins(config, &views).await?;
+    let supervisor = load_plugins(config, &views, START_PATIENCE).await?;
+    report_start(&supervisor)?;
+    tokio::spawn(release_memory_after_bursts());
 
     let mut termination = Termination::catch()?;
     let mut ports = Vec::new();
@@ -95,13 +142,6 @@ async fn serve_http(config: &Config, http: HttpConfig) -> Result<()> {
     };
     http::serve(http.settings, authenticator, ports, stop).await;
     Ok(())
-}
-
-async fn start_plugins(config: &Config, views: &[Sets]) -> Result<Supervisor> {
-    let supervisor = load_plugins(config, views, START_PATIENCE).await?;
-    report_start(&supervisor)?;
-    tokio::spawn(release_memory_after_bursts());
-    Ok(supervisor)
 }
 
 async fn release_memory_after_bursts() {

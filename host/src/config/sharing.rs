@@ -1,0 +1,129 @@
+//! Which relays share a server, where its socket is, and what environment it gets.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+use std::{env, fs};
+
+use anyhow::Result;
+use bx_os::socket_folder::check_user;
+use bx_serve::shared::{Launcher, ServerSettings, Workplace};
+use bx_supervisor::discover::{self, Folder};
+
+use super::file::File;
+use super::{Config, Flags, cache_dir, settings_file, timeout, variable};
+
+/// These decide which programs and files are used, so relays share a server only if they agree on them.
+const AGREED_VARIABLES: &str = "PATH HOME TMPDIR XDG_CONFIG_HOME XDG_DATA_HOME XDG_CACHE_HOME \
+    MCP_LOG_LEVEL TODO_ROOT GIT_CONFIG_* LD_LIBRARY_PATH SSL_CERT_* \
+    HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY http_proxy https_proxy all_proxy no_proxy";
+/// These describe the login and no project, so the server takes them from the relay that starts it.
+const LOGIN_VARIABLES: &str = "USER LOGNAME SHELL LANG LANGUAGE LC_* TZ XDG_RUNTIME_DIR \
+    SSH_AUTH_SOCK DISPLAY WAYLAND_DISPLAY XAUTHORITY DBUS_SESSION_BUS_ADDRESS";
+
+#[derive(Clone)]
+pub struct Sharing {
+    pub is_on: bool,
+    /// How long a shared server, and a work dir's plugins, outlast their last client.
+    pub idle_timeout: Duration,
+    /// Further variables that the server gets, and on which its relays agree.
+    variables: Vec<String>,
+}
+
+impl Sharing {
+    pub(super) fn new(file: &File) -> Result<Self> {
+        Ok(Self {
+            is_on: file.shared,
+            idle_timeout: timeout("shared idle", file.shared_idle_timeout, 60.0)?,
+            variables: file.shared_env.clone(),
+        })
+    }
+}
+
+/// Under `su`, `XDG_RUNTIME_DIR` is often another user's. `/tmp` is no fallback, since anyone could
+/// take the name there first.
+pub fn socket_folder() -> Result<PathBuf> {
+    let is_own = |folder: &PathBuf| {
+        let metadata = folder.metadata().ok().filter(|it| it.is_dir());
+        folder.is_absolute() && metadata.is_some_and(|it| check_user(it.uid()).is_ok())
+    };
+    let runtime_dir = variable("XDG_RUNTIME_DIR").map(PathBuf::from);
+    match runtime_dir.filter(is_own) {
+        Some(runtime_dir) => Ok(runtime_dir.join("bx-mcp")),
+        None => Ok(cache_dir()?.join("shared")),
+    }
+}
+
+impl Config {
+    /// How a relay with these settings reaches its server.
+    pub fn launcher(&self, flags: &Flags) -> Result<Launcher> {
+        let mut flags = flags.clone();
+        flags.disabled_tools.sort();
+        let file = settings_file(&flags)?;
+        // The server has no work dir of its own, and takes this one only because it always exists.
+        let config = self.in_work_dir(Path::new("/"));
+        let mut arguments = vec!["start".to_owned()];
+        arguments.extend(flags.into_arguments(&config)?);
+        arguments.push("--shared-server".into());
+        Ok(Launcher {
+            folder: socket_folder()?,
+            program: env::current_exe()?,
+            arguments,
+            settings: Box::new(move || config.server_settings(&file)),
+            workplace: Workplace {
+                work_dir: self.supervisor.work_dir.clone(),
+                follows_roots: self.work_dir_from_roots,
+            },
+        })
+    }
+
+    /// The server gets no other variable of its first relay. One such as `DATABASE_URL` would
+    /// otherwise reach the commands of every other project.
+    fn server_settings(&self, file: &Path) -> ServerSettings {
+        let file = fs::read_to_string(file).unwrap_or_default();
+        let servers = self.server_files();
+        let named = (servers.iter().chain([&file])).flat_map(|text| placeholder_names(text));
+        let chosen = self.sharing.variables.iter().map(String::as_str);
+        let mut agreed = Vec::from_iter(AGREED_VARIABLES.split_whitespace());
+        agreed.extend(chosen.chain(named));
+        let mut environment = variables(&agreed);
+        let key = format!("{environment:?} {file}");
+        environment.extend(variables(&Vec::from_iter(
+            LOGIN_VARIABLES.split_whitespace(),
+        )));
+        ServerSettings { key, environment }
+    }
+
+    /// The text of each `.mcp.json` plugin that is served.
+    fn server_files(&self) -> Vec<String> {
+        let mut folders = discover::folders(&self.supervisor.plugin_dirs);
+        folders.retain(|folder| self.sets.include(folder.set.as_deref()));
+        let is_json = |extension: &OsStr| extension.eq_ignore_ascii_case("json");
+        (folders.iter().flat_map(Folder::plugin_files))
+            .filter(|file| file.path.extension().is_some_and(is_json))
+            .filter_map(|file| fs::read_to_string(file.path).ok())
+            .collect()
+    }
+}
+
+/// The `X` of each `${X…}` and `${env:X…}`. A name too many, as from a comment, does no harm.
+fn placeholder_names(text: &str) -> impl Iterator<Item = &str> {
+    text.split("${").skip(1).filter_map(|body| {
+        let body = body.strip_prefix("env:").unwrap_or(body);
+        let ends_name = |it: char| !it.is_alphanumeric() && it != '_';
+        body.split(ends_name).next()
+    })
+}
+
+/// This process's variables that match, sorted. A pattern that ends in `*` is a prefix.
+fn variables(patterns: &[&str]) -> Vec<(OsString, OsString)> {
+    let matches = |name: &OsStr, pattern: &str| match pattern.strip_suffix('*') {
+        Some(prefix) => name.as_encoded_bytes().starts_with(prefix.as_bytes()),
+        None => name == pattern,
+    };
+    let mut variables = Vec::from_iter(env::vars_os());
+    variables.retain(|(name, _)| patterns.iter().any(|pattern| matches(name, pattern)));
+    variables.sort();
+    variables
+}

@@ -25,6 +25,7 @@ mod recovery;
 mod reference;
 mod reload;
 mod results;
+mod sandbox;
 mod secrets;
 mod sharing;
 mod specification;

@@ -22,6 +22,18 @@ use rustix::process::{self, DumpableBehavior, Signal};
 /// The longest that a keeper waits for critical sections to end before it kills the loader.
 pub const CRITICAL_SECTION_LIMIT: Duration = Duration::from_secs(10);
 const CRITICAL_SECTION_POLL: Duration = Duration::from_millis(5);
+/// How long another program has to notice that its stdin is closed, and then to act on SIGTERM.
+const EXIT_GRACE: Duration = Duration::from_millis(300);
+const TERMINATION_GRACE: Duration = Duration::from_millis(700);
+
+/// What the loader is given before it is killed.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Shutdown {
+    /// Time to leave its critical sections.
+    CriticalSections,
+    /// Time to exit, and then SIGTERM. This is what MCP servers expect.
+    Terminate,
+}
 
 /// Counts the steps under way in the loader that must finish or roll back before it is killed.
 ///
@@ -74,6 +86,7 @@ impl CriticalSections {
 pub fn run(
     host: &UnixStream,
     temp_dir: &Path,
+    shutdown: Shutdown,
     loader: impl FnOnce(CriticalSections) -> io::Result<()>,
 ) -> io::Result<ExitCode> {
     if fs::read_dir("/proc/self/task")?.count() != 1 {
@@ -93,7 +106,16 @@ pub fn run(
     let _lock = File::open(temp_dir).inspect(|folder| drop(folder.try_lock_shared()));
 
     let event = reaper.wait(Some((host.as_fd(), PollFlags::RDHUP)), None);
-    if !matches!(event, Ok(ReaperEvent::CommandExited(_))) {
+    let is_running = !matches!(event, Ok(ReaperEvent::CommandExited(_)));
+    if is_running && shutdown == Shutdown::Terminate {
+        if let Ok(ReaperEvent::Timeout) = reaper.wait(None, Some(EXIT_GRACE)) {
+            reaper.signal_children(Signal::TERM, false);
+            // A launcher such as `npx` may end before the server that it started.
+            if let Ok(ReaperEvent::CommandExited(_)) = reaper.wait(None, Some(TERMINATION_GRACE)) {
+                let _ = reaper.wait(None, Some(EXIT_GRACE));
+            }
+        }
+    } else if is_running {
         sections.close(|time| {
             let event = reaper.wait(None, Some(time));
             matches!(event, Ok(ReaperEvent::Timeout | ReaperEvent::StopSignal))

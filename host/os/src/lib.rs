@@ -10,6 +10,7 @@ pub mod isolation;
 pub mod keeper;
 pub mod library;
 pub mod memory;
+pub mod memory_use;
 mod private_file;
 pub mod sandbox;
 mod shared_reader;

@@ -15,7 +15,7 @@ pub struct Descendant {
 }
 
 impl Descendant {
-    fn read(pid: RawPid) -> Option<Self> {
+    pub fn read(pid: RawPid) -> Option<Self> {
         let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
         // The program's name comes first, in parentheses, and may hold any byte.
         let after_name = str::from_utf8(stat.rsplit(|&byte| byte == b')').next()?).ok()?;
@@ -28,7 +28,7 @@ impl Descendant {
         })
     }
 
-    fn still_holds_its_id(&self) -> bool {
+    pub fn still_holds_its_id(&self) -> bool {
         Self::read(self.pid).is_some_and(|now| now.started == self.started)
     }
 
@@ -52,12 +52,16 @@ pub fn resume_by_pidfd(reaper: Pid) -> Result<(), Errno> {
     pidfd_send_signal(pidfd_open(reaper, PidfdFlags::empty())?, Signal::CONT)
 }
 
+/// If `/proc` is missing or shows another PID namespace, its ids are of no use here.
+pub fn is_own_proc() -> bool {
+    fs::read_link("/proc/self").is_ok_and(|id| id.as_os_str() == &*std::process::id().to_string())
+}
+
 /// Lists everything below `reaper`, which must be a child of this process that is not yet reaped.
 ///
 /// Parents come first, because a shell that is signalled after its child starts its next command.
 pub fn below(reaper: Pid) -> Option<Vec<Descendant>> {
-    // If `/proc` is missing or shows another PID namespace, its ids are of no use here.
-    if fs::read_link("/proc/self").ok()?.to_str()?.parse() != Ok(std::process::id()) {
+    if !is_own_proc() {
         return None;
     }
     let mut by_parent: HashMap<RawPid, Vec<Descendant>> = HashMap::new();

@@ -28,6 +28,7 @@ mod descendants;
 pub mod orphans;
 mod reaper;
 mod spawn;
+mod subtree;
 #[cfg(test)]
 mod tests;
 mod tree;
@@ -37,6 +38,7 @@ use std::process::ExitStatus;
 pub use reaper::{Reaper, ReaperEvent};
 pub use rustix::process::Signal;
 pub use spawn::SpawnOptions;
+pub use subtree::Subtree;
 pub use tree::{CommandExit, ExitWatcher, ProcessTree};
 
 /// Says how a process ended, such as `exited with status 3` or `was killed by signal 11 (SIGSEGV)`.

@@ -125,7 +125,7 @@ impl Reaper {
 
     /// Signals each child, and the process group that it leads. An unreaped child keeps both ids
     /// from being reused. Other descendants are reached once their parents have ended.
-    pub(crate) fn signal_children(&self, signal: Signal, spare_other_sessions: bool) {
+    pub fn signal_children(&self, signal: Signal, spare_other_sessions: bool) {
         let session = process::getsid(None);
         let send = |child| {
             if spare_other_sessions && process::getsid(Some(child)) != session {

@@ -3,23 +3,25 @@
 use std::collections::HashMap;
 use std::convert::Infallible;
 use std::io;
-use std::os::unix::process::ExitStatusExt;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Weak};
+use std::time::Instant;
 
 use bx_core::{Log, Notice};
-use bx_process::{Signal, describe_exit};
 use parking_lot::Mutex;
 use tokio::io::BufReader;
 use tokio::sync::{mpsc, oneshot};
-use tracing::Level;
 
 use super::channel::{Replies, Requests};
 use super::folders::WorkerFolders;
-use super::keeper::Keeper;
+use super::keeper::{Keeper, cause_of_exit};
 use crate::frame::{self, Kind};
-use crate::{ErrorKind, PluginError};
+use crate::sandbox::Sandbox;
+use crate::{ErrorKind, PluginError, secrets};
+
+/// The largest request that is kept until its answer comes, to explain a denial.
+const MAX_KEPT: usize = 8 << 10;
 
 pub type Answer = Result<Vec<u8>, PluginError>;
 
@@ -37,7 +39,7 @@ pub struct Connection {
 
 /// What a connection shares with the task that reads its worker's frames.
 struct Shared {
-    plugin: String,
+    sandbox: Arc<Sandbox>,
     /// The requests that await an answer or, once the worker has ended, the reason why it did.
     waiters: Mutex<Result<HashMap<u64, Waiter>, PluginError>>,
     /// This is set from the end of loading until the host hangs up. An exit in that time is a crash.
@@ -50,11 +52,15 @@ struct Waiter {
 }
 
 impl Connection {
-    pub fn open(plugin: &str, context: String, worker: (Keeper, Requests, Replies)) -> Self {
+    pub fn open(
+        sandbox: Arc<Sandbox>,
+        context: String,
+        worker: (Keeper, Requests, Replies),
+    ) -> Self {
         let (keeper, owned, replies) = (worker.0, Arc::new(worker.1), worker.2);
         let requests = Arc::downgrade(&owned);
         let shared = Arc::new(Shared {
-            plugin: plugin.to_owned(),
+            sandbox,
             waiters: Mutex::new(Ok(HashMap::new())),
             is_serving: AtomicBool::new(false),
         });
@@ -86,15 +92,35 @@ impl Connection {
         payload: &[u8],
         notices: Option<mpsc::Sender<Notice>>,
     ) -> (u64, impl Future<Output = Answer> + use<>) {
-        let id = self.next_id.fetch_add(1, Relaxed);
+        let (id, start) = (self.next_id.fetch_add(1, Relaxed), Instant::now());
         let (answer, answered) = oneshot::channel();
         match &mut *self.shared.waiters.lock() {
             Ok(waiters) => drop(waiters.insert(id, Waiter { answer, notices })),
             Err(failure) => drop(answer.send(Err(failure.clone()))),
         }
         self.send(kind, id, payload);
-        let stopped = |_| Err("it was stopped".to_owned().into());
-        (id, async move { answered.await.unwrap_or_else(stopped) })
+        let sandbox = &self.shared.sandbox;
+        let denials = (kind != Kind::Confine && sandbox.explains_denials()).then(|| {
+            // The arguments may name the path that an error does not.
+            let request = Vec::from(if payload.len() <= MAX_KEPT {
+                payload
+            } else {
+                &[]
+            });
+            (sandbox.clone(), request)
+        });
+        let answer = async move {
+            let stopped = |_| Err("it was stopped".to_owned().into());
+            let answer = answered.await.unwrap_or_else(stopped);
+            let Some((sandbox, request)) = denials else {
+                return answer;
+            };
+            match answer {
+                Ok(result) => Ok(sandbox.explain_result(result, &request, start)),
+                Err(error) => Err((error.kind).because(sandbox.explain(error.cause, start))),
+            }
+        };
+        (id, answer)
     }
 
     pub fn describe(&self) -> impl Future<Output = Answer> + use<> {
@@ -146,20 +172,17 @@ impl Shared {
         let crashed = self.is_serving.load(Relaxed);
         drop(requests);
         let status = keeper.finish().await;
-        let failure: PluginError = match (error, status) {
-            (Some(error), _) if error.kind() == io::ErrorKind::InvalidData => {
+        let failure = match (self.sandbox.memory_failure(), error) {
+            (Some(failure), _) => failure,
+            (_, Some(error)) if error.kind() == io::ErrorKind::InvalidData => {
                 format!("it sent {error}").into()
             }
-            (_, Err(error)) => format!("it ended: {error}").into(),
-            // SIGKILL comes from outside, as from the kernel when memory runs out.
-            (_, Ok(status)) if status.signal() == Some(Signal::KILL.as_raw()) => {
-                ErrorKind::System.because(format!("it {}", describe_exit(status)))
-            }
-            (_, Ok(status)) => format!("it {}", describe_exit(status)).into(),
+            _ => cause_of_exit(status),
         };
         if crashed {
-            bx_core::metrics::count_crash(&self.plugin);
-            tracing::error!("the plugin {} crashed: {}", self.plugin, failure.cause);
+            let plugin = &self.sandbox.plugin;
+            bx_core::metrics::count_crash(plugin);
+            tracing::error!("the plugin {plugin} crashed: {}", failure.cause);
         }
         let waiters = std::mem::replace(&mut *self.waiters.lock(), Err(failure.clone()));
         for waiter in waiters.into_iter().flat_map(HashMap::into_values) {
@@ -197,16 +220,12 @@ impl Shared {
     }
 
     fn record(&self, log: Log) -> Log {
-        let (plugin, message) = (&self.plugin, &log.message);
-        match bx_core::parse_log_level(&log.level).unwrap_or(Level::INFO) {
-            Level::ERROR => tracing::error!("{plugin}: {message}"),
-            Level::WARN => tracing::warn!("{plugin}: {message}"),
-            Level::INFO => tracing::info!("{plugin}: {message}"),
-            _ => tracing::debug!("{plugin}: {message}"),
-        }
-        Log {
-            plugin: plugin.clone(),
+        let log = Log {
+            plugin: self.sandbox.plugin.clone(),
+            message: secrets::redact(&log.message).into_owned(),
             ..log
-        }
+        };
+        log.record();
+        log
     }
 }

@@ -1,27 +1,30 @@
 //! Starts a worker's keeper process, and cleans up after one that was killed.
 
 use std::collections::BTreeSet;
+use std::ffi::OsStr;
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, PipeReader};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
+use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{ExitStatus, Stdio};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bx_os::descriptors;
 use bx_os::keeper::CRITICAL_SECTION_LIMIT;
+use bx_process::describe_exit;
 use bx_process::orphans::{self, Spared};
 use parking_lot::Mutex;
 use rustix::process::{Pid, Signal, WaitOptions, kill_process, waitpid};
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
-use tokio::process::{Child, ChildStderr, Command};
+use tokio::process::{Child, Command};
 
-use super::channel::{Replies, Requests};
 use super::folders;
-use crate::worker;
+use super::output::Output;
+use crate::sandbox::Sandbox;
+use crate::{ErrorKind, PluginError, worker};
 
-const MAX_LOG_LINE: u64 = 4096;
 /// How long a keeper may take to clean up when the host exits.
 const EXIT_PATIENCE: Duration = Duration::from_secs(2);
 
@@ -32,28 +35,30 @@ pub struct Keeper {
     child: Child,
     id: u32,
     spared: Spared,
-    pub temp_dir: PathBuf,
+    temp_dir: PathBuf,
+    pub output: Output,
 }
 
 impl Keeper {
-    /// Dropping the [`Requests`] ends the keeper and all below it.
+    /// Returns the keeper, the socket for requests, and its stdout. Closing the socket ends the keeper
+    /// and all below it. [`worker`] describes `file` and `kind`.
     pub fn spawn(
-        plugin: &str,
-        snapshot: File,
-        interpreter: Option<&Path>,
-        work_dir: &Path,
-    ) -> io::Result<(Self, Requests, Replies)> {
+        sandbox: &Arc<Sandbox>,
+        file: File,
+        kind: Option<&OsStr>,
+        current_dir: &Path,
+    ) -> io::Result<(Self, UnixStream, PipeReader)> {
         let (ours, theirs) = UnixStream::pair()?;
-        descriptors::send(&ours, &snapshot)?;
+        descriptors::send(&ours, &file)?;
         let (reader, writer) = io::pipe()?;
-        let (requests, replies) = (Requests::new(ours)?, Replies::new(reader)?);
         let temp_dir = folders::create_temp_dir()?;
         let mut command = Command::new(bx_os::OWN_EXECUTABLE);
         command
             .arg0("bx-mcp")
-            .args([worker::COMMAND, plugin])
-            .args(interpreter)
-            .current_dir(work_dir)
+            .args([worker::COMMAND, &sandbox.plugin])
+            .args(kind)
+            .current_dir(current_dir)
+            .envs([sandbox.settings.private_files_variable()])
             .env("TMPDIR", &temp_dir)
             .env_remove("NOTIFY_SOCKET")
             .stdin(OwnedFd::from(theirs))
@@ -67,16 +72,15 @@ impl Keeper {
         });
         let ((mut child, id), spared) = spawned.inspect_err(|_| drop(fs::remove_dir(&temp_dir)))?;
         RUNNING.lock().insert(id);
-        if let Some(output) = child.stderr.take() {
-            tokio::spawn(log_output(plugin.to_owned(), output));
-        }
+        sandbox.attach(id, &temp_dir);
         let keeper = Self {
+            output: Output::follow(child.stderr.take(), sandbox.clone()),
             child,
             id,
             spared,
             temp_dir,
         };
-        Ok((keeper, requests, replies))
+        Ok((keeper, ours, reader))
     }
 
     pub async fn exited(&mut self) -> io::Result<ExitStatus> {
@@ -99,6 +103,18 @@ impl Keeper {
     }
 }
 
+/// Says how a keeper's process ended.
+pub fn cause_of_exit(status: io::Result<ExitStatus>) -> PluginError {
+    match status {
+        Err(error) => format!("it ended: {error}").into(),
+        // SIGKILL comes from outside, as from the kernel when memory runs out.
+        Ok(status) if status.signal() == Some(Signal::KILL.as_raw()) => {
+            ErrorKind::System.because(format!("it {}", describe_exit(status)))
+        }
+        Ok(status) => format!("it {}", describe_exit(status)).into(),
+    }
+}
+
 /// Waits for the keepers to clean up. Call it before the host exits, once the runtime has been dropped.
 pub fn wait_for_keepers() {
     let deadline = Instant::now() + CRITICAL_SECTION_LIMIT + EXIT_PATIENCE;
@@ -111,18 +127,5 @@ pub fn wait_for_keepers() {
             let _ = kill_process(keeper, Signal::CONT);
             std::thread::sleep(Duration::from_micros(500));
         }
-    }
-}
-
-async fn log_output(plugin: String, output: ChildStderr) {
-    let mut output = BufReader::new(output).take(MAX_LOG_LINE);
-    let mut line = Vec::new();
-    while let Ok(1..) = output.read_until(b'\n', &mut line).await {
-        let text = String::from_utf8_lossy(&line);
-        tracing::info!("{plugin} printed: {}", text.trim_end());
-        line.clear();
-        output.set_limit(MAX_LOG_LINE);
-        // Buffered lines never wait, and a plugin that prints without end must not starve calls.
-        tokio::task::coop::consume_budget().await;
     }
 }

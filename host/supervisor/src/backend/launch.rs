@@ -1,19 +1,21 @@
 //! Takes a snapshot to a worker that is confined and ready for calls.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
-use bx_os::sandbox::{Policy, Unenforced};
+use bx_proxy::HostPattern;
 use serde_json::{Value, json};
 
+use super::channel::{Replies, Requests};
 use super::connection::{Answer, Connection};
 use super::folders::WorkerFolders;
 use super::keeper::Keeper;
 use crate::confinement::declared_needs;
 use crate::error::blocking;
 use crate::frame::Kind;
+use crate::sandbox::{OwnProgram, Sandbox};
 use crate::snapshot::Snapshot;
-use crate::{Confinement, ErrorKind, Limits, Place, PluginError, Settings, Source};
+use crate::{Confinement, ErrorKind, PluginError, Settings, Source};
 
 /// One version of a plugin, from which any number of workers can start.
 pub struct Program {
@@ -31,11 +33,16 @@ pub struct Launched {
 impl Program {
     pub async fn launch(self: &Arc<Self>, work_dir: &Path) -> Result<Launched, PluginError> {
         let limit = self.settings.load_timeout;
-        let launched = tokio::time::timeout(limit, self.handshake(work_dir)).await;
+        let launched = tokio::time::timeout(limit, self.handshake(work_dir, None)).await;
         launched.map_err(|_| format!("it hung while loading: timed out after {limit:?}"))?
     }
 
-    async fn handshake(self: &Arc<Self>, work_dir: &Path) -> Result<Launched, PluginError> {
+    /// `known_hosts` are those that the manifest declared at an earlier try.
+    async fn handshake(
+        self: &Arc<Self>,
+        work_dir: &Path,
+        known_hosts: Option<Vec<HostPattern>>,
+    ) -> Result<Launched, PluginError> {
         if !work_dir.is_dir() {
             let cause = format!("the work dir {} is gone", work_dir.display());
             return Err(ErrorKind::System.because(cause));
@@ -52,31 +59,45 @@ impl Program {
             }
         };
         let interpreter = self.source.is_python().then_some(&*self.settings.python);
-        let worker = Keeper::spawn(name, file, interpreter, work_dir).map_err(cannot_start)?;
-        let mut temp_dir = Some(worker.0.temp_dir.clone());
-        let mut connection = Connection::open(name, self.context(work_dir), worker);
+        let own_program = OwnProgram {
+            command: interpreter.map(Path::to_owned),
+            files: Vec::from_iter(
+                interpreter
+                    .and(self.source.file())
+                    .map(|it| it.path.clone()),
+            ),
+            variables: Vec::new(),
+        };
+        let sandbox = Sandbox::new(&self.settings, name, own_program);
+        let worker = Keeper::spawn(&sandbox, file, interpreter.map(Path::as_os_str), work_dir)
+            .and_then(|(keeper, socket, pipe)| {
+                Ok((keeper, Requests::new(socket)?, Replies::new(pipe)?))
+            })
+            .map_err(cannot_start)?;
+        let mut connection = Connection::open(sandbox.clone(), self.context(work_dir), worker);
+        let confine = |policy: Vec<u8>| connection.request(Kind::Confine, &policy, None).1;
 
-        let mut confinement = Confinement::default();
-        let limits = self.settings.limits_of(name);
-        let confined = self.confine(&connection, &limits, work_dir)?;
+        let confined = confine(sandbox.policy_of_settings(known_hosts)?);
         let described = connection.describe();
-        confinement.add(&limits, self.unenforced(confined.await)?);
+        sandbox.accept_report(&confined.await?)?;
         let manifest = read_manifest(described.await)?;
         if let Some(needs) = declared_needs(&manifest)? {
-            let confined = self.confine(&connection, &needs, work_dir)?;
-            confinement.add(&needs, self.unenforced(confined.await)?);
+            if sandbox.must_restart_for(&needs) {
+                return Box::pin(self.handshake(work_dir, needs.hosts)).await;
+            }
+            sandbox.accept_report(&confine(sandbox.policy_of_needs(needs)?).await?)?;
         }
 
+        let (mut pinned, renewable_temp_dir) = sandbox.folders();
         // A Python tool may use relative paths, so it depends on its current folder.
-        let mut pinned = Vec::from_iter(interpreter.map(|_| work_dir.to_owned()));
-        if let Some(writable) = self.writable(&confinement.limits, work_dir) {
-            pinned.extend(writable.into_iter().chain(temp_dir.take()));
+        if interpreter.is_some() && !pinned.iter().any(|it| it == work_dir) {
+            pinned.push(work_dir.to_owned());
         }
-        connection.begin_serving(WorkerFolders::new(pinned, temp_dir));
+        connection.begin_serving(WorkerFolders::new(pinned, renewable_temp_dir));
         Ok(Launched {
             connection,
             manifest,
-            confinement,
+            confinement: sandbox.confinement(),
         })
     }
 
@@ -90,40 +111,6 @@ impl Program {
             "settings": settings.plugin_settings.get(self.source.name()).cloned().unwrap_or_default(),
         });
         context.to_string()
-    }
-
-    fn writable(&self, limits: &Limits, work_dir: &Path) -> Option<Vec<PathBuf>> {
-        let folder = |place: &Place| match place {
-            Place::WorkDir => work_dir.to_owned(),
-            Place::DataDir => self.settings.data_dir_of(self.source.name()),
-        };
-        Some(limits.writes.as_ref()?.iter().map(folder).collect())
-    }
-
-    fn confine(
-        &self,
-        connection: &Connection,
-        limits: &Limits,
-        work_dir: &Path,
-    ) -> Result<impl Future<Output = Answer> + use<>, PluginError> {
-        let policy = serde_json::to_vec(&Policy {
-            writable: self.writable(limits, work_dir),
-            deny_tcp: limits.network == Some(false),
-            required: self.settings.require_confinement,
-        });
-        let policy = policy.map_err(|error| format!("it cannot be confined: {error}"))?;
-        Ok(connection.request(Kind::Confine, &policy, None).1)
-    }
-
-    fn unenforced(&self, answer: Answer) -> Result<Unenforced, PluginError> {
-        let unenforced: Unenforced = serde_json::from_slice(&answer?)
-            .map_err(|error| format!("it was not confined: {error}"))?;
-        if unenforced.any() && self.settings.require_confinement {
-            return Err(ErrorKind::Config.because(
-                "this kernel's Landlock cannot enforce its limits, and `require_confinement` is set",
-            ));
-        }
-        Ok(unenforced)
     }
 }
 

@@ -9,6 +9,8 @@ mod folders;
 mod instance;
 mod keeper;
 mod launch;
+mod output;
+mod server_process;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -22,6 +24,7 @@ use connection::Connection;
 use instance::Instance;
 pub use keeper::wait_for_keepers;
 pub use launch::Program;
+pub use server_process::{ServerCommand, ServerProcess};
 
 pub struct WorkerBackend {
     pub program: Arc<Program>,

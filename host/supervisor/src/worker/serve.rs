@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::io::{self, PipeWriter, Read, Write};
 use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, OnceLock};
@@ -41,9 +42,17 @@ struct Call {
 }
 
 /// Applies the policy in `request` to this thread and those that it starts, and reports the outcome.
-pub fn confine(mut replies: &PipeWriter, id: u64, request: &[u8]) -> io::Result<()> {
+pub fn confine(
+    mut replies: impl Write,
+    id: u64,
+    request: &[u8],
+    own_files: &[PathBuf],
+) -> io::Result<()> {
     let policy: Policy = serde_json::from_slice(request)?;
-    let unenforced = policy.enforce();
+    let unenforced = policy.enforce(own_files).inspect_err(|error| {
+        let cause = format!("it cannot be confined: {error}");
+        let _ = replies.write_all(&frame::encode(Kind::Failure, id, cause.as_bytes()));
+    })?;
     let report = serde_json::to_vec(&unenforced)?;
     replies.write_all(&frame::encode(Kind::Result, id, &report))?;
     if policy.required && unenforced.any() {
@@ -115,7 +124,7 @@ impl ThreadPool {
     fn read_request(&self, source: &mut impl Read) -> io::Result<Option<Call>> {
         let (header, request) = frame::read(source)?;
         match header.kind {
-            Kind::Confine => confine(&self.replies.lock(), header.id, &request)?,
+            Kind::Confine => confine(&*self.replies.lock(), header.id, &request, &[])?,
             Kind::Cancel => {
                 if let Some(flag) = self.cancel_flags.lock().get(&header.id) {
                     flag.store(true, Relaxed);

@@ -58,7 +58,9 @@ impl Channel {
 
     fn terminal(command: &mut Command) -> io::Result<Self> {
         let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
-        let controller = File::from(pty::openpt(flags)?);
+        // A sandbox closes this device, and the host explains a denial by the path beside it.
+        let named = |error| io::Error::other(format!("/dev/ptmx: {error}"));
+        let controller = File::from(pty::openpt(flags).map_err(named)?);
         pty::unlockpt(&controller)?;
         termios::tcsetwinsize(&controller, WINDOW)?;
         let terminal = pty::ioctl_tiocgptpeer(&controller, flags)?;

@@ -27,6 +27,7 @@ mod reload;
 mod results;
 mod sandbox;
 mod secrets;
+mod servers;
 mod sharing;
 mod specification;
 mod stdio;

@@ -1,4 +1,5 @@
-//! Files that make a later start faster: unpacked libraries, and the manifests of lazy plugins.
+//! Files that make a later start faster: unpacked libraries, and the manifests of lazy plugins and
+//! of other servers.
 //!
 //! An entry is named by a hash of all that it depends on, this very executable included, so it is
 //! never updated and never read by another release. Anyone may delete it at any time.
@@ -22,6 +23,9 @@ const VERSION: &str = "v1";
 /// How many files of each type are kept for a plugin. Two installs of bx-mcp, or two configs, may
 /// be in use by turns.
 const KEPT_PER_TYPE: usize = 3;
+/// The type of a server's list. It may have one for each work dir, and they are small.
+pub const LIST: &str = "list";
+const KEPT_LISTS: usize = 32;
 
 pub struct CacheEntry {
     folder: PathBuf,
@@ -84,7 +88,8 @@ fn remove_old_files(folder: &Path) -> io::Result<()> {
     for path in &files {
         let count = counts.entry(path.extension()).or_insert(0);
         *count += 1;
-        if *count > KEPT_PER_TYPE {
+        let is_list = path.extension().is_some_and(|it| it == LIST);
+        if *count > if is_list { KEPT_LISTS } else { KEPT_PER_TYPE } {
             fs::remove_file(path)?;
         }
     }

@@ -7,6 +7,8 @@ use std::sync::Arc;
 
 use bx_os::FileStamp;
 
+use crate::server::Declaration;
+
 /// A plugin dir, or one of its sub-folders.
 pub struct Folder {
     pub path: PathBuf,
@@ -31,6 +33,8 @@ pub struct PluginFile {
 pub enum FileKind {
     Library,
     Python,
+    /// A `NAME.mcp.json`, which names one or more other MCP servers.
+    Servers,
 }
 
 /// Each plugin dir that exists, followed by its sub-folders, which are tool sets.
@@ -81,6 +85,7 @@ impl PluginFile {
                 (name.unwrap_or(stem), FileKind::Library)
             }
             "py" => (stem, FileKind::Python),
+            "json" => (Declaration::name_of(&path)?, FileKind::Servers),
             _ => return None,
         };
         // The name becomes that of the plugin's data folder, so `..` will not do.

@@ -1,7 +1,7 @@
 //! Why a plugin did not load, or did not answer.
 
 /// The cause speaks of the plugin as "it", as in "it was killed by signal 11".
-#[derive(Clone, Debug, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[error("{cause}")]
 pub struct PluginError {
     pub cause: String,
@@ -18,11 +18,15 @@ pub enum ErrorKind {
     System,
     /// The file is a helper module, and not a broken plugin.
     NotAPlugin,
+    /// The user has turned the plugin off, so no earlier version stays.
+    Disabled,
+    /// A remote server did not answer. It is tried again until it does.
+    Unreachable,
 }
 
 impl ErrorKind {
     pub(crate) fn because(self, cause: impl Into<String>) -> PluginError {
-        let cause = cause.into();
+        let cause = crate::secrets::redact(&cause.into()).into_owned();
         PluginError { cause, kind: self }
     }
 }

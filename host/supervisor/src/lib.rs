@@ -4,6 +4,7 @@
 //! The [`Supervisor`] has a [`Slot`] for each plugin that `discover` finds. `load` takes a
 //! `snapshot` of the file and gives it a `backend`, which starts a [`worker`] for each work dir and
 //! talks to it in `frame`s. What differs between kinds of plugin is in `library` and `python`.
+//! Another MCP server has no snapshot and no worker, and [`server`] is its backend.
 //!
 //! This crate must not know clients, protocol revisions or the command line.
 
@@ -16,9 +17,11 @@ mod frame;
 mod library;
 mod limits;
 mod load;
+mod load_file;
 mod python;
 mod sandbox;
 pub mod secrets;
+pub mod server;
 mod settings;
 mod slot;
 mod snapshot;
@@ -32,7 +35,9 @@ pub use bx_process::orphans::adopt as adopt_orphans;
 pub use confinement::Confinement;
 pub use error::{ErrorKind, PluginError};
 pub use limits::{Limits, Place};
+pub use load::LoadedPlugin;
 pub use load::{LoadedPlugin, load_file};
+pub use load_file::{load_file, load_source, sources_in};
 pub use sandbox::{LimitSupport, kernel_support};
 pub use settings::{Bundled, BundledLibrary, Settings};
 pub use slot::Slot;

@@ -1,18 +1,17 @@
 //! Takes a file to a plugin that is ready to serve, and keeps its manifest up to date.
 
 use std::io::{self, BufReader};
-use std::path::{self, Path};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use bx_core::{Manifest, Plugin, PluginId};
-use bx_os::LIBRARY_EXTENSION;
+use bx_core::{Backend, Manifest, Plugin, PluginId};
 use futures::FutureExt;
 use serde_json::{Value, json};
 
 use crate::backend::{Program, WorkerBackend};
-use crate::discover::{self, PluginFile};
 use crate::error::blocking;
+use crate::secrets::{self, Substitutions};
+use crate::server::{self, ServerBackend, Watched};
 use crate::snapshot::Snapshot;
 use crate::{Confinement, ErrorKind, PluginError, Settings, Source};
 
@@ -27,7 +26,50 @@ const SAME_AS_EMBEDDED: &str = "same";
 pub struct LoadedPlugin {
     pub plugin: Arc<Plugin>,
     pub confinement: Confinement,
-    pub(crate) backend: Arc<WorkerBackend>,
+    pub(crate) runner: Runner,
+    pub(crate) inputs: Arc<Inputs>,
+}
+
+/// A plugin's backend, by its kind.
+#[derive(Clone)]
+pub enum Runner {
+    Worker(Arc<WorkerBackend>),
+    Server(Arc<ServerBackend>),
+}
+
+impl Runner {
+    fn program(&self) -> Option<&Program> {
+        match self {
+            Self::Worker(backend) => Some(&backend.program),
+            Self::Server(_) => None,
+        }
+    }
+
+    pub fn server(&self) -> Option<&ServerBackend> {
+        match self {
+            Self::Server(backend) => Some(backend),
+            Self::Worker(_) => None,
+        }
+    }
+}
+
+/// What a load depended on besides the plugin's own file, even if it failed.
+pub struct Inputs {
+    pub substitutions: Substitutions,
+    pub watched: OnceLock<Arc<Watched>>,
+}
+
+impl Inputs {
+    pub fn new(settings: &Settings) -> Arc<Self> {
+        Arc::new(Self {
+            substitutions: Substitutions::new(&settings.data_dir),
+            watched: OnceLock::new(),
+        })
+    }
+
+    pub fn are_outdated(&self) -> bool {
+        self.substitutions.are_outdated() || self.watched.get().is_some_and(|it| it.is_outdated())
+    }
 }
 
 pub enum Outcome {
@@ -39,18 +81,52 @@ pub enum Outcome {
     Refused(PluginError, Option<Arc<Snapshot>>),
 }
 
+impl Outcome {
+    /// The outcome of a [first](Load::first) load.
+    pub fn into_result(self) -> Result<LoadedPlugin, PluginError> {
+        match self {
+            Self::Loaded(loaded) => Ok(loaded),
+            Self::Refused(error, _) => Err(error),
+            Self::AlreadyServing | Self::NothingNew => {
+                Err(ErrorKind::System.because("it changed while it was read"))
+            }
+        }
+    }
+}
+
 /// One attempt to load a plugin.
 pub struct Load {
     pub source: Source,
     pub id: PluginId,
     pub settings: Arc<Settings>,
-    /// The content that is serving, and the content that was last refused. Neither is loaded again.
-    pub serving: Option<Arc<Snapshot>>,
+    pub inputs: Arc<Inputs>,
+    /// The version that is serving, and the content that was last refused. Neither is loaded again.
+    pub serving: Option<LoadedPlugin>,
     pub refused: Option<Arc<Snapshot>>,
 }
 
 impl Load {
-    pub async fn run(self) -> Outcome {
+    /// A load of a plugin that has no slot.
+    pub fn first(source: Source, settings: Arc<Settings>) -> Self {
+        Self {
+            source,
+            id: PluginId::default(),
+            inputs: Inputs::new(&settings),
+            settings,
+            serving: None,
+            refused: None,
+        }
+    }
+
+    pub async fn run(mut self) -> Outcome {
+        if let Some(declaration) = self.source.server() {
+            let outcome = Box::pin(server::load(&self, declaration)).await;
+            return outcome.unwrap_or_else(|error| Outcome::Refused(error, None));
+        }
+        match (self.inputs.substitutions).settings_for(self.source.name(), &self.settings) {
+            Ok(expanded) => self.settings = expanded,
+            Err(error) => return Outcome::Refused(error, None),
+        }
         if let Some(loaded) = self.without_worker(matches!(self.source, Source::Bundled(_))) {
             return Outcome::Loaded(loaded);
         }
@@ -96,8 +172,8 @@ impl Load {
         };
         let confinement = Confinement::predict(settings, name, &json)?;
         let manifest = Arc::new(Manifest::parse(json).ok()?);
-        let backend = WorkerBackend::new(self.program(snapshot.into()), manifest, None);
-        Some(self.loaded(backend, confinement))
+        let backend = WorkerBackend::new(self.program(snapshot.into()), manifest.clone(), None);
+        Some(self.loaded(Runner::Worker(backend), manifest, confinement))
     }
 
     /// Takes a snapshot, or gives the outcome if there is nothing new to load.
@@ -105,12 +181,16 @@ impl Load {
         let snapshot = self.source.snapshot(&self.settings);
         let snapshot = snapshot.map_err(|error| Outcome::Refused(error, None))?;
         let snapshot = snapshot.ok_or(Outcome::NothingNew)?;
-        let equals = |known: &Option<Arc<Snapshot>>| {
-            (known.as_ref()).is_some_and(|it| it.equals(&snapshot).unwrap_or(false))
+        let equals = |known: &Arc<Snapshot>| known.equals(&snapshot).unwrap_or(false);
+        let name = self.source.name();
+        let is_serving = |program: &Program| {
+            program.settings.plugin_settings.get(name) == self.settings.plugin_settings.get(name)
+                && equals(&program.snapshot)
         };
-        if equals(&self.serving) {
+        let serving = self.serving.as_ref().and_then(|it| it.runner.program());
+        if serving.is_some_and(is_serving) {
             Err(Outcome::AlreadyServing)
-        } else if equals(&self.refused) {
+        } else if self.refused.as_ref().is_some_and(equals) {
             Err(Outcome::NothingNew)
         } else {
             Ok(Arc::new(snapshot))
@@ -131,7 +211,8 @@ impl Load {
         let launched = program.launch(&self.settings.work_dir).await?;
         let manifest = compile(launched.manifest, &self.settings).await?;
         let is_lazy = manifest.lazy || self.settings.lazy && manifest.refresh_interval.is_none();
-        if let (Some(entry), true, Ok(size)) = (cache, is_lazy, snapshot.size()) {
+        let is_cached = is_lazy && !secrets::is_quoted_in(&manifest.json);
+        if let (Some(entry), true, Ok(size)) = (cache, is_cached, snapshot.size()) {
             let stored = json!([size, manifest.json]).to_string();
             blocking(move || {
                 if !is_embedded && let Ok(code) = snapshot.reader() {
@@ -142,8 +223,8 @@ impl Load {
             })
             .await?;
         }
-        let backend = WorkerBackend::new(program, manifest, Some(launched.connection));
-        Ok(self.loaded(backend, launched.confinement))
+        let backend = WorkerBackend::new(program, manifest.clone(), Some(launched.connection));
+        Ok(self.loaded(Runner::Worker(backend), manifest, launched.confinement))
     }
 
     fn program(&self, snapshot: Arc<Snapshot>) -> Arc<Program> {
@@ -154,19 +235,29 @@ impl Load {
         })
     }
 
-    fn loaded(&self, backend: Arc<WorkerBackend>, confinement: Confinement) -> LoadedPlugin {
+    pub fn loaded(
+        &self,
+        runner: Runner,
+        manifest: Arc<Manifest>,
+        confinement: Confinement,
+    ) -> LoadedPlugin {
+        let backend: Arc<dyn Backend> = match &runner {
+            Runner::Worker(backend) => backend.clone(),
+            Runner::Server(backend) => backend.clone(),
+        };
         let plugin = Arc::new(Plugin {
             id: self.id.clone(),
             name: self.source.name().to_owned(),
             set: self.source.set().map(String::from),
             origin: self.source.to_string(),
-            manifest: backend.listed.manifest.lock().clone(),
-            backend: backend.clone(),
+            manifest,
+            backend,
         });
         LoadedPlugin {
             plugin,
             confinement,
-            backend,
+            runner,
+            inputs: self.inputs.clone(),
         }
     }
 }
@@ -174,82 +265,61 @@ impl Load {
 impl LoadedPlugin {
     /// Starts the plugin if it has been listed without a worker, to learn whether it can start.
     pub async fn ensure_started(&self) -> Result<(), PluginError> {
-        self.backend.main.connection().await.map(drop)
+        match &self.runner {
+            Runner::Worker(backend) => backend.main.connection().await.map(drop),
+            Runner::Server(backend) => backend.start().await.map(drop),
+        }
+    }
+
+    /// A server that has been started may have listed something other than its cache did.
+    pub(crate) fn latest_manifest(&self) -> Arc<Manifest> {
+        let listed = self.runner.server().and_then(ServerBackend::manifest);
+        listed.unwrap_or_else(|| self.plugin.manifest.clone())
     }
 
     /// Returns once the plugin describes itself differently.
     pub(crate) async fn with_next_manifest(mut self) -> Self {
-        let (program, listed) = (&self.backend.program, &self.backend.listed);
         let current = self.plugin.manifest.clone();
-        let interval = current.refresh_interval.unwrap_or(Duration::MAX);
-        let mut last_cause = None;
-        let manifest = loop {
-            let _ = tokio::time::timeout(interval, listed.outdated.notified()).await;
-            let manifest = match self.backend.main.describe().await {
-                Ok(json) if json == current.json => continue,
-                Ok(json) => compile(json, &program.settings).await,
-                Err(error) => Err(error),
-            };
-            let error = match manifest {
-                Ok(manifest) => break manifest,
-                Err(error) => error,
-            };
-            // Describing may have started a worker, which signals again. If the plugin then crashed,
-            // acting on that signal would restart it without end.
-            listed.outdated.notified().now_or_never();
-            if last_cause.as_ref() != Some(&error.cause) {
-                tracing::warn!("{} keeps its last manifest: {error}", program.source);
-                last_cause = Some(error.cause);
-            }
+        Arc::make_mut(&mut self.plugin).manifest = match &self.runner {
+            Runner::Worker(backend) => next_manifest(backend, &current).await,
+            Runner::Server(backend) => backend.next_manifest(&current).await,
         };
-        // The next start must not list the old one.
-        if let Some(entry) = program.source.cache_entry(&program.settings) {
-            entry.remove(MANIFEST);
-        }
-        *listed.manifest.lock() = manifest.clone();
-        Arc::make_mut(&mut self.plugin).manifest = manifest;
         self
     }
+}
+
+async fn next_manifest(backend: &WorkerBackend, current: &Manifest) -> Arc<Manifest> {
+    let (program, listed) = (&backend.program, &backend.listed);
+    let interval = current.refresh_interval.unwrap_or(Duration::MAX);
+    let mut last_cause = None;
+    let manifest = loop {
+        let _ = tokio::time::timeout(interval, listed.outdated.notified()).await;
+        let manifest = match backend.main.describe().await {
+            Ok(json) if json == current.json => continue,
+            Ok(json) => compile(json, &program.settings).await,
+            Err(error) => Err(error),
+        };
+        let error = match manifest {
+            Ok(manifest) => break manifest,
+            Err(error) => error,
+        };
+        // Describing may have started a worker, which signals again. If the plugin then crashed,
+        // acting on that signal would restart it without end.
+        listed.outdated.notified().now_or_never();
+        if last_cause.as_ref() != Some(&error.cause) {
+            tracing::warn!("{} keeps its last manifest: {error}", program.source);
+            last_cause = Some(error.cause);
+        }
+    };
+    // The next start must not list the old one.
+    if let Some(entry) = program.source.cache_entry(&program.settings) {
+        entry.remove(MANIFEST);
+    }
+    *listed.manifest.lock() = manifest.clone();
+    manifest
 }
 
 async fn compile(json: Value, settings: &Settings) -> Result<Arc<Manifest>, PluginError> {
     let check = settings.check_definition;
     blocking(move || Ok(Arc::new(Manifest::compile(json, check)?))).await
-}
-
-/// Loads one file as a server would, with no cache. A Python helper module gives no plugin.
-pub async fn load_file(
-    path: &Path,
-    settings: &Settings,
-) -> Result<(PluginFile, Option<LoadedPlugin>), PluginError> {
-    let path = path::absolute(path).map_err(PluginError::unreadable)?;
-    if path.metadata().map_err(PluginError::unreadable)?.is_dir() {
-        let example = bx_os::library_file_name("NAME");
-        let cause = format!("it is a folder; name the built file, such as target/debug/{example}");
-        return Err(cause.into());
-    }
-    // This goes through discovery, so that a file which a server would pass over is reported too.
-    let files = discover::plugin_files(path.parent().unwrap_or(&path), None);
-    let file = files.into_iter().find(|file| file.path == path);
-    let file = file.ok_or_else(|| {
-        format!("a plugin is a regular file whose name ends in .{LIBRARY_EXTENSION} or .py, and does not begin with a dot")
-    })?;
-    let load = Load {
-        source: Source::File(file.clone()),
-        id: PluginId::default(),
-        settings: Arc::new(Settings {
-            cache_dir: None,
-            ..settings.clone()
-        }),
-        serving: None,
-        refused: None,
-    };
-    match load.run().await {
-        Outcome::Loaded(loaded) => Ok((file, Some(loaded))),
-        Outcome::Refused(error, _) if error.kind == ErrorKind::NotAPlugin => Ok((file, None)),
-        Outcome::Refused(error, _) => Err(error),
-        Outcome::AlreadyServing | Outcome::NothingNew => {
-            Err(ErrorKind::System.because("it changed while it was read"))
-        }
-    }
 }

@@ -9,8 +9,8 @@ use bx_core::PluginId;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 
-use crate::discover::PluginFile;
-use crate::load::{Load, Outcome};
+use crate::backend::launcher::next_backoff;
+use crate::load::{Inputs, Load, Outcome};
 use crate::snapshot::Snapshot;
 use crate::{ErrorKind, LoadedPlugin, PluginError, Settings, Source};
 
@@ -27,6 +27,8 @@ pub enum SlotId {
     File {
         plugin_dir: usize,
         path: PathBuf,
+        /// A `NAME.mcp.json` has a slot for each server that it names.
+        server: Option<String>,
     },
 }
 
@@ -41,7 +43,11 @@ pub struct Slot {
     /// Why `source` is not serving.
     pub error: Option<PluginError>,
     refused: Option<Arc<Snapshot>>,
+    /// Those of the latest load, even if it was refused.
+    inputs: Arc<Inputs>,
     retries: u32,
+    /// When a remote server was last found unreachable, and how long to leave it alone.
+    backoff: Option<(Instant, Duration)>,
     missing_since: Option<Instant>,
     loading: Option<(Source, BoxFuture<'static, Outcome>)>,
     refreshing: Option<BoxFuture<'static, LoadedPlugin>>,
@@ -51,12 +57,15 @@ pub enum Change {
     Loaded,
     Refreshed,
     Refused,
+    /// The load was refused, and the version that was serving may not stay.
+    Withdrawn,
     Nothing,
 }
 
 impl Slot {
     pub(crate) fn new(id: &SlotId, source: Source, settings: Arc<Settings>) -> Self {
         let mut slot = Self {
+            inputs: Inputs::new(&settings),
             settings,
             id: PluginId::default(),
             fallback: match id {
@@ -68,6 +77,7 @@ impl Slot {
             error: None,
             refused: None,
             retries: 0,
+            backoff: None,
             missing_since: None,
             loading: None,
             refreshing: None,
@@ -76,49 +86,74 @@ impl Slot {
         slot
     }
 
+    /// What is odd in the plugin's file, but does not keep it from being served.
+    pub fn warnings(&self) -> &[String] {
+        self.source.warnings()
+    }
+
     pub(crate) fn is_loading(&self) -> bool {
         self.loading.is_some()
     }
 
     /// Takes in what a scan found, and returns whether the slot stays. A file that was `touched`
     /// is read again whatever its stamp says, since writes through `mmap` need not change that.
-    pub(crate) fn observe(&mut self, file: Option<PluginFile>, touched: bool) -> bool {
-        let is_missing = file.is_none() && matches!(self.source, Source::File(_));
+    pub(crate) fn observe(&mut self, found: Option<Source>, touched: bool) -> bool {
+        let is_missing = found.is_none() && !matches!(self.source, Source::Bundled(_));
         self.missing_since = is_missing.then(|| self.missing_since.unwrap_or_else(Instant::now));
         let is_recent = |since: Instant| since.elapsed() < REMOVAL_GRACE;
         if self.missing_since.is_some_and(is_recent) {
             return true;
         }
-        let Some(source) = file.map(Source::File).or_else(|| self.fallback.clone()) else {
+        let Some(source) = found.or_else(|| self.fallback.clone()) else {
             return false;
         };
-        if source != self.source || touched {
+        let are_inputs_outdated = self.inputs.are_outdated();
+        let has_changed = (source != self.source || touched) && !self.is_undisturbed_by(&source);
+        if has_changed || are_inputs_outdated {
             // Saving or touching a refused file asks for another try: what it lacked may be installed now.
-            if source.file().map(|it| it.stamp) != self.source.file().map(|it| it.stamp) {
+            let stamp = |source: &Source| source.file().map(|it| it.stamp);
+            if stamp(&source) != stamp(&self.source) || are_inputs_outdated {
                 self.refused = None;
             }
-            self.retries = 0;
+            (self.retries, self.backoff) = (0, None);
             self.source = source.clone();
             self.load(source);
         } else if self.deserves_retry() {
-            self.retries += 1;
+            self.retries = self.retries.saturating_add(1);
             self.load(source);
+        } else {
+            self.source = source;
         }
         true
     }
 
+    /// An edit to one server of a file must not restart the others, even while they are starting.
+    fn is_undisturbed_by(&self, source: &Source) -> bool {
+        let both = source.server().zip(self.source.server());
+        let asks_for_retry = self.error.is_some() && *source != self.source;
+        both.is_some_and(|(new, old)| new.entry == old.entry) && !asks_for_retry
+    }
+
     fn deserves_retry(&self) -> bool {
-        let kind = self.error.as_ref().map(|error| error.kind);
-        kind == Some(ErrorKind::System) && !self.is_loading() && self.retries < MAX_RETRIES
+        let is_due = match self.error.as_ref().map(|error| error.kind) {
+            Some(ErrorKind::System) => self.retries < MAX_RETRIES,
+            Some(ErrorKind::Unreachable) => {
+                (self.backoff).is_some_and(|(since, wait)| since.elapsed() >= wait)
+            }
+            _ => false,
+        };
+        is_due && !self.is_loading()
     }
 
     /// Dropping a load under way ends its worker.
     fn load(&mut self, source: Source) {
+        self.inputs = Inputs::new(&self.settings);
         let load = Load {
             source: source.clone(),
             id: self.id.clone(),
             settings: self.settings.clone(),
-            serving: (self.serving.as_ref()).map(|it| it.backend.program.snapshot.clone()),
+            inputs: self.inputs.clone(),
+            serving: self.serving.clone(),
             refused: self.refused.clone(),
         };
         self.loading = Some((source, load.run().boxed()));
@@ -128,7 +163,7 @@ impl Slot {
         if let Some((source, loading)) = &mut self.loading
             && let Poll::Ready(outcome) = loading.poll_unpin(context)
         {
-            let is_fallback = *source != self.source;
+            let is_fallback = matches!(source, Source::Bundled(_)) && *source != self.source;
             self.loading = None;
             return Poll::Ready(self.finish_load(outcome, is_fallback));
         }
@@ -150,11 +185,7 @@ impl Slot {
                 self.serve(plugin);
                 Change::Loaded
             }
-            Outcome::Refused(error, snapshot) if !is_fallback => {
-                self.refused = snapshot.filter(|_| error.kind != ErrorKind::System);
-                self.error = Some(error);
-                Change::Refused
-            }
+            Outcome::Refused(error, snapshot) if !is_fallback => self.refuse(error, snapshot),
             _ => Change::Nothing,
         };
         if let Some(fallback) = self.fallback.clone()
@@ -165,6 +196,26 @@ impl Slot {
             self.load(fallback);
         }
         change
+    }
+
+    fn refuse(&mut self, error: PluginError, snapshot: Option<Arc<Snapshot>>) -> Change {
+        self.refused = snapshot.filter(|_| error.kind != ErrorKind::System);
+        let is_repeat = self.backoff.is_some() && self.error.as_ref() == Some(&error);
+        let wait = next_backoff(self.backoff.map(|(_, wait)| wait));
+        self.backoff = (error.kind == ErrorKind::Unreachable).then(|| (Instant::now(), wait));
+        let must_go = |serving: &mut LoadedPlugin| {
+            error.kind == ErrorKind::Disabled || serving.inputs.substitutions.is_revoked()
+        };
+        let withdrawn = self.serving.take_if(must_go);
+        self.error = Some(error);
+        if withdrawn.is_some() {
+            self.refreshing = None;
+            Change::Withdrawn
+        } else if is_repeat {
+            Change::Nothing
+        } else {
+            Change::Refused
+        }
     }
 
     fn serve(&mut self, loaded: LoadedPlugin) {
@@ -178,6 +229,9 @@ impl Slot {
             Some(error) if self.serving.is_some() => {
                 tracing::warn!("{source} is not served, so the last good version stays: {error}");
             }
+            Some(error) if error.kind == ErrorKind::Disabled => {
+                tracing::info!("{source} is not served: {error}");
+            }
             Some(error) if error.kind != ErrorKind::NotAPlugin => {
                 tracing::warn!("{source} is not served: {error}");
             }
@@ -185,7 +239,10 @@ impl Slot {
         }
     }
 
-    pub(crate) fn log_unenforced_limits(&self) {
+    pub(crate) fn log_warnings(&self) {
+        for warning in self.warnings().iter().filter(|_| self.serving.is_some()) {
+            tracing::warn!("{}: {warning}", self.source);
+        }
         if let Some(LoadedPlugin { confinement, .. }) = &self.serving
             && confinement.unenforced.any()
         {

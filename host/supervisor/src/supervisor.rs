@@ -7,11 +7,13 @@ use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
-use bx_core::{Catalog, Plugin, Sets, metrics};
+use bx_core::{Catalog, Kind, Plugin, Sets, metrics};
+use futures::FutureExt;
 use tokio::sync::watch::{Receiver, Sender};
 use tokio::time::{MissedTickBehavior, interval, timeout};
 
-use crate::discover::{self, Folder, PluginFile};
+use crate::discover::{self, FileKind, Folder};
+use crate::server::ServerFiles;
 use crate::slot::{Change, SlotId};
 use crate::watch::Watcher;
 use crate::{ErrorKind, Settings, Slot, Source};
@@ -26,12 +28,14 @@ pub const START_PATIENCE: Duration = Duration::from_secs(3);
 pub struct Supervisor {
     settings: Arc<Settings>,
     slots: BTreeMap<SlotId, Slot>,
+    server_files: ServerFiles,
     /// One catalog for each choice of sets. They share the workers.
     views: BTreeMap<Sets, Sender<Arc<Catalog>>>,
 }
 
 impl Supervisor {
-    /// Loads the plugins of `views`, waiting up to `patience` for them.
+    /// Loads the plugins of `views`, waiting up to `patience` for them. Another server that has no
+    /// cached list may take a minute to start, so it is waited for only if `patience` is endless.
     pub async fn load(
         settings: Arc<Settings>,
         views: impl IntoIterator<Item = Sets>,
@@ -42,17 +46,36 @@ impl Supervisor {
         let mut supervisor = Self {
             settings,
             slots: BTreeMap::new(),
+            server_files: ServerFiles::default(),
             views: views.collect(),
         };
         supervisor.scan(&folders, &HashSet::new());
+        let is_awaited = |slot: &Slot| {
+            slot.is_loading() && (slot.source.server().is_none() || patience == Duration::MAX)
+        };
         let all_loaded = async {
-            while supervisor.slots().any(Slot::is_loading) {
+            while supervisor.slots().any(is_awaited) {
                 supervisor.next_change().await;
             }
         };
         let _ = timeout(patience, all_loaded).await;
-        supervisor.publish();
+        supervisor.catch_up();
         supervisor
+    }
+
+    /// Publishes all that has been loaded or listed by now, and waits for nothing.
+    pub fn catch_up(&mut self) {
+        while self.next_change().now_or_never().is_some() {}
+        self.publish();
+    }
+
+    /// Waits for the servers that are still starting, but only until a tool of that name is served.
+    pub async fn wait_for_tool(&mut self, name: &str) {
+        let has_it = |view: &Sender<Arc<Catalog>>| view.borrow().get(Kind::Tool, name).is_some();
+        while self.slots().any(Slot::is_loading) && !self.views.values().any(has_it) {
+            self.next_change().await;
+            self.publish();
+        }
     }
 
     /// Fails if the user's settings for a plugin are wrong, and logs every other error.
@@ -66,7 +89,7 @@ impl Supervisor {
         for slot in self.slots() {
             metrics::register_plugin(slot.source.name());
             slot.log_error();
-            slot.log_unenforced_limits();
+            slot.log_warnings();
         }
         self.warn_of_unknown_names();
         Ok(())
@@ -77,8 +100,9 @@ impl Supervisor {
         let settings = &self.settings;
         let is_plugin = |name: &str| {
             let folders = discover::folders(&settings.plugin_dirs);
-            let mut files = folders.iter().flat_map(Folder::plugin_files);
-            settings.bundled_library(name).is_some() || files.any(|file| file.name == name)
+            let files = folders.iter().flat_map(Folder::plugin_files);
+            let mut sources = files.flat_map(Source::all_in);
+            settings.bundled_library(name).is_some() || sources.any(|it| it.name() == name)
         };
         let limited = settings.limits.keys();
         for name in settings.plugin_settings.keys().chain(limited) {
@@ -156,21 +180,26 @@ impl Supervisor {
                 self.publish();
                 metrics::count_reload(&loaded.plugin.name);
                 tracing::info!("loaded {}", loaded.plugin.origin);
-                slot.log_unenforced_limits();
+                slot.log_warnings();
             }
             (Change::Refreshed, _) => self.publish(),
             (Change::Refused, _) => slot.log_error(),
+            (Change::Withdrawn, _) => {
+                self.publish();
+                slot.log_error();
+            }
             _ => {}
         }
     }
 
     /// Starts a load for each file that is new or changed, and returns whether a plugin has gone.
     fn scan(&mut self, folders: &[Folder], touched: &HashSet<PathBuf>) -> bool {
-        let mut files = self.files_by_slot(folders);
+        let mut files = self.sources_by_slot(folders, touched);
         let count = self.slots.len();
         self.slots.retain(|id, slot| {
             let file = files.remove(id);
-            let is_touched = file.iter().any(|file| touched.contains(&file.path));
+            let is_touched =
+                (file.as_ref().and_then(Source::path)).is_some_and(|it| touched.contains(it));
             let stays = slot.observe(file, is_touched);
             if !stays {
                 tracing::info!("removed {}", slot.source);
@@ -178,21 +207,38 @@ impl Supervisor {
             stays
         });
         let has_shrunk = self.slots.len() < count;
-        let files = files.into_iter().map(|(id, file)| (id, Source::File(file)));
         let bundled = self.settings.bundled_sets();
         let bundled = bundled.filter(|set| self.serves(Some(set)));
         let bundled = bundled.map(|set| (SlotId::Bundled(set), Source::Bundled(set)));
-        for (id, source) in Vec::from_iter(files.chain(bundled)) {
+        for (id, source) in Vec::from_iter(files.into_iter().chain(bundled)) {
             let new = |id: &SlotId| Slot::new(id, source, self.settings.clone());
             self.slots.entry(id).or_insert_with_key(new);
         }
+        let paths = || self.slots.values().filter_map(|slot| slot.source.path());
+        (self.server_files).retain(|path| paths().any(|it| it == path));
         has_shrunk
     }
 
-    fn files_by_slot(&self, folders: &[Folder]) -> BTreeMap<SlotId, PluginFile> {
+    fn sources_by_slot(
+        &mut self,
+        folders: &[Folder],
+        touched: &HashSet<PathBuf>,
+    ) -> BTreeMap<SlotId, Source> {
         let mut files = BTreeMap::new();
-        for folder in folders.iter().filter(|it| self.serves(it.set.as_deref())) {
+        for folder in Vec::from_iter(folders.iter().filter(|it| self.serves(it.set.as_deref()))) {
             for file in folder.plugin_files() {
+                let id_of = |server| SlotId::File {
+                    plugin_dir: folder.plugin_dir,
+                    path: file.path.clone(),
+                    server,
+                };
+                if file.kind == FileKind::Servers {
+                    let is_touched = touched.contains(&file.path);
+                    for server in self.server_files.declarations(&file, is_touched) {
+                        files.insert(id_of(Some(server.name.clone())), Source::Server(server));
+                    }
+                    continue;
+                }
                 let is_replaced = |set: &&str| {
                     folder.set.as_deref() == Some(set)
                         && file.path.ends_with(bx_os::library_file_name(set))
@@ -200,11 +246,7 @@ impl Supervisor {
                 let replaced = self.settings.bundled_sets().find(is_replaced);
                 let id = replaced.map(SlotId::Bundled);
                 let id = id.filter(|id| !files.contains_key(id));
-                let id = id.unwrap_or_else(|| SlotId::File {
-                    plugin_dir: folder.plugin_dir,
-                    path: file.path.clone(),
-                });
-                files.insert(id, file);
+                files.insert(id.unwrap_or_else(|| id_of(None)), Source::File(file));
             }
         }
         files

@@ -9,7 +9,7 @@ use crate::config::{Config, Flags};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A library or a Python tool file
+    /// A library, a Python tool file or a NAME.mcp.json
     file: PathBuf,
 
     /// The folder that the plugin is told it works in [env: MCP_WORK_DIR] [default: the current folder]

@@ -7,8 +7,10 @@ use std::time::Duration;
 
 use anyhow::Result;
 use bx_core::{Catalog, Item, Kind, Sets};
-use bx_supervisor::LoadedPlugin;
 use bx_supervisor::discover::{self, Folder};
+use bx_supervisor::secrets::redact;
+use bx_supervisor::{LoadedPlugin, Slot, Source};
+use futures::future::join_all;
 use tracing::Level;
 
 use crate::commands::{load_plugins, with_workers};
@@ -25,27 +27,37 @@ pub fn run(args: Args) -> Result<()> {
     let chosen = config.sets_are_chosen.then(|| config.sets.clone());
     let sets = chosen.unwrap_or(Sets::Every);
     with_workers(&config, Level::ERROR, async || {
-        let supervisor = load_plugins(&config, std::slice::from_ref(&sets), Duration::MAX).await?;
+        let views = std::slice::from_ref(&sets);
+        let mut supervisor = load_plugins(&config, views, Duration::MAX).await?;
+        let start = async |slot: &Slot| slot.serving.as_ref()?.ensure_started().await.err();
+        let start_errors = join_all(supervisor.slots().map(start)).await;
+        // A server that was listed from the cache has now said what it offers today.
+        supervisor.catch_up();
         let catalog = supervisor.catalog(&sets).borrow().clone();
-        for slot in supervisor.slots() {
+        for (slot, start_error) in supervisor.slots().zip(start_errors) {
             if let Some(error) = &slot.error {
                 print_heading(slot.source.name(), slot.source.set(), &slot.source)?;
-                writeln!(stdout(), "  not served: {}", error.cause)?;
+                print_error(&error.cause)?;
             }
-            let Some(plugin) = &slot.serving else {
-                continue;
-            };
-            print_plugin(plugin, &catalog)?;
-            if let Err(error) = plugin.ensure_started().await {
-                writeln!(stdout(), "  not served: {}", error.cause)?;
+            if let Some(plugin) = &slot.serving {
+                print_plugin(plugin, &catalog)?;
+            }
+            if let Some(error) = start_error {
+                print_error(&error.cause)?;
+            }
+            for warning in slot.warnings() {
+                writeln!(stdout(), "  warning: {warning}")?;
             }
         }
         Ok(())
     })?;
     let folders = discover::folders(&config.supervisor.plugin_dirs);
     let other_sets = folders.iter().filter(|it| !sets.include(it.set.as_deref()));
-    for file in other_sets.flat_map(Folder::plugin_files) {
-        print_heading(&file.name, file.set.as_deref(), file.path.display())?;
+    for source in other_sets
+        .flat_map(Folder::plugin_files)
+        .flat_map(Source::all_in)
+    {
+        print_heading(source.name(), source.set(), &source)?;
         writeln!(stdout(), "  not served: its set is not in the type {sets}")?;
     }
     Ok(())
@@ -53,13 +65,18 @@ pub fn run(args: Args) -> Result<()> {
 
 fn print_heading(title: &str, set: Option<&str>, origin: impl Display) -> io::Result<()> {
     let set = set.map_or("every set".to_owned(), |set| format!("set {set}"));
-    writeln!(stdout(), "{title} ({set}): {origin}")
+    writeln!(stdout(), "{} ({set}): {origin}", redact(title))
+}
+
+/// A cause may end in several lines of a server's output.
+fn print_error(cause: &str) -> io::Result<()> {
+    writeln!(stdout(), "  not served: {}", cause.replace('\n', "\n    "))
 }
 
 fn print_names<'a>(label: &str, items: impl Iterator<Item = &'a Arc<Item>>) -> io::Result<()> {
     match Vec::from_iter(items.map(|item| item.key.as_str())).join(", ") {
         names if names.is_empty() => Ok(()),
-        names => writeln!(stdout(), "  {label}: {names}"),
+        names => writeln!(stdout(), "  {label}: {}", redact(&names)),
     }
 }
 
@@ -74,7 +91,9 @@ fn print_plugin(loaded: &LoadedPlugin, catalog: &Catalog) -> io::Result<()> {
         print_names(&format!("{kind}s"), own.map(|entry| &entry.item))?;
     }
     let items = plugin.manifest.items.iter();
-    let withheld = items.filter(|item| catalog.get(item.kind, &item.key).is_none());
+    let withheld = items.filter(|item| {
+        catalog.get(item.kind, &item.key).is_none() && catalog.served_as(plugin, item).is_none()
+    });
     print_names("left out by --read-only or --disable", withheld)?;
     let clashes = catalog.clashes.iter();
     for clash in clashes.filter(|clash| clash.origin == plugin.origin) {

@@ -6,36 +6,23 @@ use std::time::Duration;
 use bx_core::Invocation;
 use serde_json::Value;
 use tokio::runtime::Handle;
-use tokio::sync::Mutex;
-use tokio::time::{Instant, timeout};
+use tokio::time::timeout;
 
 use super::connection::{Answer, Connection};
+use super::launcher::Launcher;
 use super::{ListedManifest, Program, launch};
 use crate::frame::Kind;
 use crate::{ErrorKind, PluginError};
 
 /// How long a cancelled call may go on before its worker is replaced.
 const CANCEL_GRACE: Duration = Duration::from_secs(2);
-const FIRST_BACKOFF: Duration = Duration::from_millis(100);
-const MAX_BACKOFF: Duration = Duration::from_secs(30);
 
 pub struct Instance {
     program: Arc<Program>,
     /// It is marked outdated if a new worker's manifest differs, as it may after a crash, or
     /// when the listed one came from the cache.
     listed: Arc<ListedManifest>,
-    state: Arc<Mutex<State>>,
-}
-
-enum State {
-    Stopped,
-    Running(Arc<Connection>),
-    /// The last launch failed, and the next may not begin before `until`.
-    BackingOff {
-        error: PluginError,
-        backoff: Duration,
-        until: Instant,
-    },
+    launcher: Launcher<Connection>,
 }
 
 impl Instance {
@@ -44,11 +31,10 @@ impl Instance {
         listed: &Arc<ListedManifest>,
         connection: Option<Connection>,
     ) -> Arc<Self> {
-        let state = connection.map_or(State::Stopped, |it| State::Running(Arc::new(it)));
         Arc::new(Self {
             program: program.clone(),
             listed: listed.clone(),
-            state: Arc::new(Mutex::new(state)),
+            launcher: Launcher::new(connection),
         })
     }
 
@@ -82,50 +68,24 @@ impl Instance {
 
     /// Returns a worker that can serve, and starts one if there is none.
     pub async fn connection(self: &Arc<Self>) -> Result<Arc<Connection>, PluginError> {
-        let mut state = self.state.clone().lock_owned().await;
-        let backoff = match &*state {
-            State::Running(connection) if connection.can_serve() => return Ok(connection.clone()),
-            State::BackingOff { error, until, .. } if Instant::now() < *until => {
-                return Err(error.clone());
-            }
-            State::BackingOff { backoff, .. } => MAX_BACKOFF.min(*backoff * 2),
-            State::Running(_) | State::Stopped => FIRST_BACKOFF,
-        };
-        *state = State::Stopped;
-        let instance = self.clone();
-        // The launch has a task of its own, so that it finishes even if this call is cancelled.
-        let launch = tokio::spawn(async move {
-            let program = &instance.program;
-            let launched = program.launch(&program.settings.work_dir).await;
-            let launched = launched.map_err(|PluginError { cause, kind }| {
-                let error = kind.because(format!("its worker did not start: {cause}"));
-                if kind != ErrorKind::System {
-                    *state = State::BackingOff {
-                        error: error.clone(),
-                        backoff,
-                        until: Instant::now() + backoff,
-                    };
-                }
-                error
-            })?;
-            if instance.listed.manifest.lock().json != launched.manifest {
-                instance.listed.outdated.notify_one();
-            }
-            let connection = Arc::new(launched.connection);
-            *state = State::Running(connection.clone());
-            Ok(connection)
-        });
-        (launch.await).map_err(|error| ErrorKind::System.because(error.to_string()))?
+        let launch = || self.clone().launch();
+        self.launcher.get(Connection::can_serve, launch).await
+    }
+
+    async fn launch(self: Arc<Self>) -> Result<Connection, PluginError> {
+        let launched = self.program.launch(&self.program.settings.work_dir).await;
+        let launched = launched.map_err(|PluginError { cause, kind }| {
+            kind.because(format!("its worker did not start: {cause}"))
+        })?;
+        if self.listed.manifest.lock().json != launched.manifest {
+            self.listed.outdated.notify_one();
+        }
+        Ok(launched.connection)
     }
 
     /// Sends new calls to a fresh worker. Returns false if they already go to one.
     async fn retire(&self, connection: &Arc<Connection>) -> bool {
-        let mut state = self.state.lock().await;
-        let is_current = matches!(&*state, State::Running(it) if Arc::ptr_eq(it, connection));
-        if is_current {
-            *state = State::Stopped;
-        }
-        is_current
+        self.launcher.retire(|it| Arc::ptr_eq(it, connection)).await
     }
 }
 

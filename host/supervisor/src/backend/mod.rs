@@ -9,6 +9,7 @@ mod folders;
 mod instance;
 mod keeper;
 mod launch;
+pub mod launcher;
 mod output;
 mod server_process;
 

@@ -1,18 +1,22 @@
 //! `bx-mcp config`, run in a home folder of its own.
 
 mod check;
+mod commands;
+mod edit;
 mod editors;
+mod more_editors;
 mod print;
 mod probe;
 mod secrets;
 
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use serde_json::Value;
 
 use crate::support::plugins::BINARY;
-use crate::support::{Finished, assert_contains};
+use crate::support::{Finished, Sandbox, assert_contains};
 
 const DEVIN: &str = "mcp_config.json";
 /// Has no digits and no issuer's prefix, so that nothing can tell it by its shape.
@@ -24,9 +28,13 @@ struct Home {
 
 impl Home {
     fn new() -> Self {
-        Self {
-            folder: tempfile::tempdir().unwrap(),
+        let folder = tempfile::tempdir().unwrap();
+        // The checker looks for each command, and the tests' entries name these.
+        std::fs::create_dir(folder.path().join("bin")).unwrap();
+        for program in ["x", "node", "npx", "python3"] {
+            symlink("/bin/true", folder.path().join("bin").join(program)).unwrap();
         }
+        Self { folder }
     }
 
     fn path(&self) -> &Path {
@@ -49,7 +57,10 @@ impl Home {
             .env_clear();
         command
             .env("HOME", self.path())
-            .env("PATH", "/usr/bin:/bin")
+            .env(
+                "PATH",
+                format!("/usr/bin:/bin:{}/bin", self.path().display()),
+            )
             .env("HELD", SECRET);
         command
     }
@@ -83,6 +94,19 @@ fn finish(command: &mut Command) -> Finished {
         );
     }
     run
+}
+
+/// Runs bx-mcp in a sandbox, whose home and work dir are apart.
+fn run(sandbox: &Sandbox, args: &[&str]) -> Finished {
+    finish(&mut sandbox.command(args))
+}
+
+fn read(sandbox: &Sandbox, file: &str) -> String {
+    std::fs::read_to_string(sandbox.path(file)).unwrap()
+}
+
+fn read_json(sandbox: &Sandbox, file: &str) -> Value {
+    serde_json::from_str(&read(sandbox, file)).unwrap()
 }
 
 struct Checked {

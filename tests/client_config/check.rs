@@ -76,21 +76,23 @@ fn with_no_file_the_usual_one_is_checked() {
     );
     home.write(CODEX, "[mcp_servers.a]\ncommand = 'x'");
     home.write(".mcp.json", "{}");
-    let elsewhere = home.run(&["check"]);
-    assert_eq!(elsewhere.code, Some(1));
-    let offer = format!(
-        "such as .mcp.json or {}\n",
-        home.path().join(CODEX).display()
-    );
-    assert!(elsewhere.stdout.contains(&offer), "{}", elsewhere.stdout);
-
-    let by_xdg = finish(
-        home.command(&["check"])
-            .env("XDG_CONFIG_HOME", home.path().join("xdg")),
-    );
-    for run in [by_xdg, home.run(&["check", "--client", "Codex"])] {
-        assert!(run.stdout.ends_with("1 server, 0 errors, 0 warnings\n"));
+    for run in [
+        home.run(&["check"]),
+        home.run(&["check", "--client", "Codex"]),
+    ] {
+        assert!(run.stdout.ends_with("\n1 server, 0 errors, 0 warnings\n"));
     }
+    let by_xdg = |args: &[&str]| {
+        finish(
+            home.command(args)
+                .env("XDG_CONFIG_HOME", home.path().join("xdg")),
+        )
+        .success()
+    };
+    assert!(by_xdg(&["check"]).ends_with("2 files, 2 servers, 0 errors, 0 warnings\n"));
+    assert!(
+        by_xdg(&["check", "--client", "devin"]).ends_with("\n1 server, 0 errors, 0 warnings\n")
+    );
 }
 
 #[test]

@@ -11,7 +11,7 @@ fn printed(command: &mut Command) -> String {
 }
 
 /// Each client, with a file that it is told by.
-const CLIENTS: [(&str, &str); 9] = [
+pub const CLIENTS: [(&str, &str); 12] = [
     ("devin", ".devin/mcp_config.json"),
     ("claude-desktop", "claude_desktop_config.json"),
     ("claude-code", ".mcp.json"),
@@ -21,6 +21,9 @@ const CLIENTS: [(&str, &str); 9] = [
     ("codex", ".codex/config.toml"),
     ("gemini", ".gemini/settings.json"),
     ("zed", ".zed/settings.json"),
+    ("opencode", "opencode.json"),
+    ("goose", ".config/goose/config.yaml"),
+    ("cline", "cline_mcp_settings.json"),
 ];
 
 fn cursor_entry(command: &mut Command) -> Value {
@@ -148,6 +151,20 @@ fn serving_flags_are_passed_on_with_absolute_paths() {
     assert_eq!(
         cursor_entry(&mut home.command(&["print", "cursor", "--port", "8000"])),
         json!({"url": "http://127.0.0.1:8000/mcp"})
+    );
+}
+
+#[test]
+fn a_shared_entry_relays_over_stdio() {
+    let home = Home::new();
+    let entry = cursor_entry(&mut home.command(&["print", "cursor", "--shared"]));
+    assert_eq!(
+        entry["args"].as_array().unwrap()[..3],
+        ["start", "--stdio", "--shared"]
+    );
+    assert_eq!(
+        home.run(&["print", "cursor", "--shared", "--http"]).code,
+        Some(2)
     );
 }
 

@@ -31,7 +31,9 @@ pub struct Expander {
     /// The ids that `${input:id}` may name.
     inputs: HashSet<String>,
     home: PathBuf,
-    workspace: PathBuf,
+    pub workspace: PathBuf,
+    /// The folder from which a relative `{file:path}` is taken.
+    pub config_folder: PathBuf,
     /// The variables that the editor reads from its own `.env` files.
     pub dotenv: Environment,
     expanded_bytes: Cell<usize>,
@@ -53,6 +55,8 @@ pub struct Substitutions {
     pub values: Vec<(String, String)>,
     /// A placeholder whose value only the running editor has.
     pub editor_only: Option<String>,
+    /// The entry's own variables, for an editor with a `keyring_key`. `None` is a value in the keyring.
+    pub declared: BTreeMap<String, Option<String>>,
 }
 
 enum LookupError {
@@ -75,6 +79,7 @@ impl Expander {
             inputs: HashSet::new(),
             home: home.to_owned(),
             workspace: workspace.to_owned(),
+            config_folder: workspace.to_owned(),
             dotenv: Environment::new(),
             expanded_bytes: Cell::new(0),
             included_bytes: Cell::new(0),
@@ -89,10 +94,10 @@ impl Expander {
         self.inputs = ids.map(str::to_owned).collect();
         let mut env_files = Vec::new();
         if editor.forms.contains(&Form::Template) {
-            env_files.push(editor.home_path("~/.continue/.env", &self.home));
+            env_files.push(editor.locate("~/.continue/.env", &self.home));
             env_files.extend([".continue/.env", ".env"].map(|it| self.workspace.join(it)));
         } else if editor.inherits == Inherits::GeminiRules {
-            let home = editor.home_path("~", &self.home);
+            let home = editor.locate("~", &self.home);
             env_files.extend(gemini::env_file(&self.workspace, &home));
         }
         let variables = env_files.iter().flat_map(|file| self.read_env_file(file));
@@ -131,13 +136,13 @@ impl Expander {
             value += &text[end..found.range.start];
             // Unless the placeholder is replaced below, it is copied with the text that follows.
             end = found.range.start;
-            if !self.editor.forms.contains(&found.form) {
+            if !self.editor.forms_at(path).contains(&found.form) {
                 if found.form == Form::Unclosed || found.is_deliberate && !is_exempt(&found) {
-                    warnings.push(self.wrong_syntax(&found));
+                    warnings.push(self.wrong_syntax(path, &found));
                 }
                 continue;
             }
-            match self.look_up(&found, is_expanded_twice) {
+            match self.look_up(&found, is_expanded_twice, substitutions) {
                 Ok(replacement) => {
                     self.expanded_bytes.update(|sum| sum + replacement.len());
                     value += &replacement;
@@ -149,14 +154,15 @@ impl Expander {
                     is_known = false;
                 }
                 Err(Missing(cause, fix)) => {
+                    let is_variable = matches!(found.form, Form::Env | Form::PlainEnv);
                     let becomes_empty =
-                        is_expanded_twice || found.form == Form::Env && self.editor.empties_unset;
+                        is_expanded_twice || is_variable && self.editor.empties_unset;
                     if becomes_empty {
                         end = found.range.end;
                     }
                     let outcome = match found.form {
                         _ if becomes_empty => "becomes empty",
-                        Form::Env | Form::Input => "has no value",
+                        Form::Env | Form::Input | Form::PlainFile => "has no value",
                         _ => "is left as typed",
                     };
                     let message = format!("{} {outcome}, as {cause}", found.redacted());
@@ -173,7 +179,12 @@ impl Expander {
         }
     }
 
-    fn look_up(&self, found: &Placeholder, is_expanded_twice: bool) -> Result<String, LookupError> {
+    fn look_up(
+        &self,
+        found: &Placeholder,
+        is_expanded_twice: bool,
+        substitutions: &Substitutions,
+    ) -> Result<String, LookupError> {
         let missing = |cause: &str, fix| Missing(cause.to_owned(), fix);
         let path = |path: &Path| Ok(path.to_string_lossy().into_owned());
         if self.expanded_bytes.get() > MAX_EXPANDED_BYTES {
@@ -181,8 +192,11 @@ impl Expander {
             return Err(missing(cause, "use fewer or smaller values"));
         }
         match (found.form, found.name) {
-            (Form::File, file) => {
-                let text = self.read_included(&self.resolve_path(file));
+            (Form::File | Form::PlainFile, file) => {
+                let text = self.read_included(&match found.form {
+                    Form::PlainFile if !file.starts_with("~/") => self.config_folder.join(file),
+                    _ => self.resolve_path(file),
+                });
                 let fix = "create the file, or correct the path";
                 text.map(|text| text.trim().to_owned())
                     .map_err(|error| missing(&format!("the file cannot be read: {error}"), fix))
@@ -204,6 +218,15 @@ impl Expander {
                 let fix = "set it in ~/.continue/.env or the workspace's .env";
                 value.cloned().ok_or(missing("the secret is not set", fix))
             }
+            (_, name) if self.editor.keyring_key.is_some() => {
+                match substitutions.declared.get(name) {
+                    Some(value) => value.clone().ok_or(EditorOnly),
+                    None => Err(missing(
+                        "the entry has no such variable",
+                        "list it in `env_keys`",
+                    )),
+                }
+            }
             (_, name) => {
                 let value = self.environment.get(name).map(String::as_str);
                 let inherited = self.inherited.as_ref().filter(|_| is_expanded_twice);
@@ -221,7 +244,7 @@ impl Expander {
     }
 
     /// Returns the message and the fix for a placeholder that this editor does not expand.
-    fn wrong_syntax(&self, found: &Placeholder) -> (String, String) {
+    fn wrong_syntax(&self, path: &str, found: &Placeholder) -> (String, String) {
         let shown = found.redacted();
         let message = format!("{} does not expand {shown}", self.editor.title);
         let name = match found.form {
@@ -229,9 +252,24 @@ impl Expander {
                 let fix = "add the `}`; placeholders do not nest";
                 return ("a `${` is never closed".to_owned(), fix.to_owned());
             }
+            _ if self.editor.forms_at(path).len() < self.editor.forms.len() => {
+                return (
+                    message + " in this field",
+                    "write the value itself".to_owned(),
+                );
+            }
+            Form::PlainEnv | Form::PlainFile if self.editor.forms.contains(&Form::Env) => {
+                return (
+                    format!("{shown} lacks its `$`, so it is left as typed"),
+                    format!("write ${shown}"),
+                );
+            }
+            Form::File if self.editor.forms.contains(&Form::PlainFile) => {
+                return (message, "leave out the `$`".to_owned());
+            }
             Form::Builtin if found.name == "userHome" => "HOME",
             Form::Builtin => return (message, "write the absolute path".to_owned()),
-            Form::Env | Form::Braces | Form::Bare | Form::Template
+            Form::Env | Form::PlainEnv | Form::Braces | Form::Bare | Form::Template
                 if shown.contains(found.name) =>
             {
                 found.name.trim_start_matches("secrets.")

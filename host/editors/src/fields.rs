@@ -52,14 +52,19 @@ pub struct FieldReader<'a> {
 
 impl<'a> FieldReader<'a> {
     pub fn new(entry: &'a Node, expander: &'a Expander, report: &'a mut Report) -> Self {
-        let command = entry.get("command").and_then(Node::text);
+        let editor = expander.editor;
+        let command = entry.get(editor.command_key);
+        let command = command.and_then(|node| node.items().first().unwrap_or(node).text());
         let program = command.and_then(|command| Path::new(command).file_name()?.to_str());
-        let env = entry.get("env").map(Node::entries).unwrap_or_default();
+        let env = entry
+            .get(editor.env_key)
+            .map(Node::entries)
+            .unwrap_or_default();
         Self {
             entry,
             expander,
             report,
-            is_local: entry.has("command"),
+            is_local: entry.has(editor.command_key),
             runs_shell: program.is_some_and(|program| SHELLS.contains(&program)),
             substitutions: Substitutions::default(),
             env_names: env.iter().map(|(name, _)| name.as_str()).collect(),
@@ -115,6 +120,31 @@ impl<'a> FieldReader<'a> {
         node.entries()
     }
 
+    /// Notes the variables that this entry's placeholders may name, if the editor has a keyring.
+    pub fn declare_variables(&mut self) {
+        let Expander {
+            editor,
+            environment,
+            ..
+        } = self.expander;
+        let Some(key) = editor.keyring_key else {
+            return;
+        };
+        for name in self.names(key) {
+            let value = environment.get(&name.to_uppercase()).cloned();
+            let shown = format!("${}", redact::name(&name));
+            match &value {
+                Some(value) => self.substitutions.values.push((value.clone(), shown)),
+                None => self.substitutions.editor_only = Some(shown),
+            }
+            self.substitutions.declared.insert(name, value);
+        }
+        let own = self.entry.get(editor.env_key).map(Node::entries);
+        let own = own.unwrap_or_default().iter();
+        let own = own.map(|(name, node)| (name.clone(), node.text().map(str::to_owned)));
+        self.substitutions.declared.extend(own);
+    }
+
     /// Reads the name of an environment variable, and looks up its value.
     pub fn variable(&mut self, path: &str, node: &Node) -> Option<StringField> {
         let name = self.text(path, node)?;
@@ -165,7 +195,9 @@ impl<'a> FieldReader<'a> {
             Value::Text(_) => return node.text(),
             Value::Number(_) | Value::Bool(_) => "write the value in quotes",
             Value::Null => "give it a value in quotes, or remove it",
-            _ if path == "command" => "write only the program there, with its arguments in `args`",
+            _ if path == self.expander.editor.command_key => {
+                "write only the program there, with its arguments in `args`"
+            }
             _ => "write one value, in quotes",
         };
         self.wrong_type(path, node, "a string", fix);
@@ -183,7 +215,7 @@ impl<'a> FieldReader<'a> {
         let is_unchecked = self.is_local && !expander.editor.local_forms_known;
         // A shell expands its own script, and bridges such as mcp-remote expand the names in `env`.
         let is_exempt = |found: &Placeholder| {
-            let is_for_server = path.starts_with("args")
+            let is_for_server = (path.starts_with("args") || path.starts_with("command["))
                 && matches!(found.form, Form::Braces | Form::Bare)
                 && (self.runs_shell || self.env_names.contains(found.name));
             is_unchecked || is_for_server

@@ -16,7 +16,8 @@ use crate::{redact, secrets};
 /// Warns of keys that the editor ignores: another editor's name for a setting, or a typo.
 pub fn misspelled_keys(entry: &Node, editor: &Editor, report: &mut Report) {
     let headers = editor.headers_path.join(".");
-    let mut known = vec!["command", "args", "env", "cwd", "type", &headers];
+    let mut known = vec![editor.command_key, editor.env_key, "cwd", "type", &headers];
+    known.extend(editor.args_key);
     known.extend(editor.url_keys);
     known.extend(editor.disabled_tools_key);
     known.extend(editor.enabled_tools_key);
@@ -27,9 +28,9 @@ pub fn misspelled_keys(entry: &Node, editor: &Editor, report: &mut Report) {
         let is_near = |it: &&str| strsim::osa_distance(&it.to_lowercase(), &key.to_lowercase()) < 2;
         let meant = match key {
             _ if known.contains(&key) => None,
-            "cmd" => Some("command"),
-            "arguments" => Some("args"),
-            "environment" => Some("env"),
+            "cmd" | "command" => Some(editor.command_key),
+            "args" | "arguments" => editor.args_key.or(Some(editor.command_key)),
+            "env" | "envs" | "environment" => Some(editor.env_key),
             "transport" if !editor.types.is_empty() => Some("type"),
             "headers" | "http_headers" => Some(headers.as_str()),
             _ if EDITORS.iter().any(is_url_key) => editor.url_keys.first().copied(),
@@ -63,6 +64,20 @@ pub fn rejected_keys(entry: &Node, editor: &Editor, report: &mut Report) {
     }
 }
 
+/// Reports keys without which the editor skips the entry.
+pub fn missing_keys(entry: &Node, editor: &Editor, report: &mut Report) {
+    let [local, remote] = editor.required_keys;
+    let required = if entry.has(editor.command_key) {
+        local
+    } else {
+        remote
+    };
+    for (key, example) in required.iter().filter(|(key, _)| !entry.has(key)) {
+        let message = format!("{} skips an entry with no `{key}`", editor.title);
+        report.error(entry.line, &message, &format!("add `{key}: {example}`"));
+    }
+}
+
 /// Warns of text that would be one of the editor's placeholders, but lacks its `$` or its braces.
 pub fn mistyped_placeholders(path: &str, node: &Node, expander: &Expander, report: &mut Report) {
     let (literal, _) = placeholder::outline(node.text().unwrap_or_default());
@@ -74,7 +89,7 @@ pub fn mistyped_placeholders(path: &str, node: &Node, expander: &Expander, repor
             [name] => format!("${{{name}}}"),
         };
         let found = placeholder::find(&meant).find(|found| match found.form {
-            form if !expander.editor.forms.contains(&form) => false,
+            form if !expander.editor.forms_at(path).contains(&form) => false,
             // Servers have templates of their own, such as `{id}` and `{{name}}`.
             Form::Braces => expander.environment.contains_key(found.name),
             Form::Template => found.name.starts_with("secrets."),
@@ -125,7 +140,7 @@ fn find_secrets(path: &str, name: &str, node: &Node, editor: &Editor, report: &m
 }
 
 /// Some hosted servers put the API key in the URL's path.
-fn has_key(url: &str) -> bool {
+pub fn has_key(url: &str) -> bool {
     let (literal, _) = placeholder::outline(url);
     let path = literal.splitn(4, '/').nth(3);
     path.is_some_and(secrets::has_random_run)
@@ -135,10 +150,12 @@ fn secret_fix(name: &str, editor: &Editor) -> String {
     let is_usable = regex!("^[A-Z_]+$").is_match(name);
     let alternative = match editor.forms {
         forms if forms.contains(&Form::File) => " or ${file:PATH}",
+        forms if forms.contains(&Form::PlainFile) => " or {file:PATH}",
         forms if forms.contains(&Form::Input) => " or ${input:ID}",
         _ => "",
     };
     match editor.placeholder(if is_usable { name } else { "NAME" }) {
+        _ if editor.keyring_key.is_some() => "store it with `goose configure`, and name it in `env_keys`".to_owned(),
         Some(variable) => format!("replace the secret with {variable}{alternative}"),
         None if editor.names_variables => "keep it in a variable, named in `env_vars`, `env_http_headers` or `bearer_token_env_var`".to_owned(),
         None => "keep this file private and out of version control, or start the server from a script that sets it".to_owned(),
@@ -161,7 +178,9 @@ pub fn unexpanded_tilde(field: &StringField, editor: &Editor, report: &mut Repor
     let starts_with_tilde = field.typed == "~" || field.typed.starts_with("~/");
     if (starts_with_tilde && !editor.expands_tilde) || field.typed.contains("=~/") {
         let fix = match editor.placeholder("HOME") {
-            Some(home) if !editor.forms.contains(&Form::Template) => {
+            Some(home)
+                if !editor.forms.contains(&Form::Template) && editor.keyring_key.is_none() =>
+            {
                 format!("write {home} for ~, or the absolute path")
             }
             _ => "write the absolute path".to_owned(),

@@ -13,6 +13,10 @@ pub enum Form {
     Env,
     /// `${file:path}`
     File,
+    /// `{env:X}`
+    PlainEnv,
+    /// `{file:path}`
+    PlainFile,
     /// `${X}` and `${X:-default}`
     Braces,
     /// `$X`
@@ -47,7 +51,8 @@ impl Placeholder<'_> {
         }
         // People put the key itself between the braces.
         let wraps_secret = secrets::has_token(self.name)
-            || (self.form != Form::File && secrets::has_random_run(self.name));
+            || (![Form::File, Form::PlainFile].contains(&self.form)
+                && secrets::has_random_run(self.name));
         match self.default {
             _ if self.form == Form::Unknown || wraps_secret => "${***}".to_owned(),
             Some(default)
@@ -62,8 +67,9 @@ impl Placeholder<'_> {
 }
 
 pub fn find(text: &str) -> impl Iterator<Item = Placeholder<'_>> {
-    let pattern =
-        regex!(r"\$\{\{ *([\w./-]+) *\}\}|\$\{([^{}]*)\}|\$([A-Za-z_][A-Za-z0-9_]*)|\$\{");
+    let pattern = regex!(
+        r"\$\{\{ *([\w./-]+) *\}\}|\$\{([^{}]*)\}|\$([A-Za-z_][A-Za-z0-9_]*)|\$\{|\{(env:[A-Za-z_][A-Za-z0-9_]*|file:[^{}=]+)\}"
+    );
     pattern.captures_iter(text).map(|found| {
         let whole = found.get_match();
         let group = |index| found.get(index).map(|group| group.as_str());
@@ -71,7 +77,11 @@ pub fn find(text: &str) -> impl Iterator<Item = Placeholder<'_>> {
             (Some(name), ..) => (Form::Template, name, None),
             (_, Some(body), _) => classify(body),
             (.., Some(name)) => (Form::Bare, name, None),
-            _ => (Form::Unclosed, "", None),
+            _ => match group(4).and_then(|body| body.split_once(':')) {
+                Some(("env", name)) => (Form::PlainEnv, name, None),
+                Some((_, path)) => (Form::PlainFile, path, None),
+                None => (Form::Unclosed, "", None),
+            },
         };
         let starts_word =
             whole.start() == 0 || text[..whole.start()].ends_with([' ', '=', ':', '/', '"']);

@@ -10,17 +10,33 @@ use serde_json::json;
 
 use crate::redact;
 
-#[derive(Serialize)]
-struct Finding {
-    file: String,
-    line: Option<usize>,
-    server: Option<String>,
-    message: String,
-    fix: String,
+/// An error or a warning. No part of it holds a secret.
+#[derive(Clone, Serialize)]
+pub struct Finding {
+    pub file: String,
+    pub line: Option<usize>,
+    pub server: Option<String>,
+    pub message: String,
+    pub fix: String,
+}
+
+impl Finding {
+    fn describe(&self, label: &str) -> String {
+        let Self { file, message, .. } = self;
+        let line = self.line.map_or(String::new(), |it| format!(":{it}"));
+        let server: String = self.server.iter().flat_map(|it| [it, ": "]).collect();
+        format!("{file}{line}: {label}{server}{message}")
+    }
+}
+
+/// Writes its place and its message, without the fix.
+impl fmt::Display for Finding {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str(&escape(&self.describe("")))
+    }
 }
 
 /// A server, with everything hidden that could be a secret.
-#[derive(Serialize)]
 pub(crate) struct ServerSummary {
     pub name: String,
     pub target: String,
@@ -31,10 +47,10 @@ pub(crate) struct ServerSummary {
 /// The errors, warnings and servers of one config file.
 #[derive(Default)]
 pub struct Report {
-    file: String,
-    editor: &'static str,
-    errors: Vec<Finding>,
-    warnings: Vec<Finding>,
+    pub file: String,
+    pub editor: &'static str,
+    pub errors: Vec<Finding>,
+    pub warnings: Vec<Finding>,
     /// The server that new findings are about.
     current_server: Option<String>,
     pub(crate) servers: Vec<ServerSummary>,
@@ -76,6 +92,15 @@ impl Report {
         }
     }
 
+    /// Whether the current server has a warning on `line` that starts with `message`.
+    pub(crate) fn is_reported(&self, line: usize, message: &str) -> bool {
+        let mut own = self
+            .warnings
+            .iter()
+            .filter(|it| it.server == self.current_server);
+        own.any(|it| it.line == Some(line) && it.message.starts_with(message))
+    }
+
     pub(crate) fn sort_by_line(&mut self) {
         self.errors.sort_by_key(|finding| finding.line);
         self.warnings.sort_by_key(|finding| finding.line);
@@ -86,11 +111,34 @@ impl Report {
     }
 
     pub fn to_json(&self) -> serde_json::Value {
-        let mut json = json!({"errors": self.errors, "warnings": self.warnings});
-        if self.is_probed {
-            json["servers"] = json!(self.servers);
+        Self::merged_json(std::slice::from_ref(self))
+    }
+
+    /// The findings of several files, in the shape that one file's have.
+    pub fn merged_json(reports: &[Self]) -> serde_json::Value {
+        let errors = Vec::from_iter(reports.iter().flat_map(|it| &it.errors));
+        let warnings = Vec::from_iter(reports.iter().flat_map(|it| &it.warnings));
+        let mut json = json!({"errors": errors, "warnings": warnings});
+        if reports.iter().any(|it| it.is_probed) {
+            let servers = reports.iter().flat_map(|Self { file, servers, .. }| {
+                servers.iter().map(move |it| json!({"name": it.name, "target": it.target, "tools": it.tools, "file": file}))
+            });
+            json["servers"] = servers.collect();
         }
         json
+    }
+
+    /// One report after the other, and the totals if there are several.
+    pub fn merged_text(reports: &[Self]) -> String {
+        let mut parts = Vec::from_iter(reports.iter().map(Self::to_string));
+        if reports.len() > 1 {
+            parts.push(format!(
+                "In all: {} files, {}\n",
+                reports.len(),
+                totals(reports)
+            ));
+        }
+        parts.join("\n")
     }
 }
 
@@ -98,37 +146,40 @@ impl fmt::Display for Report {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         let file = &self.file;
         let mut lines = vec![format!("Checking {file} for {}", self.editor)];
-        for (severity, findings) in [("error", &self.errors), ("warning", &self.warnings)] {
+        for (severity, findings) in [("error: ", &self.errors), ("warning: ", &self.warnings)] {
             for finding in findings {
-                let Finding { message, fix, .. } = finding;
-                let line = finding.line.map_or(String::new(), |it| format!(":{it}"));
-                let server: String = finding.server.iter().flat_map(|it| [it, ": "]).collect();
-                lines.push(format!("{file}{line}: {severity}: {server}{message}"));
-                lines.push(format!("    fix: {fix}"));
+                lines.push(finding.describe(severity));
+                lines.push(format!("    fix: {}", finding.fix));
             }
         }
         for server in &self.servers {
             lines.push(format!("  {}: {}", server.name, server.target));
             lines.extend(server.tools.as_deref().map(|tools| match tools {
                 [] => "    no tools".to_owned(),
-                _ => format!("    {}: {}", count(tools, "tool"), tools.join(", ")),
+                _ => format!("    {}: {}", count(tools.len(), "tool"), tools.join(", ")),
             }));
         }
-        let servers = count(&self.servers, "server");
-        let errors = count(&self.errors, "error");
-        let warnings = count(&self.warnings, "warning");
-        lines.push(format!("{servers}, {errors}, {warnings}"));
+        lines.push(totals(std::slice::from_ref(self)));
         let lines = Vec::from_iter(lines.iter().map(|line| escape(line)));
         writeln!(out, "{}", lines.join("\n"))
     }
 }
 
-fn count<T>(items: &[T], noun: &str) -> String {
-    let plural = if items.len() == 1 { "" } else { "s" };
-    format!("{} {noun}{plural}", items.len())
+fn totals(reports: &[Report]) -> String {
+    let sum = |length: fn(&Report) -> usize, noun| count(reports.iter().map(length).sum(), noun);
+    let servers = sum(|it| it.servers.len(), "server");
+    let errors = sum(|it| it.errors.len(), "error");
+    let warnings = sum(|it| it.warnings.len(), "warning");
+    format!("{servers}, {errors}, {warnings}")
+}
+
+/// Writes `1 tool` or `2 tools`.
+pub fn count(number: usize, noun: &str) -> String {
+    let plural = if number == 1 { "" } else { "s" };
+    format!("{number} {noun}{plural}")
 }
 
 /// Escapes control characters, so that text from a file or a server cannot steer the terminal.
-fn escape(line: &str) -> Cow<'_, str> {
+pub fn escape(line: &str) -> Cow<'_, str> {
     regex!(r"\p{Cc}").replace_all(line, |it: &Captures| it[0].escape_default().to_string())
 }

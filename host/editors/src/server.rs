@@ -14,6 +14,10 @@ use crate::{gemini, lints};
 pub struct Server {
     pub name: String,
     pub line: usize,
+    /// The keys that lead to its entry from the top of the file.
+    pub keys: Vec<String>,
+    /// The entry, with the usual names for its keys.
+    pub entry: Node,
     pub target: Target,
     pub enabled_tools: Option<Vec<String>>,
     pub disabled_tools: Vec<String>,
@@ -45,7 +49,8 @@ pub struct Remote {
 impl Server {
     /// Returns `None`, and reports why, if the entry does not say where the server is.
     pub fn read(entry: &Entry, expander: &Expander, report: &mut Report) -> Option<Self> {
-        let (node, editor) = (entry.node, expander.editor);
+        let editor = expander.editor;
+        let node = &*entry.normalized(editor);
         if !node.is_object() {
             let message = format!("the server is {}, not an object", node.kind());
             let fix = "give it a `command` or a URL, or remove it";
@@ -58,10 +63,12 @@ impl Server {
             report.error(node.line, &message, &fix);
         }
         lints::rejected_keys(node, editor, report);
+        lints::missing_keys(node, editor, report);
         lints::misspelled_keys(node, editor, report);
         lints::plaintext_secrets(node, editor, report);
 
         let mut fields = FieldReader::new(node, expander, report);
+        fields.declare_variables();
         let mut tools = |key: Option<&str>| Some(fields.names(key.filter(|key| node.has(key))?));
         let enabled_tools = tools(editor.enabled_tools_key);
         let disabled_tools = tools(editor.disabled_tools_key).unwrap_or_default();
@@ -81,6 +88,8 @@ impl Server {
         Some(Self {
             name: entry.name.to_owned(),
             line: node.line,
+            keys: entry.keys.iter().map(|key| (*key).to_owned()).collect(),
+            entry: node.clone(),
             target,
             enabled_tools,
             disabled_tools,
@@ -130,17 +139,18 @@ fn note<'a>(label: &str, names: impl IntoIterator<Item = &'a String>) -> String 
 fn read_target(fields: &mut FieldReader, project: Option<&str>) -> Option<Target> {
     let (entry, editor) = (fields.entry, fields.expander.editor);
     let find = |keys: &[&'static str]| keys.iter().copied().find(|key| entry.has(key));
+    let command = editor.command_key;
     let (message, fix) = match (find(editor.url_keys), editor.url_keys.first()) {
         (None, _) if fields.is_local => return read_local(fields, project),
         (Some(key), _) if !fields.is_local => return read_remote(fields, key),
         (Some(key), _) => (
-            format!("it has both `command` and `{key}`"),
-            format!("keep `command` for a local server, or `{key}` for a remote one"),
+            format!("it has both `{command}` and `{key}`"),
+            format!("keep `{command}` for a local server, or `{key}` for a remote one"),
         ),
-        _ if find(editor.external_keys).is_some() => return Some(Target::External),
+        _ if editor.is_external(entry) => return Some(Target::External),
         (_, Some(key)) => (
-            format!("it has neither `command` nor `{key}`"),
-            format!("add `command` for a local server, or `{key}` for a remote one"),
+            format!("it has neither `{command}` nor `{key}`"),
+            format!("add `{command}` for a local server, or `{key}` for a remote one"),
         ),
         _ if EDITORS.iter().any(|other| find(other.url_keys).is_some()) => (
             format!("{} takes no `url` in this file", editor.title),
@@ -158,8 +168,7 @@ fn read_target(fields: &mut FieldReader, project: Option<&str>) -> Option<Target
 fn read_local(fields: &mut FieldReader, project: Option<&str>) -> Option<Target> {
     let expander = fields.expander;
     read_transport(fields);
-    let command = fields.string("command");
-    let args = fields.strings("args");
+    let (command, args) = read_words(fields);
     let cwd = fields.string("cwd");
     let env = read_env(fields);
     for field in command.iter().chain(&args).chain(&cwd) {
@@ -176,9 +185,29 @@ fn read_local(fields: &mut FieldReader, project: Option<&str>) -> Option<Target>
     Some(Target::Local(Local { words, env, cwd }))
 }
 
+/// Reads the command and its arguments.
+fn read_words(fields: &mut FieldReader) -> (Option<StringField>, Vec<StringField>) {
+    let editor = fields.expander.editor;
+    if let Some(args_key) = editor.args_key {
+        return (fields.string(editor.command_key), fields.strings(args_key));
+    }
+    let errors_before = fields.report.error_count();
+    let mut words = fields.strings(editor.command_key).into_iter();
+    if words.len() == 0 && fields.report.error_count() == errors_before {
+        let fix = "list the program that starts the server, and its arguments";
+        fields
+            .report
+            .error(fields.entry.line, "command is empty", fix);
+    }
+    (words.next(), words.collect())
+}
+
 fn read_env(fields: &mut FieldReader) -> Environment {
     let expander = fields.expander;
-    let mut env = Environment::new();
+    let declared = fields.substitutions.declared.clone().into_iter();
+    let mut env: Environment = declared
+        .filter_map(|(name, value)| Some((name, value?)))
+        .collect();
     if let Some(file) = fields.string("envFile") {
         match expander.read_env_file(&expander.resolve_path(&file.value)) {
             Ok(variables) => env = variables,
@@ -199,7 +228,7 @@ fn read_env(fields: &mut FieldReader) -> Environment {
             env.extend(variable.map(|field| (field.typed, field.value)));
         }
     }
-    for (name, field) in fields.string_map(&["env"]) {
+    for (name, field) in fields.string_map(&[expander.editor.env_key]) {
         lints::unescaped_backslash(&field, fields.report);
         if expander.editor.inherits == Inherits::GeminiRules && gemini::drops_from_env(&name) {
             let message = format!("{} does not pass on {}", expander.editor.title, field.path);
@@ -242,15 +271,22 @@ fn read_transport(fields: &mut FieldReader) -> Option<Transport> {
     let (editor, is_local) = (fields.expander.editor, fields.is_local);
     let (entry, title) = (fields.entry, editor.title);
     let declared = entry.get("type").filter(|_| !editor.types.is_empty());
+    let command = format!("`{}`", editor.command_key);
     let message = match declared {
+        None if is_local && editor.requires_local_type => {
+            format!("{title} needs a `type` beside {command}")
+        }
         None if is_local || editor.untyped_url.is_some() => return editor.untyped_url,
-        None => format!("{title} needs a `type` beside `url`"),
+        None => format!(
+            "{title} needs a `type` beside `{}`",
+            editor.url_keys.first().unwrap_or(&"url")
+        ),
         Some(node) => {
             let mut types = editor.types_for(is_local);
             if let Some((_, transport)) = types.find(|(name, _)| Some(*name) == node.text()) {
                 return Some(transport);
             }
-            let beside = if is_local { "`command`" } else { "a URL" };
+            let beside: &str = if is_local { &command } else { "a URL" };
             format!("{title} does not take this `type` with {beside}")
         }
     };

@@ -56,7 +56,7 @@ enum Command {
     Plugin(plugin::Command),
     /// Print a shell's completion script
     Completions(completions::Args),
-    /// Check an editor's MCP config, or print an entry for it
+    /// Check editors' MCP configs, add bx-mcp to one, or import its servers
     #[command(subcommand)]
     Config(config::Command),
 }

@@ -8,7 +8,8 @@ mod secrets;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     for found in placeholder::find(text) {
-        assert!(text[found.range.clone()].starts_with('$') && found.redacted().starts_with('$'));
+        assert!(text[found.range.clone()].starts_with(['$', '{']));
+        assert!(found.redacted().starts_with(['$', '{']));
     }
     let (outline, placeholders) = placeholder::outline(text);
     assert_eq!(

@@ -92,6 +92,7 @@ fn convert(offset: usize, value: ast::Value, lines: &LineIndex) -> Node {
         let node = convert(entry.range.start, entry.value, lines);
         (entry.name.into_string(), node)
     };
+    let span = value.start()..value.end();
     let value = match value {
         ast::Value::NullKeyword(_) => Value::Null,
         ast::Value::BooleanLit(literal) => Value::Bool(literal.value),
@@ -100,5 +101,10 @@ fn convert(offset: usize, value: ast::Value, lines: &LineIndex) -> Node {
         ast::Value::Array(array) => Value::List(array.elements.into_iter().map(item).collect()),
         ast::Value::Object(map) => Value::Object(map.properties.into_iter().map(entry).collect()),
     };
-    Node::new(lines.line_of(offset), value)
+    Node {
+        line: lines.line_of(offset),
+        start: offset,
+        span,
+        value,
+    }
 }

@@ -8,11 +8,13 @@ mod yaml;
 
 use std::fs::File;
 use std::io::{self, Read};
+use std::ops::Range;
 use std::path::Path;
 
 use crate::editor::Editor;
 use crate::report::Report;
 
+pub const BOM: &str = "\u{feff}";
 const MAX_FILE_BYTES: u64 = 16 << 20;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -25,12 +27,18 @@ pub enum Syntax {
     Toml,
 }
 
+#[derive(Clone)]
 pub struct Node {
     /// For a value in an object, the line of its key.
     pub line: usize,
+    /// The offset of its key, or else of the value. YAML is edited by lines, and has no offsets.
+    pub start: usize,
+    /// The bytes of the value. For a TOML table, those of its header.
+    pub span: Range<usize>,
     pub value: Value,
 }
 
+#[derive(Clone)]
 pub enum Value {
     Null,
     Bool(bool),
@@ -42,7 +50,34 @@ pub enum Value {
 
 impl Node {
     pub fn new(line: usize, value: Value) -> Self {
-        Self { line, value }
+        Self {
+            line,
+            start: 0,
+            span: 0..0,
+            value,
+        }
+    }
+
+    /// Follows `keys` down from here. In a list, a key is an item's `name`.
+    pub fn at(&self, keys: &[&str]) -> Option<&Node> {
+        keys.iter().try_fold(self, |node, key| {
+            let is_named = |item: &&Node| item.get("name").and_then(Node::text) == Some(key);
+            node.get(key)
+                .or_else(|| node.items().iter().rfind(is_named))
+        })
+    }
+
+    pub fn to_json(&self) -> serde_json::Value {
+        match &self.value {
+            Value::Null => serde_json::Value::Null,
+            Value::Bool(flag) => (*flag).into(),
+            Value::Number(text) => text.parse().unwrap_or_else(|_| text.as_str().into()),
+            Value::Text(text) => text.as_str().into(),
+            Value::List(items) => items.iter().map(Self::to_json).collect(),
+            Value::Object(entries) => (entries.iter())
+                .map(|(key, node)| (key.clone(), node.to_json()))
+                .collect(),
+        }
     }
 
     /// The last value of a repeated key wins, as it does in the editors.
@@ -92,12 +127,11 @@ impl Node {
     }
 }
 
-/// Reads `file` as `editor` would. Returns `None`, and reports why, if it cannot be parsed.
-pub fn load(file: &Path, editor: &Editor, report: &mut Report) -> Option<Node> {
+/// Returns `None`, and reports why, if `file` cannot be read as text.
+pub fn read(file: &Path, editor: &Editor, report: &mut Report) -> Option<String> {
     let Editor { id, title, .. } = editor;
     let bytes = read_up_to(file, MAX_FILE_BYTES).map_err(|error| {
-        let fix =
-            format!("name {title}'s config file, or make one with `bx-mcp config print {id}`");
+        let fix = format!("name {title}'s config file, or make one with `bx-mcp config add {id}`");
         report.error(None, &format!("cannot read the file: {error}"), &fix);
     });
     let bytes = bytes.ok()?;
@@ -106,13 +140,19 @@ pub fn load(file: &Path, editor: &Editor, report: &mut Report) -> Option<Node> {
         let message = "the file is not UTF-8 (it may be UTF-16 or GBK)";
         report.error(line, message, "save it as UTF-8");
     });
-    let text = text.ok()?;
-    if text.starts_with('\u{feff}') && editor.rejects_bom {
+    text.ok().map(str::to_owned)
+}
+
+/// Parses `text` as `editor` would, with offsets that start after any byte order mark.
+/// Returns `None`, and reports why, if that fails.
+pub fn parse(text: &str, editor: &Editor, report: &mut Report) -> Option<Node> {
+    let title = editor.title;
+    if text.starts_with(BOM) && editor.rejects_bom {
         let message =
             format!("{title} cannot read a file that starts with a byte order mark (BOM)");
         report.error(1, &message, "save it as UTF-8 without a BOM");
     }
-    let text = text.strip_prefix('\u{feff}').unwrap_or(text);
+    let text = text.strip_prefix(BOM).unwrap_or(text);
     match editor.syntax {
         Syntax::Yaml => yaml::parse(text, report),
         Syntax::Toml => toml::parse(text, report),

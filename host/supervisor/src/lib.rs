@@ -36,7 +36,6 @@ pub use confinement::Confinement;
 pub use error::{ErrorKind, PluginError};
 pub use limits::{Limits, Place};
 pub use load::LoadedPlugin;
-pub use load::{LoadedPlugin, load_file};
 pub use load_file::{load_file, load_source, sources_in};
 pub use sandbox::{LimitSupport, kernel_support};
 pub use settings::{Bundled, BundledLibrary, Settings};

@@ -107,7 +107,7 @@ impl Slot {
         let Some(source) = found.or_else(|| self.fallback.clone()) else {
             return false;
         };
-        let are_inputs_outdated = self.inputs.are_outdated();
+        let are_inputs_outdated = self.inputs.are_outdated() || self.serves_revoked_secret();
         let has_changed = (source != self.source || touched) && !self.is_undisturbed_by(&source);
         if has_changed || are_inputs_outdated {
             // Saving or touching a refused file asks for another try: what it lacked may be installed now.
@@ -132,6 +132,12 @@ impl Slot {
         let both = source.server().zip(self.source.server());
         let asks_for_retry = self.error.is_some() && *source != self.source;
         both.is_some_and(|(new, old)| new.entry == old.entry) && !asks_for_retry
+    }
+
+    /// The last good version of a broken file may hold a secret that the latest load never named.
+    fn serves_revoked_secret(&self) -> bool {
+        let is_revoked = |it: &LoadedPlugin| it.inputs.substitutions.is_revoked();
+        self.error.is_some() && !self.is_loading() && self.serving.as_ref().is_some_and(is_revoked)
     }
 
     fn deserves_retry(&self) -> bool {

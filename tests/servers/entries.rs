@@ -4,6 +4,7 @@ use serde_json::json;
 
 use super::*;
 use crate::support::assert_contains;
+use crate::support::http::Server;
 
 #[test]
 fn every_form_that_a_readme_gives_is_served() {
@@ -180,7 +181,7 @@ fn keys_and_metrics_apply_as_for_a_library() {
     mount(&sandbox, "a", json!({}));
     plugin_list(&sandbox);
     let [allowed, other] = ["test", "git"].map(|set| sandbox.add_key(&[set, "--type", set]));
-    let server = sandbox.serve_http();
+    let server = Server::start(sandbox.http_command().env("MCP_REQUIRE_AUTH", "2"));
     let as_key = |key: &str| server.post().forwarded().bearer(key);
     assert!(as_key(&other).tool_names().is_empty());
     assert_eq!(as_key(&allowed).tool_names(), ["run"]);
@@ -191,7 +192,7 @@ fn keys_and_metrics_apply_as_for_a_library() {
             .result()
             .is_error()
     );
-    let page = server.get("/metrics").send().text();
+    let page = server.get("/metrics").bearer(&allowed).send().text();
     assert_contains(&page, "bx_mcp_tool_errors_total{tool=\"run\"} 1\n");
     assert_contains(&page, "bx_mcp_plugin_crashes_total{plugin=\"a\"} 1\n");
 }

@@ -91,10 +91,8 @@ fn a_slow_or_dead_server_delays_no_other() {
     let mut client = sandbox.serve(&["--type", "test"]);
     assert_eq!(client.tool_names(), ["run"]);
     assert_eq!(client.call("run", json!({})).text(), "v1");
-    assert_contains(
-        &client.log.wait_for("dead.mcp.json is not served"),
-        "no such module",
-    );
+    let refusal = client.log.wait_for("dead.mcp.json is not served");
+    assert_contains(&refusal, "exited with status 1");
     sandbox.write("gate", "");
     client.await_tools(&["run", "slow"]);
 }

@@ -72,7 +72,9 @@ impl Sockets {
     async fn answer(&mut self, broker: &Broker, request: Request, proxy: SocketAddr) {
         let what = match request.kind {
             RequestKind::TcpSocket => return broker.give(request, self.open(proxy).await),
-            RequestKind::ConnectOther | RequestKind::BindOther => return broker.pass(request),
+            RequestKind::ConnectOther | RequestKind::BindOther | RequestKind::Signal { .. } => {
+                return broker.pass(request);
+            }
             RequestKind::Bind(address) => format!("listen on {address}"),
             RequestKind::UdpSocket => "use UDP or look names up".to_owned(),
             RequestKind::Connect(Some(address)) if proxy != SocketAddr::V4(address) => {

@@ -1,4 +1,4 @@
-//! Answers the `socket`, `connect` and `bind` calls of an isolated process, from outside it.
+//! Answers the calls of an isolated process that make sockets or send signals, from outside it.
 //!
 //! A process can change an address in its memory after the broker has read it. So no address
 //! decides what can be reached: it only chooses the call's result, and the words of a refusal.
@@ -9,17 +9,21 @@ use std::mem::zeroed;
 use std::net::{Ipv4Addr, SocketAddrV4, TcpStream};
 use std::os::fd::{AsRawFd, OwnedFd, RawFd};
 
+use bx_process::Subtree;
 use libc::{c_int, c_long, seccomp_notif, sockaddr_in};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::retry_on_intr;
 use rustix::net::{AddressFamily, SocketFlags, SocketType};
 
 use super::rules::SOCKET_TYPE;
+use super::signals;
 
 /// It is readable when a request is waiting. Once it is dropped, the calls fail.
 pub struct Broker {
     listener: OwnedFd,
     landlock_guards_connect: bool,
+    /// The processes that may be signalled, where Landlock does not decide that.
+    worker: Option<Subtree>,
 }
 
 /// A system call that waits for its answer.
@@ -41,6 +45,11 @@ pub enum RequestKind {
     Bind(SocketAddrV4),
     /// A `bind` to another kind of address. A socket from the broker cannot be bound again.
     BindOther,
+    /// A signal from the thread `caller`, to what `kill` would take `target` to mean.
+    Signal {
+        caller: u32,
+        target: c_int,
+    },
 }
 
 /// Linux 5.14 is the first that gives a process a descriptor and an answer in one step.
@@ -67,10 +76,11 @@ pub fn loopback_socket() -> io::Result<TcpStream> {
 }
 
 impl Broker {
-    pub(super) fn new(listener: OwnedFd) -> Self {
+    pub(super) fn new(listener: OwnedFd, keeper: u32) -> Self {
         Self {
             listener,
             landlock_guards_connect: super::support().own_unix_sockets,
+            worker: Subtree::below(keeper),
         }
     }
 
@@ -133,16 +143,19 @@ impl Broker {
         self.answer(request, libc::EACCES, 0);
     }
 
-    /// Leaves the call to the kernel if that is safe whatever its address is, and else refuses it.
+    /// Leaves the call to the kernel if that is safe whatever its memory holds, and else refuses it.
     pub fn pass(&self, request: Request) {
-        let is_safe = match request.kind {
-            RequestKind::BindOther => true,
-            RequestKind::ConnectOther => self.landlock_guards_connect,
-            _ => false,
+        let verdict = match request.kind {
+            RequestKind::BindOther => Ok(()),
+            RequestKind::ConnectOther if self.landlock_guards_connect => Ok(()),
+            RequestKind::Signal { caller, target } => {
+                signals::check(self.worker.as_ref(), caller, target)
+            }
+            _ => Err(libc::EACCES),
         };
-        match is_safe {
-            true => self.answer(request, 0, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32),
-            false => self.refuse(request),
+        match verdict {
+            Ok(()) => self.answer(request, 0, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32),
+            Err(errno) => self.answer(request, errno, 0),
         }
     }
 
@@ -176,8 +189,12 @@ impl AsRawFd for Broker {
 }
 
 fn classify(call: &seccomp_notif) -> RequestKind {
-    let [_, second, third, ..] = call.data.args;
+    let [first, second, third, ..] = call.data.args;
     let number = c_long::from(call.data.nr);
+    if signals::CALLS.contains(&number) {
+        let (caller, target) = (call.pid, first as c_int);
+        return RequestKind::Signal { caller, target };
+    }
     if number == libc::SYS_socket {
         return match second as c_int & SOCKET_TYPE {
             libc::SOCK_STREAM => RequestKind::TcpSocket,

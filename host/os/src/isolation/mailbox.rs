@@ -10,6 +10,7 @@ use rustix::net::{
     RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
     SendAncillaryMessage, SendFlags, recvmsg, sendmsg,
 };
+use rustix::process::Pid;
 use serde::{Deserialize, Serialize};
 
 use super::Broker;
@@ -39,11 +40,17 @@ impl BrokerAddress {
         Ok(socket)
     }
 
-    pub(super) fn send(&self, socket: &UnixDatagram, listener: OwnedFd) -> io::Result<()> {
+    pub(super) fn send(
+        &self,
+        socket: &UnixDatagram,
+        listener: OwnedFd,
+        keeper: Option<Pid>,
+    ) -> io::Result<()> {
         let (descriptors, mut space) = ([listener.as_fd()], [MaybeUninit::uninit(); SPACE]);
         let mut control = SendAncillaryBuffer::new(&mut space);
         control.push(SendAncillaryMessage::ScmRights(&descriptors));
-        let data = [IoSlice::new(&self.token)];
+        let keeper = Pid::as_raw(keeper).to_ne_bytes();
+        let data = [IoSlice::new(&self.token), IoSlice::new(&keeper)];
         sendmsg(socket, &data, &mut control, SendFlags::empty())?;
         Ok(())
     }
@@ -68,13 +75,15 @@ impl Mailbox {
         let (mut token, mut space) = ([0; 16], [MaybeUninit::uninit(); SPACE]);
         let mut control = RecvAncillaryBuffer::new(&mut space);
         let flags = RecvFlags::CMSG_CLOEXEC | RecvFlags::DONTWAIT;
-        let data = &mut [IoSliceMut::new(&mut token)];
+        let mut keeper = [0; size_of::<u32>()];
+        let data = &mut [IoSliceMut::new(&mut token), IoSliceMut::new(&mut keeper)];
         recvmsg(&self.socket, data, &mut control, flags)?;
         let listener = control.drain().find_map(|message| match message {
             RecvAncillaryMessage::ScmRights(mut descriptors) => descriptors.next(),
             _ => None,
         });
-        Ok(listener.filter(|_| token == self.token).map(Broker::new))
+        let listener = listener.filter(|_| token == self.token);
+        Ok(listener.map(|listener| Broker::new(listener, u32::from_ne_bytes(keeper))))
     }
 }
 
@@ -99,7 +108,9 @@ mod tests {
         };
         for (sender, is_heard) in [(stranger, false), (address, true)] {
             let descriptor = File::open("/dev/null").unwrap().into();
-            sender.send(&sender.connect().unwrap(), descriptor).unwrap();
+            sender
+                .send(&sender.connect().unwrap(), descriptor, None)
+                .unwrap();
             assert_eq!(mailbox.receive().unwrap().is_some(), is_heard);
         }
     }

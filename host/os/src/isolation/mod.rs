@@ -8,6 +8,7 @@ mod bpf;
 mod broker;
 mod mailbox;
 mod rules;
+mod signals;
 
 use std::io;
 
@@ -41,7 +42,7 @@ pub enum Internet {
 pub struct Support {
     /// It can close TCP, UDP, other families of sockets, and other processes' Unix sockets.
     pub sockets: bool,
-    /// It can stop signals to other processes.
+    /// It can stop signals to other processes. Before Linux 6.12, that takes [`Internet::Proxy`].
     pub signals: bool,
     /// It can tell a process's own Unix sockets from others'. Otherwise all but pairs are closed.
     pub own_unix_sockets: bool,
@@ -52,30 +53,38 @@ pub struct Support {
 /// Asking restricts nothing.
 pub fn support() -> Support {
     let (sockets, landlock) = (bpf::is_supported(), landlock_abi());
+    let proxy = sockets && broker::is_supported();
     Support {
         sockets,
-        signals: landlock >= LANDLOCK_SCOPES,
+        signals: landlock >= LANDLOCK_SCOPES
+            || landlock >= LANDLOCK_MOVES && proxy && bx_process::Subtree::is_supported(),
         own_unix_sockets: landlock >= LANDLOCK_UNIX_SOCKETS,
-        proxy: sockets && broker::is_supported(),
+        proxy,
     }
 }
 
-/// Isolates this process for good, as far as [`support`] says that the kernel can. After an error,
-/// the process must run no more of a plugin's code.
-pub fn enforce(internet: &Internet) -> io::Result<()> {
-    let support = support();
-    let filter = |internet| rules::filter(internet, support.own_unix_sockets);
+/// Isolates this process for good, as far as the kernel can, and returns whether that is in full.
+/// After an error, the process must run no more of a plugin's code.
+pub fn enforce(internet: &Internet) -> io::Result<bool> {
+    let (support, landlock) = (support(), landlock_abi());
+    let mut filter = rules::filter(internet, support.own_unix_sockets);
+    let mut guards_signals = landlock >= LANDLOCK_SCOPES;
     rustix::thread::set_no_new_privs(true)?;
     match internet {
         Internet::Proxy(address) => {
+            let keeper = (!guards_signals).then(signals::keeper).flatten();
+            if let Some(keeper) = keeper {
+                signals::add_rules(&mut filter, keeper);
+                guards_signals = true;
+            }
             let sender = address.connect()?;
             let listener = match support.proxy {
-                true => bpf::install_with_listener(&filter(internet)),
+                true => bpf::install_with_listener(&filter),
                 false => Err(io::Error::other("it needs seccomp and Linux 5.14")),
             };
             match listener {
                 // The listener is closed here, since its holder can let any call through.
-                Ok(listener) => address.send(&sender, listener)?,
+                Ok(listener) => address.send(&sender, listener, keeper)?,
                 Err(error) if address.is_required => {
                     let cause = format!("this system cannot enforce `hosts`: {error}");
                     return Err(io::Error::other(cause));
@@ -83,14 +92,15 @@ pub fn enforce(internet: &Internet) -> io::Result<()> {
                 Err(_) => return enforce(&Internet::Closed),
             }
         }
-        _ if support.sockets => bpf::install(&filter(internet))?,
+        _ if support.sockets => bpf::install(&filter)?,
         _ => {}
     }
     // Even a ruleset that limits nothing else keeps the process from tracing those outside it.
-    match landlock_abi() {
-        LANDLOCK_MOVES.. => restrict(internet).map_err(io::Error::other),
-        _ => Ok(()),
+    let guards_tracing = landlock >= LANDLOCK_MOVES;
+    if guards_tracing {
+        restrict(internet).map_err(io::Error::other)?;
     }
+    Ok(support.sockets && guards_signals && guards_tracing)
 }
 
 /// Rights that the kernel does not know are left out.

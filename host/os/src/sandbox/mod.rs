@@ -95,8 +95,7 @@ impl Policy {
             drop_capabilities()?;
         }
         if let Some(internet) = &self.isolation {
-            isolation::enforce(internet)?;
-            note(Limit::Isolation, true);
+            note(Limit::Isolation, isolation::enforce(internet)?);
         }
         if let Some(readable) = &self.readable {
             let own = [own_files, &own_places].concat();

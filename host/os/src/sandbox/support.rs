@@ -41,7 +41,9 @@ impl Limit {
             Self::Env => "Landlock 2 (Linux 5.19)",
             Self::Writes => "Landlock 3 (Linux 6.2)",
             Self::Tcp => "Landlock 4 (Linux 6.7)",
-            Self::Isolation => "seccomp and Landlock 6 (Linux 6.12)",
+            Self::Isolation => {
+                "seccomp and Landlock 2 (Linux 5.19), or with a `network` key Landlock 6 (Linux 6.12)"
+            }
             Self::Memory => "pidfds (Linux 5.3) and /proc/PID/task/TID/children",
         }
     }

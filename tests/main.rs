@@ -14,6 +14,7 @@ mod commands;
 mod compiling;
 mod confinement;
 mod containment;
+mod hosts;
 mod http;
 mod lazy;
 mod load;

@@ -1,7 +1,7 @@
 //! The folder from which servers load the plugin.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
@@ -31,6 +31,10 @@ impl Destination {
         }
         let placed = BTreeSet::new();
         Ok(Self { folder, placed })
+    }
+
+    pub fn folder(&self) -> &Path {
+        &self.folder
     }
 
     /// Replaces the file atomically, so that a server never sees a part of it.

@@ -3,7 +3,9 @@
 mod check;
 mod edit;
 mod entry;
+mod import;
 mod own_entry;
+mod vault;
 
 use std::io::{Write, stdout};
 use std::process::ExitCode;
@@ -24,11 +26,14 @@ pub enum Command {
     Add(edit::Args),
     /// Remove the entry from an editor's own file
     Remove(edit::Args),
+    /// Turn the servers in an editor's file into plugins; exit 1 if one could not be
+    Import(import::Args),
 }
 
 pub fn run(command: Command) -> Result<ExitCode> {
     match command {
         Command::Check(args) => return check::run(args),
+        Command::Import(args) => return import::run(args),
         Command::Print(args) => entry::print(&args)?,
         Command::Add(args) => edit::add(args)?,
         Command::Remove(args) => edit::remove(args)?,

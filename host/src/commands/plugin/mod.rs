@@ -1,9 +1,11 @@
 //! The `plugin` commands.
 
+mod add;
 mod check;
 mod dev;
 mod list;
 mod new;
+pub mod server_file;
 
 use std::process::ExitCode;
 
@@ -13,6 +15,8 @@ use anyhow::Result;
 pub enum Command {
     /// Show each plugin's set, version, tools and confinement, or why it is not served
     List(list::Args),
+    /// Make a plugin of another MCP server, after trying it
+    Add(Box<add::Args>),
     /// Start a plugin in a new folder
     New(new::Args),
     /// Build a plugin on each save, and put it where a running server swaps it in
@@ -24,6 +28,7 @@ pub enum Command {
 pub fn run(command: Command) -> Result<ExitCode> {
     match command {
         Command::List(args) => list::run(args).map(|()| ExitCode::SUCCESS),
+        Command::Add(args) => add::run(*args).map(|()| ExitCode::SUCCESS),
         Command::New(args) => new::run(args),
         Command::Dev(args) => dev::run(args),
         Command::Check(args) => check::run(args),

@@ -15,6 +15,7 @@ mod compiling;
 mod confinement;
 mod containment;
 mod hosts;
+mod doctor;
 mod http;
 mod lazy;
 mod load;

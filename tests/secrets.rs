@@ -2,6 +2,7 @@
 
 mod commands;
 mod file_tools;
+mod servers;
 mod settings;
 
 use std::fs::File;

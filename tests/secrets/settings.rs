@@ -21,21 +21,21 @@ fn sandbox_with(settings: &str) -> Sandbox {
     sandbox
 }
 
-fn serve(sandbox: &Sandbox, tools: &[&str]) -> Client {
+pub fn serve(sandbox: &Sandbox, tools: &[&str]) -> Client {
     let mut client = sandbox.serve(&["--type", "test"]);
     eventually("the tools are listed", || client.tool_names() == tools);
     client
 }
 
 /// The id of the plugin's process, and its token.
-fn ask(client: &mut Client, tool: &str) -> (String, String) {
+pub fn ask(client: &mut Client, tool: &str) -> (String, String) {
     let result = client.call(tool, json!({}));
     let (pid, token) = result.text().split_once(' ').unwrap();
     (pid.into(), token.into())
 }
 
 /// The content of every file below `folder`.
-fn contents(folder: &Path) -> String {
+pub fn contents(folder: &Path) -> String {
     let content = |entry: fs::DirEntry| match fs::read(entry.path()) {
         Ok(bytes) => String::from_utf8_lossy(&bytes).into_owned(),
         Err(_) => contents(&entry.path()),

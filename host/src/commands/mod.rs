@@ -3,6 +3,7 @@
 mod call;
 mod completions;
 mod config;
+mod doctor;
 mod key;
 mod plugin;
 mod secret;
@@ -44,6 +45,8 @@ enum Command {
     /// Manage the secrets that plugins' settings refer to
     #[command(subcommand)]
     Secret(secret::Command),
+    /// Check this machine, the settings, the plugins and editors' entries; exit 1 on an error
+    Doctor(doctor::Args),
     /// Run under systemd
     #[command(subcommand)]
     Service(service::Command),
@@ -70,6 +73,7 @@ pub fn run() -> Result<ExitCode> {
         Command::Service(command) => service::run(command)?,
         Command::Tools(args) => tools::run(args)?,
         Command::Completions(args) => completions::run(args)?,
+        Command::Doctor(args) => return doctor::run(args),
         Command::Call(args) => return call::run(args),
         Command::Plugin(command) => return plugin::run(command),
         Command::Config(command) => return config::run(command),

@@ -17,6 +17,7 @@ const MAX_INPUT_BYTES: usize = MAX_VALUE_BYTES + 8;
 pub enum Command {
     /// Store a secret, read from stdin; settings refer to it as ${secret:NAME}
     Set {
+        /// Letters, digits, `_`, `-` or `.`
         name: String,
         #[arg(hide = true, allow_hyphen_values = true)]
         stray: Vec<OsString>,

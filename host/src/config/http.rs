@@ -24,7 +24,7 @@ const OPENED_BY_ALL: [&str; 3] = ["all", "codex", "old"];
 const DEFAULT_MAX_SESSIONS: usize = 10_000;
 const DAY: f64 = 24.0 * 60.0 * 60.0;
 
-#[derive(clap::Args)]
+#[derive(Default, clap::Args)]
 #[group(id = "http")]
 pub struct HttpFlags {
     /// The port; 0 takes a free one [default: all 9191 to 9193, codex 9192, old 9193, terminal 9194, git 9195, todo 9196]

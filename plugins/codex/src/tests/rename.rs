@@ -123,6 +123,28 @@ def loop(things):
 }
 
 #[test]
+fn a_declared_type_does_not_settle_a_variable_that_is_bound_again() {
+    let start = "class Context:\n    def €(self): pass\ndef run(ctx: Context, z):\n";
+    for body in [
+        "for ctx in z:\n        ctx.¿()",
+        "ctx = z()\n    ctx.¿()",
+        "ctx, y = z\n    ctx.¿()",
+        "if ctx := z:\n        ctx.¿()",
+        "with z as ctx:\n        ctx.¿()",
+        "with z as (y, ctx):\n        ctx.¿()",
+        "try: pass\n    except z as ctx:\n        ctx.¿()",
+        "match z:\n        case [ctx]:\n            ctx.¿()",
+        "if not ctx:\n        ctx = Context()\n    ctx.€()",
+        "assert ctx\n    yield ctx\n    z = ctx if z else {ctx}\n    ctx.€()",
+    ] {
+        let code = format!("{start}    {body}\n");
+        check(rename("Context.exit"), &[("a.py", &code)]);
+    }
+    let code = "<?php\nclass Context { function €() {} }\nfunction run(Context $c) {\n  $c = other();\n  $c->¿();\n}\n";
+    check(rename("Context::exit"), &[("a.php", code)]);
+}
+
+#[test]
 fn a_python_attribute_is_defined_by_assignment() {
     let code = "class A:\n    def __init__(self, exit):\n        self.€ = exit\n    def get(self): return self.€\n\
                 class B:\n    def __init__(self): self.exit = 1\nA(¿=1).€\n";

@@ -41,7 +41,7 @@ pub struct Binding {
     /// False for a mention that may be a read after all.
     pub is_certain: bool,
     pub is_parameter: bool,
-    /// Whether `value` is a declared type, which later assignments must respect.
+    /// Whether `value` is a declared type, which the language makes later assignments respect.
     is_declared: bool,
     value: Value,
 }
@@ -241,7 +241,8 @@ fn binding(source: &Source<'_>, node: Node<'_>, ancestors: &[Node<'_>]) -> Optio
         level: scope_level,
         is_certain: is_certain && (assigning_binds || !is_assignment),
         is_parameter,
-        is_declared: declared.is_some(),
+        // In Python or PHP, a variable with a declared type can still be given any value.
+        is_declared: declared.is_some() && !assigning_binds,
         value,
     })
 }
@@ -254,7 +255,23 @@ fn binds_by_assignment(language: Language) -> bool {
     )
 }
 
+/// Whether it is bound by Python's `with a as (b, c)` or `case b`, where it looks like a read.
+fn is_python_target(ancestors: &[Node<'_>]) -> bool {
+    let mut kinds = ancestors.iter().rev().map(Node::kind);
+    if ancestors
+        .last()
+        .is_some_and(|it| it.kind() == "dotted_name" && it.named_child_count() == 1)
+    {
+        return matches!(kinds.nth(1), Some("case_pattern" | "keyword_pattern"));
+    }
+    let groups = |kind: &&str| matches!(*kind, "list" | "parenthesized_expression" | "tuple");
+    kinds.find(|kind| !groups(kind)) == Some("as_pattern_target")
+}
+
 fn is_read(node: Node<'_>, ancestors: &[Node<'_>]) -> bool {
+    if is_python_target(ancestors) {
+        return false;
+    }
     let mut child = node;
     for parent in ancestors.iter().rev() {
         let kind = parent.kind();
@@ -310,6 +327,8 @@ fn is_read(node: Node<'_>, ancestors: &[Node<'_>]) -> bool {
         return match kind {
             "dotted_name" | "decorator" | "array" | "list" | "tuple" | "object" | "pair" => true,
             "extends_clause" | "implements_clause" | "subscript" | "new_expression" => true,
+            "assert_statement" | "await" | "conditional_expression" | "dictionary_splat" => true,
+            "echo_statement" | "if_clause" | "raise_statement" | "set" | "yield" => true,
             "field_initializer" | "shorthand_field_initializer" => true,
             // In Ruby a name alone is a statement.
             "body_statement" | "block_body" | "else" | "program" | "then" => true,

@@ -73,6 +73,7 @@ pub struct Context<'call> {
     pub(crate) state: Mutex<RequestState>,
     pub(crate) refresh_wanted: AtomicBool,
     pub(crate) notes: Mutex<Vec<String>>,
+    pub(crate) kept: Mutex<Vec<Box<dyn Send>>>,
 }
 
 /// The severity of a log message, from lowest to highest.
@@ -107,6 +108,7 @@ impl<'call> Context<'call> {
             state,
             refresh_wanted: AtomicBool::new(false),
             notes: Mutex::default(),
+            kept: Mutex::default(),
         }
     }
 
@@ -187,6 +189,14 @@ impl<'call> Context<'call> {
         self.log(Level::Warning, &message);
         if let Ok(mut notes) = self.notes.lock() {
             notes.push(format!("[{}]", message.as_ref()));
+        }
+    }
+
+    /// Drops `value` only once the host has taken the result. The host makes large results wait
+    /// while it is behind, so a semaphore's permit that is kept here bounds their memory too.
+    pub fn keep_until_sent(&self, value: impl Send + 'static) {
+        if let Ok(mut kept) = self.kept.lock() {
+            kept.push(Box::new(value));
         }
     }
 

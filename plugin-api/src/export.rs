@@ -92,7 +92,7 @@ impl Exports {
     }
 
     pub fn handle(&self, call: &BxCall<'_>) -> i32 {
-        let (mut is_tool, mut notes) = (true, Vec::new());
+        let (mut is_tool, mut notes, mut kept) = (true, Vec::new(), Vec::new());
         let result = catch_panic(|| {
             let mut request = parse(call)?;
             is_tool = request.method == "tools/call";
@@ -101,6 +101,7 @@ impl Exports {
             let context = Context::new(call, request);
             let result = plugin.dispatch(arguments, &context);
             notes = context.notes.into_inner().unwrap_or_default();
+            kept = context.kept.into_inner().unwrap_or_default();
             let mut result = result?;
             if context.refresh_wanted.into_inner() {
                 result["refresh"] = true.into();
@@ -118,6 +119,7 @@ impl Exports {
             content.push(json!({"type": "text", "text": notes.join("\n")}));
         }
         send_result(call, &reply);
+        let _ = catch_unwind(AssertUnwindSafe(|| drop((reply, kept))));
         0
     }
 

@@ -4,6 +4,7 @@ use bx_plugin_kit::given;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use crate::read::turns::{LARGE_TEXT_BYTES, LARGE_TEXTS};
 use crate::read::{self, Opened, Request, Start, document};
 
 #[derive(Deserialize, JsonSchema)]
@@ -65,6 +66,11 @@ pub fn read_file(#[args] arguments: Arguments, context: &Context) -> Result<Outp
         (None, Some(_), _) => {
             bail!("`pages` is for a PDF, which {path} is not; use `offset` and `limit`")
         }
-        _ => file.into_lines(&request, context).map(Output::text),
+        _ => {
+            if file.size() > LARGE_TEXT_BYTES {
+                LARGE_TEXTS.take_until_sent(context)?;
+            }
+            file.into_lines(&request, context).map(Output::text)
+        }
     }
 }

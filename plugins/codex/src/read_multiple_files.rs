@@ -2,6 +2,7 @@ use bx_documents::Format;
 use bx_plugin::{Context, Output, Result, bail, tool};
 use bx_plugin_kit::{RootPath, clip};
 
+use crate::read::turns::{LARGE_TEXT_BYTES, LARGE_TEXTS};
 use crate::read::{self, Opened, Request, Start, document};
 
 const MAX_PATHS: usize = 100;
@@ -27,20 +28,23 @@ pub fn read_multiple_files(
     let limit = limit.filter(|&lines| lines > 0);
     let encoding = crate::encoding(encoding.as_deref(), context)?;
     let root = read::root(context)?;
-    let mut files: Vec<_> = paths
-        .iter()
-        .map(|path| root.resolve(path))
-        .enumerate()
-        .collect();
-    // Smallest first, so that what they leave of the budget goes to the larger ones.
-    files.sort_by_cached_key(|(_, path)| {
+    let sized = |(index, path): (usize, &String)| {
+        let path = root.resolve(path);
         let metadata = path.as_ref().ok().and_then(|path| path.metadata().ok());
-        metadata.map(|metadata| metadata.len())
-    });
+        (metadata.map(|metadata| metadata.len()), index, path)
+    };
+    let mut files: Vec<_> = paths.iter().enumerate().map(sized).collect();
+    // Smallest first, so that what they leave of the budget goes to the larger ones.
+    files.sort_by_key(|(size, ..)| *size);
+    let sizes = files.iter().filter_map(|(size, ..)| *size);
+    let total_size = sizes.fold(0, u64::saturating_add);
+    if total_size > LARGE_TEXT_BYTES {
+        LARGE_TEXTS.take_until_sent(context)?;
+    }
 
     let mut sections = vec![String::new(); paths.len()];
     let (mut room, mut any_read) = (read::budget(limit), false);
-    for (done, (index, path)) in files.into_iter().enumerate() {
+    for (done, (_, index, path)) in files.into_iter().enumerate() {
         context.check_cancelled()?;
         let name = clip(&paths[index], 500);
         let request = Request {

@@ -10,6 +10,7 @@
 mod serve;
 mod server;
 mod trim;
+mod unsent;
 
 use std::env;
 use std::fs::File;

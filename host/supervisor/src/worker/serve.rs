@@ -16,7 +16,8 @@ use bx_plugin_abi::{BxCall, Entry, kind};
 use parking_lot::Mutex;
 
 use super::trim;
-use crate::frame::{self, Kind, MAX_NOTICE, MAX_RESULT};
+use super::unsent::ResultFrame;
+use crate::frame::{self, Kind, MAX_NOTICE};
 use crate::library::Exports;
 
 /// This is what a main thread has, so that plugins can recurse as deeply as programs do.
@@ -176,7 +177,7 @@ impl ThreadPool {
 
     /// Returns the result's frame. It is held until the plugin returns, so that the host sees a call
     /// as running for as long as its code is.
-    fn enter(&self, entry: Entry, call: &Call) -> Result<Vec<u8>, String> {
+    fn enter(&self, entry: Entry, call: &Call) -> Result<ResultFrame, String> {
         let request = str::from_utf8(&call.request).map_err(|error| error.to_string())?;
         let (result, open_sections) = (OnceLock::new(), Mutex::new(0_u32));
         let status = BxCall::enter(entry, request, &|kind, json| {
@@ -197,7 +198,9 @@ impl ThreadPool {
                     }
                     *open = open.saturating_sub(1);
                 }
-                kind::RESULT => _ = result.get_or_init(|| result_frame(call.id, json)),
+                kind::RESULT => {
+                    result.get_or_init(|| ResultFrame::new(call.id, json, &call.cancelled));
+                }
                 kind::PROGRESS | kind::LOG if json.len() > MAX_NOTICE => {}
                 kind::PROGRESS => self.send(&frame::encode(Kind::Progress, call.id, json)),
                 kind::LOG => self.send(&frame::encode(Kind::Log, call.id, json)),
@@ -212,20 +215,16 @@ impl ThreadPool {
         result.into_inner().unwrap_or_else(no_result)
     }
 
-    fn finish(&self, call: &Call, outcome: Result<Vec<u8>, String>) {
+    fn finish(&self, call: &Call, outcome: Result<ResultFrame, String>) {
         self.cancel_flags.lock().remove(&call.id);
-        let failure = |cause: String| frame::encode(Kind::Failure, call.id, cause.as_bytes());
-        self.send(&outcome.unwrap_or_else(failure));
+        match outcome {
+            Ok(result) => self.send(&result.bytes),
+            Err(cause) => self.send(&frame::encode(Kind::Failure, call.id, cause.as_bytes())),
+        }
     }
 
     fn send(&self, frame: &[u8]) {
         // This fails only once the host has hung up, and then the keeper is ending this process.
         let _ = self.replies.lock().write_all(frame);
     }
-}
-
-fn result_frame(id: u64, json: &[u8]) -> Result<Vec<u8>, String> {
-    let (size, limit) = (json.len(), MAX_RESULT >> 20);
-    let frame = (size <= MAX_RESULT).then(|| frame::encode(Kind::Result, id, json));
-    frame.ok_or_else(|| format!("its result of {size} bytes is over the limit of {limit} MiB"))
 }

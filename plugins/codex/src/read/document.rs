@@ -1,19 +1,13 @@
 //! Reads the files that are not shown as lines: images, PDFs and a notebook's cells.
 
-use std::sync::{Condvar, Mutex, PoisonError};
-use std::time::Duration;
-
 use bx_documents::image::{self, Image, ImageFormat};
 use bx_documents::notebook::Notebook;
 use bx_documents::{describe_binary, pdf};
 use bx_plugin::{Content, Context, Output, Result};
 use bx_plugin_kit::{Encoding, RootPath};
 
+use super::turns::DOCUMENTS;
 use crate::hash;
-
-/// Each of these files is loaded whole and grows as it is decoded. So that memory does not grow
-/// with the number of calls, all but this many wait.
-const MAX_AT_ONCE: usize = 2;
 
 pub fn image(
     path: &RootPath,
@@ -21,7 +15,7 @@ pub fn image(
     page: Option<&str>,
     context: &Context,
 ) -> Result<Output> {
-    let _permit = Permit::wait(context)?;
+    DOCUMENTS.take_until_sent(context)?;
     let prepared = image::prepare(path.read()?, format, page, &|| context.is_cancelled());
     let image = prepared.map_err(|problem| format!("{path}: {problem}"))?;
     let output = Output::from(content(&image));
@@ -34,7 +28,8 @@ pub fn pdf(
     budget: usize,
     context: &Context,
 ) -> Result<String> {
-    let _permit = Permit::wait(context)?;
+    // One call can read several PDFs, so it must not keep this turn.
+    let _turn = DOCUMENTS.wait(context)?;
     let text = pdf::text(path.read()?, pages.unwrap_or("all"), budget, &|| {
         context.is_cancelled()
     });
@@ -42,7 +37,7 @@ pub fn pdf(
 }
 
 pub fn cells(path: &RootPath, cells: &str, budget: usize, context: &Context) -> Result<Output> {
-    let _permit = Permit::wait(context)?;
+    DOCUMENTS.take_until_sent(context)?;
     let bytes = path.read()?;
     // JSON is Unicode, whatever the setting says of other files.
     let (text, _) = Encoding::default().decode_lossy(&bytes);
@@ -90,34 +85,4 @@ pub fn binary_error(path: &RootPath, start: &[u8], rule: &str) -> bx_plugin::Err
 
 fn content(image: &Image) -> Content {
     Content::image(&image.bytes, image.format.mime_type())
-}
-
-/// One of the [`MAX_AT_ONCE`] places, until it is dropped.
-struct Permit;
-
-static IN_USE: Mutex<usize> = Mutex::new(0);
-static RELEASED: Condvar = Condvar::new();
-
-impl Permit {
-    fn wait(context: &Context) -> Result<Self> {
-        const CHECK_INTERVAL: Duration = Duration::from_millis(50);
-        loop {
-            context.check_cancelled()?;
-            let in_use = IN_USE.lock().unwrap_or_else(PoisonError::into_inner);
-            let waited = RELEASED
-                .wait_timeout_while(in_use, CHECK_INTERVAL, |in_use| *in_use == MAX_AT_ONCE);
-            let (mut in_use, _) = waited.unwrap_or_else(PoisonError::into_inner);
-            if *in_use < MAX_AT_ONCE {
-                *in_use += 1;
-                return Ok(Self);
-            }
-        }
-    }
-}
-
-impl Drop for Permit {
-    fn drop(&mut self) {
-        *IN_USE.lock().unwrap_or_else(PoisonError::into_inner) -= 1;
-        RELEASED.notify_one();
-    }
 }

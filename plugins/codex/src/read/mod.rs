@@ -3,6 +3,7 @@
 pub mod document;
 mod numbered;
 mod seek;
+pub mod turns;
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek};
@@ -64,12 +65,18 @@ pub fn budget(lines_asked_for: Option<u64>) -> usize {
     asked_for.clamp(DEFAULT_BUDGET as u64, MAX_BUDGET as u64) as usize - 250
 }
 
+/// Appends up to `bytes` of `file` to `head`, and tells whether it had fewer left.
+fn ends_within(file: &File, bytes: u64, head: &mut Vec<u8>) -> io::Result<bool> {
+    Ok((file.take(bytes).read_to_end(head)? as u64) < bytes)
+}
+
 pub struct Opened<'p> {
     path: &'p RootPath<'p>,
     file: File,
     head: Vec<u8>,
     /// Whether `head` is the whole file.
     is_loaded: bool,
+    size: u64,
 }
 
 impl<'p> Opened<'p> {
@@ -78,20 +85,23 @@ impl<'p> Opened<'p> {
             .open()
             .map_err(|error| crate::hints::explain(error, path))?;
         let mut head = Vec::with_capacity(8 << 10);
-        let ends_within = |bytes, head: &mut Vec<u8>| -> io::Result<bool> {
-            Ok(((&file).take(bytes).read_to_end(head)? as u64) < bytes)
+        // The rest is loaded later, when it is the file's turn.
+        let is_loaded = ends_within(&file, HEAD_BYTES, &mut head)?;
+        let size = match is_loaded {
+            true => head.len() as u64,
+            false => file.metadata()?.len(),
         };
-        // An image or a PDF is loaded later, when it is its turn.
-        let is_loaded = ends_within(HEAD_BYTES, &mut head)?
-            || Format::of(&head).is_none()
-                && file.metadata()?.len() <= MAX_LOADED_BYTES
-                && ends_within(MAX_LOADED_BYTES - HEAD_BYTES + 1, &mut head)?;
         Ok(Self {
             path,
             file,
             head,
             is_loaded,
+            size,
         })
+    }
+
+    pub fn size(&self) -> u64 {
+        self.size
     }
 
     /// Whether it is an image or a PDF.
@@ -100,7 +110,11 @@ impl<'p> Opened<'p> {
     }
 
     /// The numbered lines, and a note that gives the hash or says how to go on.
-    pub fn into_lines(self, request: &Request, context: &Context) -> Result<String> {
+    pub fn into_lines(mut self, request: &Request, context: &Context) -> Result<String> {
+        if !self.is_loaded && self.format().is_none() && self.size <= MAX_LOADED_BYTES {
+            let rest = MAX_LOADED_BYTES - HEAD_BYTES + 1;
+            self.is_loaded = ends_within(&self.file, rest, &mut self.head)?;
+        }
         if request.encoding.is_binary(&self.head) {
             return Err(match self.format() {
                 Some(Format::Pdf) => {

@@ -29,8 +29,8 @@ fn crash(client: &Client) {
     client.log.wait_for("crashed");
 }
 
-#[test]
-fn the_catalog_follows_a_plugin_that_lists_other_tools_after_a_crash() {
+/// It lists one more tool if `changed` exists when it starts.
+fn changeable(on_call: &str) -> (Sandbox, Client) {
     let manifest = |name, tools: &[&str]| {
         let tool = |name| json!({"name": name, "inputSchema": {"type": "object"}});
         c_string(
@@ -38,11 +38,34 @@ fn the_catalog_follows_a_plugin_that_lists_other_tools_after_a_crash() {
             json!({"tools": Vec::from_iter(tools.iter().map(tool))}),
         )
     };
-    let (sandbox, mut client) = with_scripted(&[
+    with_scripted(&[
+        on_call,
         &manifest("BEFORE", &["scripted"]),
         &manifest("AFTER", &["added", "scripted"]),
         r#"MANIFEST=exists("changed") ? AFTER : BEFORE"#,
-    ]);
+    ])
+}
+
+#[test]
+fn the_catalog_follows_a_crash_in_a_call_with_no_further_call() {
+    let (sandbox, mut client) = changeable("ON_CALL=abort()");
+    sandbox.write("work/changed", "");
+    assert_contains(client.call("scripted", json!({})).error(), "SIGABRT");
+    client.await_tools(&["added", "scripted"]);
+}
+
+#[test]
+fn a_fault_signal_that_a_plugin_raises_is_a_crash() {
+    for name in ["SIGSEGV", "SIGBUS"] {
+        let on_call = format!("ON_CALL=raise({name})");
+        let (_sandbox, mut client) = with_scripted(&[&on_call]);
+        assert_contains(client.call("scripted", json!({})).error(), name);
+    }
+}
+
+#[test]
+fn the_catalog_follows_a_plugin_that_lists_other_tools_after_a_crash() {
+    let (sandbox, mut client) = changeable("ON_CALL=");
     sandbox.write("work/changed", "");
     crash(&client);
     assert!(!client.call("scripted", json!({})).is_error());
@@ -153,6 +176,15 @@ fn a_temp_folder_that_a_cleaner_removes_comes_back() {
         // Only a confined worker is tied to the folder that was removed.
         assert_eq!(before == after, config.is_empty());
     }
+}
+
+#[test]
+fn a_worker_outlives_the_removal_of_all_of_tmpdir() {
+    let sandbox = Sandbox::with_probe();
+    let mut client = sandbox.serve(&["--type", "test"]);
+    let before = use_temp_dir(&mut client);
+    fs::remove_dir_all(sandbox.path("tmp")).unwrap();
+    assert_eq!(use_temp_dir(&mut client), before);
 }
 
 #[test]

@@ -5,6 +5,7 @@
 
 pub mod background;
 pub mod descriptors;
+pub mod faults;
 mod file_stamp;
 pub mod isolation;
 pub mod keeper;

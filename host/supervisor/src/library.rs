@@ -53,6 +53,7 @@ pub struct Exports {
 /// Loads a library into this process, which must be a worker.
 #[allow(unsafe_code, reason = "loading a library runs its code")]
 pub fn load(snapshot: &File) -> Result<Exports, String> {
+    bx_os::faults::make_fatal();
     // SAFETY: a plugin is trusted code, and a fault in its initialisers ends only this process.
     let library = unsafe { bx_os::library::load(snapshot) }?;
     let missing =

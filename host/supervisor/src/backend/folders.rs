@@ -28,7 +28,13 @@ impl WorkerFolders {
         let renew = |path: &PathBuf| match path.symlink_metadata() {
             // In a shared folder, another user may have taken the name since it was removed.
             Ok(found) => found.is_dir() && found.uid() == rustix::process::geteuid().as_raw(),
-            Err(_) => create_private(path).is_ok(),
+            Err(_) => {
+                // All of TMPDIR may have gone. A new worker would lose its state, such as running commands.
+                let mut parents = DirBuilder::new();
+                let base = path.parent().unwrap_or(path);
+                let made = parents.recursive(true).mode(0o700).create(base);
+                made.and_then(|()| create_private(path)).is_ok()
+            }
         };
         self.inodes.iter().all(|(path, was)| inode(path) == *was)
             && self.renewable_temp_dir.as_ref().is_none_or(renew)

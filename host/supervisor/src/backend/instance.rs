@@ -48,12 +48,18 @@ impl Instance {
         request.extend(connection.context.bytes().skip(1));
         let (id, answer) = connection.request(Kind::Call, &request, invocation.notices);
         drop(request);
-        let _guard = CancelOnDrop {
+        let guard = CancelOnDrop {
             instance: self,
             connection,
             id,
         };
-        answer.await
+        let answer = answer.await;
+        // A new worker may list other tools, so one starts now. Since only a failed call does this,
+        // a plugin that keeps crashing is not restarted in a loop.
+        if answer.is_err() && !guard.connection.can_serve() {
+            self.listed.outdated.notify_one();
+        }
+        answer
     }
 
     pub async fn describe(self: &Arc<Self>) -> Result<Value, PluginError> {

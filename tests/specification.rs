@@ -196,6 +196,18 @@ fn a_calls_stream_is_primed_and_can_be_resumed_on_2025_11_25() {
     assert_eq!(session.body(answer.to_string()).status(), 202);
     assert_contains(&resumed.message()["result"].to_string(), "decline");
     assert_eq!(resumed.event(), None);
+
+    // The server cannot know whether the reply arrived, until the client names the reply's own id.
+    let mut again = resume.send();
+    again.chunk();
+    let reply = again.chunk().unwrap();
+    assert_contains(&reply, "decline");
+    assert_eq!(again.event(), None);
+    let last_id = reply.lines().find_map(|it| it.strip_prefix("id: "));
+    let after_reply = session
+        .method("GET")
+        .header("Last-Event-ID", last_id.unwrap());
+    assert_eq!(after_reply.status(), 204);
     assert_eq!(
         session
             .method("GET")

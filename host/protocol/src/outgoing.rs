@@ -110,6 +110,16 @@ impl Outgoing {
         self.size
     }
 
+    /// A copy of a reply, without its guards. It has its own place in the budget or on disk.
+    pub fn copy_reply(&self) -> io::Result<Self> {
+        let Some(file) = &self.file else {
+            return Self::reply(self.bytes.clone());
+        };
+        let mut bytes = vec![0; self.size];
+        file.read_exact_at(&mut bytes, 0)?;
+        Self::reply(bytes)
+    }
+
     /// Keeps `guard` alive until the message has been sent.
     pub fn hold(&mut self, guard: impl Send + Sync + 'static) {
         self.guards.push(Box::new(guard));
@@ -118,13 +128,13 @@ impl Outgoing {
     /// The message between `prefix` and `suffix`, in pieces that are cheap to keep.
     pub fn into_chunks(
         mut self,
-        prefix: &'static str,
+        prefix: impl AsRef<str> + Send,
         suffix: &'static str,
     ) -> impl Iterator<Item = io::Result<Vec<u8>>> + Send {
         (0..self.size).step_by(CHUNK).map(move |start| {
             let end = (start + CHUNK).min(self.size);
             let mut chunk = self.take_range(start, end)?;
-            chunk.splice(..0, prefix.bytes().take_while(|_| start == 0));
+            chunk.splice(..0, prefix.as_ref().bytes().take_while(|_| start == 0));
             chunk.extend(suffix.bytes().take_while(|_| end == self.size));
             Ok(chunk)
         })

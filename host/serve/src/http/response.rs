@@ -1,5 +1,6 @@
 //! The three shapes of a response: JSON, an error, and a stream of events.
 
+use std::borrow::Cow;
 use std::io;
 use std::time::Duration;
 
@@ -139,10 +140,28 @@ pub fn event_stream(
     messages: Messages,
     end: impl Future<Output = ()> + Send + 'static,
 ) -> Response {
+    event_stream_with_reply_id(opening, messages, None, end)
+}
+
+/// The same, but the event of a reply has the id `reply_id`.
+pub fn event_stream_with_reply_id(
+    opening: Option<String>,
+    messages: Messages,
+    reply_id: Option<String>,
+    end: impl Future<Output = ()> + Send + 'static,
+) -> Response {
+    const PREFIX: &str = "event: message\ndata: ";
+    let messages = messages.map(move |message| {
+        let prefix = match &reply_id {
+            Some(id) if message.is_reply => Cow::Owned(format!("id: {id}\n{PREFIX}")),
+            _ => Cow::Borrowed(PREFIX),
+        };
+        message.into_chunks(prefix, "\n\n")
+    });
     let events = stream::unfold((messages, end.boxed()), |(mut messages, mut end)| async {
         let event = tokio::select! {
             biased;
-            message = messages.next() => stream::iter(message?.into_chunks("event: message\ndata: ", "\n\n")).left_stream(),
+            chunks = messages.next() => stream::iter(chunks?).left_stream(),
             () = &mut end => return None,
             () = sleep(KEEP_ALIVE_INTERVAL) => stream::iter([Ok(": keep-alive\n\n".into())]).right_stream(),
         };

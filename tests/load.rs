@@ -1,5 +1,8 @@
 //! Under load, one plugin's or client's trouble costs only its own calls, and memory is bounded.
 
+mod large_reads;
+mod shares;
+
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpStream;
@@ -10,7 +13,7 @@ use serde_json::{Value, json};
 
 use crate::support::http::{Reply, Request, Server};
 use crate::support::plugins::{answering, c_string, scripted};
-use crate::support::processes::{memory_mib, signal};
+use crate::support::processes::{memory_mib, peak_of_tree_mib, signal};
 use crate::support::{Client, Log, Sandbox, assert_contains, eventually};
 
 const MIB: usize = 1 << 20;
@@ -40,7 +43,7 @@ fn large_batch(first_id: usize, count: usize) -> Value {
         .collect()
 }
 
-/// The plugin answers from one constant, so the memory that is measured is the host's.
+/// The plugin answers from one constant, so the memory that is measured is bx-mcp's own.
 fn sandbox_with_large_results() -> Sandbox {
     let sandbox = Sandbox::with_probe();
     let fill = r#"ON_LOAD=strcpy(text, "{\"content\": [{\"type\": \"text\", \"text\": \""); memset(text + strlen(text), 'x', 4 << 20); strcat(text, "\"}]}")"#;
@@ -67,7 +70,11 @@ struct Unread {
 
 impl Unread {
     fn start(sandbox: &Sandbox) -> Self {
-        let mut command = sandbox.stdio_command(&["--type", "test"]);
+        Self::serving(sandbox, "test")
+    }
+
+    fn serving(sandbox: &Sandbox, set: &str) -> Self {
+        let mut command = sandbox.stdio_command(&["--type", set]);
         command.stdin(Stdio::piped()).stdout(Stdio::piped());
         let mut server = command.stderr(Stdio::piped()).spawn().unwrap();
         let log = Log::follow(server.stderr.take().unwrap());
@@ -227,7 +234,7 @@ fn a_large_batch_is_answered_whole_in_bounded_memory() {
     let mut client = Unread::start(&sandbox);
     client.send(large_batch(0, 64));
     assert_eq!(client.read_lines(1)[0] / (4 * MIB), 64);
-    assert!(memory_mib(client.server.id(), "VmHWM") < MEMORY_LIMIT_MIB);
+    assert!(peak_of_tree_mib(client.server.id()) < MEMORY_LIMIT_MIB);
     eventually("the memory is given back", || {
         memory_mib(client.server.id(), "RssAnon") < 20
     });
@@ -250,7 +257,7 @@ fn results_that_a_client_does_not_read_wait_in_bounded_memory() {
         sizes.iter().map(|size| size / (4 * MIB)).sum::<usize>(),
         8 * 16 + 32
     );
-    assert!(memory_mib(client.server.id(), "VmHWM") < MEMORY_LIMIT_MIB);
+    assert!(peak_of_tree_mib(client.server.id()) < MEMORY_LIMIT_MIB);
 }
 
 #[test]

@@ -63,6 +63,17 @@ fn the_calls_of_a_batch_share_that_limit() {
 }
 
 #[test]
+fn text_that_was_cut_inside_a_surrogate_pair_is_served() {
+    let sandbox = Sandbox::with_probe();
+    let mut client = sandbox.serve(&["--type", "test"]);
+    let params = r#"{"name": "echo", "arguments": {"text": "a\ud83d"}}"#;
+    client.send_line(format!(
+        r#"{{"jsonrpc": "2.0", "id": 99, "method": "tools/call", "params": {params}}}"#
+    ));
+    assert_eq!(client.finish_call(99).text(), "a\u{fffd}");
+}
+
+#[test]
 fn a_batch_holds_256_messages() {
     let sandbox = Sandbox::new();
     let mut client = Client::spawn(&mut sandbox.stdio_command(&["--type", "test"]));
@@ -73,6 +84,22 @@ fn a_batch_holds_256_messages() {
     });
     assert_eq!(full.as_array().unwrap().len(), 256);
     assert_contains(&over["error"].to_string(), "256 messages");
+}
+
+#[test]
+fn a_batch_is_refused_if_a_request_in_it_names_a_revision_without_batches() {
+    let sandbox = Sandbox::new();
+    let mut client = Client::spawn(&mut sandbox.stdio_command(&["--type", "test"]));
+    let meta = json!({
+        "io.modelcontextprotocol/protocolVersion": "2026-07-28",
+        "io.modelcontextprotocol/clientCapabilities": {},
+    });
+    let list =
+        |id, params| json!({"jsonrpc": "2.0", "id": id, "method": "tools/list", "params": params});
+    client.send_line(json!([list(1, json!({})), list(2, json!({"_meta": meta}))]).to_string());
+    let refusal = client.receive(|_| true);
+    assert_eq!(refusal["error"]["code"], -32600);
+    assert_eq!(refusal.get("id"), None);
 }
 
 #[test]

@@ -36,6 +36,12 @@ pub fn signal(pid: u32, signal: Signal) {
     kill_process(Pid::from_raw(pid.cast_signed()).unwrap(), signal).unwrap();
 }
 
+/// The sum of the peaks of a process and its descendants, which is at least their joint peak.
+pub fn peak_of_tree_mib(pid: u32) -> usize {
+    let tree = descendants(pid).into_iter().chain([pid]);
+    tree.map(|pid| memory_mib(pid, "VmHWM")).sum()
+}
+
 /// One of the sizes in a process's `status` file, such as `VmHWM`.
 pub fn memory_mib(pid: u32, name: &str) -> usize {
     let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap();

@@ -6,10 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use serde::{Deserialize, Serialize};
 
 use crate::admission::MAX_CALLS_PER_SESSION;
-use crate::{Request, Session};
-
-/// A plugin with this many calls waiting or running is backed up.
-const BACKED_UP: usize = 16;
+use crate::{Kind, Session};
 
 #[derive(Debug, Default, PartialEq, Deserialize, Serialize)]
 pub struct Health {
@@ -23,11 +20,9 @@ pub struct Health {
 }
 
 impl Session {
-    /// Whether the plugin that would run `request` already has many calls that have not ended.
-    pub fn is_backed_up(&self, request: &Request) -> bool {
-        let registry = &self.dispatcher.registry;
-        let found = self.find(request.kind, &request.key);
-        found.is_ok_and(|(it, _)| registry.calls_of(&it.plugin.id, BACKED_UP).len() == BACKED_UP)
+    /// The number that identifies the plugin which serves an item, across its reloads.
+    pub fn plugin_number(&self, kind: Kind, key: &str) -> Option<u64> {
+        Some(self.find(kind, key).ok()?.0.plugin.id.number())
     }
 
     /// The health of each plugin that the caller may use, by name. It counts every caller's calls.

@@ -72,6 +72,14 @@ pub enum LateCall {
 }
 
 impl Session {
+    /// The key of the item that `request` would run. For `bx_call_tool`, that is the tool it names.
+    pub fn target_key<'r>(&self, request: &'r Request) -> &'r str {
+        match request.arguments["name"].as_str() {
+            Some(name) if request.key == CALL && self.dispatcher.settings.late_tools => name,
+            _ => &request.key,
+        }
+    }
+
     /// Returns `None` for a request that is not for one of the two tools.
     pub(crate) fn late_call(&self, request: &Request) -> Option<LateCall> {
         if request.kind != Kind::Tool || !self.dispatcher.settings.late_tools {

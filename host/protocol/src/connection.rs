@@ -18,11 +18,11 @@ use tokio_util::sync::CancellationToken;
 use crate::action::{Action, Deferred};
 use crate::batch::{self, Turns};
 use crate::call::Exchange;
-use crate::memory::{self, Reservation};
+use crate::memory::Reservation;
 use crate::outgoing::result_lost;
 use crate::questions::OpenQuestions;
 use crate::subscriptions::Subscriptions;
-use crate::{BUSY, Message, Outbox, Outgoing, Payload, Request, RequestId, Revision, RpcError};
+use crate::{Message, Outbox, Outgoing, Payload, Request, RequestId, Revision, RpcError};
 
 const PANICKED: &str = "bx-mcp failed while serving this request; see its log.";
 
@@ -96,13 +96,6 @@ impl Connection {
         self.0.client.lock().revision.clone()
     }
 
-    /// Whether the payload is one call, for a plugin that keeps up with its calls. When a queue is
-    /// full of the calls of a plugin that hangs, such a call should still get through.
-    pub fn is_for_responsive_plugin(&self, payload: &Payload) -> bool {
-        let call = payload.request().and_then(Request::call);
-        call.is_some_and(|call| !self.0.session.is_backed_up(call))
-    }
-
     /// Takes in a payload, and returns a future of its reply. Notifications, and requests that the
     /// host answers itself, take effect before this returns. Other requests run as the future is
     /// polled, and dropping it cancels them.
@@ -118,6 +111,9 @@ impl Connection {
             .is_some_and(|it| it != Revision::V_2025_03_26)
         {
             return self.reject(RpcError::batch_not_allowed());
+        }
+        if let Some(named) = payload.revision_without_batches() {
+            return ready(Some(RpcError::batch_not_allowed().encode(Some(&named)))).boxed();
         }
         let turns = payload.may_take_long().then(|| self.0.batch_turns.clone());
         let accept = |message| self.accept(message, outbox, Reservation::default());
@@ -165,9 +161,6 @@ impl Connection {
         memory: Reservation,
     ) -> Result<Reply, RpcError> {
         let shared = &self.0;
-        // The last part of the budget is kept for the plugins that are answering their calls.
-        let is_backed_up = |call| shared.session.is_backed_up(call);
-        let must_give_way = memory::is_nearly_full() && request.call().is_some_and(is_backed_up);
         let mut client = shared.client.lock();
         let revision = request.check(client.revision.clone())?;
         if !revision.has_initialize() {
@@ -176,9 +169,6 @@ impl Connection {
         if client.requests.contains_key(&request.id) {
             let text = "A request with this id is still open";
             return Err(RpcError::invalid_request(text));
-        }
-        if must_give_way {
-            return Err(RpcError::new(BUSY, memory::OVER_BUDGET));
         }
         let exchange = Exchange::new(shared, &client, &request, revision, outbox);
         let result = match request.action {

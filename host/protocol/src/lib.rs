@@ -26,6 +26,7 @@ mod request;
 mod request_state;
 mod result;
 mod roots;
+mod share;
 mod subscriptions;
 mod suspension;
 mod truncated;
@@ -38,6 +39,7 @@ pub use replay::Replay;
 pub use request::Request;
 pub use result::check_definition;
 pub use rmcp::model::{ErrorCode, ProtocolVersion as Revision, RequestId};
+pub use share::Account;
 
 /// The revision of that name, if this server speaks it.
 pub fn known_revision(name: &str) -> Option<Revision> {

@@ -10,14 +10,18 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
+use crate::share::{Account, Charge};
+
 const LIMIT_FOR_STRANGERS: usize = 64 << 20;
 pub(crate) const LIMIT_FOR_RESULTS: usize = 64 << 20;
-const LIMIT_FOR_LARGE_REQUESTS: usize = 256 << 20;
+pub(crate) const LIMIT_FOR_LARGE_REQUESTS: usize = 256 << 20;
 const LIMIT_FOR_SMALL_REQUESTS: usize = 320 << 20;
 /// The most memory that a small request takes.
 pub(crate) const SMALL_REQUEST: usize = 256 << 10;
-/// How long a large request waits for room.
-const WAIT_TIMEOUT: Duration = Duration::from_secs(5);
+/// How long a large request waits for room, if it has an HTTP connection to itself.
+const UPLOAD_WAIT: Duration = Duration::from_secs(5);
+/// How long it waits on stdio, where every later message waits behind it.
+const LINE_WAIT: Duration = Duration::from_millis(200);
 const RETRY_INTERVAL: Duration = Duration::from_millis(10);
 
 pub const OVER_BUDGET: &str =
@@ -34,16 +38,26 @@ static IS_STALLED: AtomicBool = AtomicBool::new(false);
 #[derive(Default)]
 pub struct Reservation {
     bytes: usize,
+    is_upload: bool,
     is_for_stranger: bool,
+    charge: Option<Charge>,
 }
 
 impl Reservation {
-    /// An empty reservation. A stranger is a caller who is not authenticated.
-    pub fn new(is_for_stranger: bool) -> Self {
+    /// An empty reservation for the body of a POST. A stranger is a caller who is not authenticated.
+    pub fn for_upload(is_for_stranger: bool) -> Self {
         Self {
             bytes: 0,
+            is_upload: true,
             is_for_stranger,
+            charge: None,
         }
+    }
+
+    /// Counts it against a plugin's share too, if that has room.
+    pub(crate) fn try_charge(&mut self, account: Account) -> bool {
+        self.charge = account.try_charge(self.bytes);
+        self.charge.is_some()
     }
 
     /// Grows to `bytes` for a request, if the budget has room.
@@ -59,12 +73,17 @@ impl Reservation {
     /// Does the same, but waits a while for room, unless it is for a stranger.
     pub(crate) async fn grow_to(&mut self, bytes: usize) -> bool {
         let started = Instant::now();
+        let max_wait = if self.is_upload {
+            UPLOAD_WAIT
+        } else {
+            LINE_WAIT
+        };
         while !self.try_grow_to(bytes) {
             if self.is_for_stranger || IS_STALLED.load(Relaxed) {
                 return false;
             }
             sleep(RETRY_INTERVAL).await;
-            IS_STALLED.fetch_or(started.elapsed() >= WAIT_TIMEOUT, Relaxed);
+            IS_STALLED.fetch_or(started.elapsed() >= max_wait, Relaxed);
         }
         IS_STALLED.store(false, Relaxed);
         true
@@ -97,11 +116,6 @@ impl Drop for Reservation {
     }
 }
 
-/// Whether only the room for small requests is left.
-pub(crate) fn is_nearly_full() -> bool {
-    USED.load(Relaxed) > LIMIT_FOR_LARGE_REQUESTS
-}
-
 /// How far the use of the budget has fallen from its peak since this was last called.
 pub fn take_freed() -> usize {
     let used = USED.load(Relaxed);
@@ -115,7 +129,7 @@ mod tests {
     #[test]
     fn strangers_use_up_only_their_own_budget() {
         let strangers = (0..).map_while(|_| {
-            let mut upload = Reservation::new(true);
+            let mut upload = Reservation::for_upload(true);
             upload.try_grow_to(64 << 10).then_some(upload)
         });
         let strangers: Vec<_> = strangers.collect();

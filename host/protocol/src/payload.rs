@@ -1,14 +1,14 @@
 //! Parses the bytes that a client sends. Whatever cannot be served becomes an error to send back.
 
 use bx_core::ErrorObject;
-use bx_core::json::{Budget, Object};
+use bx_core::json::{Budget, Object, replace_lone_surrogates};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
 use crate::memory::{OVER_BUDGET, Reservation, SMALL_REQUEST};
 use crate::truncated::request_id;
-use crate::{BUSY, ErrorCode, Request, RequestId, RpcError};
+use crate::{Account, BUSY, ErrorCode, Request, RequestId, Revision, RpcError, known_revision};
 
 pub const MAX_MESSAGE: usize = 16 << 20;
 /// The message's own object, and the 127 levels that serde_json reads inside it.
@@ -131,6 +131,12 @@ impl Payload {
         })
     }
 
+    /// A revision that one of its requests names for itself, and that has no batches.
+    pub(crate) fn revision_without_batches(&self) -> Option<Revision> {
+        let mut named = (self.requests()).filter_map(|it| known_revision(it.named_revision()?));
+        named.find(|it| *it != Revision::V_2025_03_26)
+    }
+
     /// The id with which to answer it as a whole.
     pub fn id(&self) -> Option<RequestId> {
         match self.single()? {
@@ -143,6 +149,11 @@ impl Payload {
     /// Whether its answer waits for a plugin or an event. Otherwise the host answers it at once.
     pub fn may_take_long(&self) -> bool {
         self.requests().any(Request::may_take_long)
+    }
+
+    /// Counts its memory against a plugin's share until it has been served, if that has room.
+    pub fn try_charge(&mut self, account: Account) -> bool {
+        self.memory.try_charge(account)
     }
 
     /// Turns each of its requests into a "busy" error, and keeps its other messages.
@@ -229,7 +240,11 @@ impl Envelope<'_> {
 
 /// An absent value is null.
 fn parse_value(raw: Option<&RawValue>) -> Result<Value, RpcError> {
-    match raw.map_or(Ok(Value::Null), |raw| serde_json::from_str(raw.get())) {
+    let parse = |text: &str| {
+        let repaired = |_| serde_json::from_slice(&replace_lone_surrogates(text.as_bytes()));
+        serde_json::from_str(text).or_else(repaired)
+    };
+    match raw.map(RawValue::get).map_or(Ok(Value::Null), parse) {
         Err(error) if error.to_string().starts_with("recursion limit") => {
             let text = format!("The request is nested deeper than the limit of {MAX_DEPTH}");
             invalid(text)

@@ -4,6 +4,7 @@
 //! This crate must not know how plugins are found or run, nor what a message means.
 
 pub mod auth;
+mod backlog;
 pub mod http;
 mod quota;
 pub mod shared;

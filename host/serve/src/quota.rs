@@ -4,9 +4,6 @@ use std::sync::Arc;
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-/// The further room of a full backlog of calls, for plugins other than the one that has filled it.
-pub const RESERVE: usize = 4 << 20;
-
 pub struct Quota {
     room: Arc<Semaphore>,
     /// The least and the most that one item counts for.

@@ -11,7 +11,7 @@ use super::Port;
 use super::delivery::{self, Delivery};
 use super::head::{self, Head, SESSION_HEADER};
 use super::response::{self, HttpError, Response};
-use super::session::InUse;
+use super::session::{HttpBacklog, InUse};
 use super::sessions::Named;
 use super::stateless::{self, is_stateless};
 use super::upload::Upload;
@@ -112,7 +112,7 @@ impl Post<'_> {
         };
         match session.legacy_stream.clone() {
             Some(stream) if self.head.names_session_in_url => {
-                self.on_legacy_stream(session, stream)
+                self.on_legacy_stream(session, stream).await
             }
             _ => self.in_session(session).await,
         }
@@ -127,7 +127,7 @@ impl Post<'_> {
     /// The revisions with sessions say that a lost connection cancels nothing, so the call is a task.
     async fn in_session(self, session: InUse) -> Answer {
         let (outbox, inbox) = self.channel();
-        let call = session.submit(self.port, self.payload, outbox)?;
+        let call = session.submit(self.port, self.payload, outbox).await?;
         let reply = self.port.server.calls.spawn(call).map(delivery::flatten);
         let revision = session.connection.revision();
         // Clients before 2025-11-25 fail on the empty event that makes a stream resumable.
@@ -142,8 +142,10 @@ impl Post<'_> {
         Ok(response)
     }
 
-    fn on_legacy_stream(self, session: InUse, stream: Outbox) -> Answer {
-        let call = session.submit(self.port, self.payload, Some(stream))?;
+    async fn on_legacy_stream(self, session: InUse, stream: Outbox) -> Answer {
+        let call = session
+            .submit(self.port, self.payload, Some(stream))
+            .await?;
         let port = self.port.clone();
         self.port.server.calls.spawn(async move {
             if let Some(reply) = call.await.unwrap_or_else(|it| Some(it.error.encode(None))) {
@@ -154,12 +156,14 @@ impl Post<'_> {
     }
 
     /// Serves a stateless request, or a script's. Such a caller cancels by hanging up.
-    async fn without_session(self, login: Login) -> Answer {
+    async fn without_session(mut self, login: Login) -> Answer {
         let view = self.port.view(&login);
         if is_stateless(&self.head, &self.payload) {
             stateless::check(&self.head, &self.payload, &view)?;
         }
         let (connection, (outbox, inbox)) = (self.port.connect(view), self.channel());
+        let backlog = HttpBacklog::default();
+        backlog.admit(&connection, &mut self.payload).await?;
         let (id, server) = (self.payload.id(), self.port.server.clone());
         let reply = connection.submit(self.payload, outbox.as_ref());
         drop(outbox);

@@ -2,10 +2,11 @@
 
 use std::ops::Deref;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use bx_protocol::{Connection, Outbox, Outgoing, Payload};
 use parking_lot::Mutex;
+use tokio::sync::OwnedSemaphorePermit;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::Port;
@@ -13,12 +14,13 @@ use super::delivery::Outcome;
 use super::response::HttpError;
 use super::resumption::CallStreams;
 use crate::auth::Login;
-use crate::quota::{Quota, RESERVE};
+use crate::backlog::Backlog;
+use crate::quota::Quota;
 
-/// The bytes of a session's calls that have no answer yet.
-const MAX_BACKLOG: usize = 64 << 20;
-/// A call counts for at least this much, which also limits the backlog to 4,096 calls.
-const MIN_CALL_COST: usize = 16 << 10;
+/// A session's calls of one plugin that have no answer yet.
+const MAX_OPEN_CALLS: usize = 4096;
+/// The longest that a call waits for room.
+const MAX_WAIT: Duration = Duration::from_secs(5);
 /// The bytes of the replies that a legacy SSE client has not read.
 const MAX_UNREAD: usize = 64 << 20;
 const MIN_REPLY_COST: usize = 4 << 10;
@@ -35,8 +37,7 @@ pub struct Session {
     pub streams: CallStreams,
     pub ended: CancellationToken,
     pub last_used: Mutex<Instant>,
-    backlog: Quota,
-    reserve: Quota,
+    backlog: HttpBacklog,
     unread: Quota,
 }
 
@@ -57,6 +58,30 @@ impl LatestReader {
     }
 }
 
+/// The open calls of a session, or of one POST that has none.
+pub struct HttpBacklog(Backlog);
+
+impl Default for HttpBacklog {
+    fn default() -> Self {
+        Self(Backlog::new(MAX_OPEN_CALLS, MAX_WAIT))
+    }
+}
+
+impl HttpBacklog {
+    pub async fn admit(
+        &self,
+        connection: &Connection,
+        payload: &mut Payload,
+    ) -> Result<Option<OwnedSemaphorePermit>, HttpError> {
+        // A cancellation, or the answer to a question, must get through to a session that is full.
+        if !payload.may_take_long() {
+            return Ok(None);
+        }
+        let room = self.0.admit(connection, payload).await;
+        room.map(Some).map_err(HttpError::busy)
+    }
+}
+
 impl Session {
     pub fn new(port: &Port, id: String, login: Login, legacy_stream: Option<Outbox>) -> Self {
         Self {
@@ -69,8 +94,7 @@ impl Session {
             streams: CallStreams::default(),
             ended: CancellationToken::new(),
             last_used: Mutex::new(Instant::now()),
-            backlog: Quota::new(MAX_BACKLOG, 0),
-            reserve: Quota::new(RESERVE, 0),
+            backlog: HttpBacklog::default(),
             unread: Quota::new(MAX_UNREAD, MIN_REPLY_COST),
         }
     }
@@ -78,23 +102,13 @@ impl Session {
 
 impl InUse {
     /// `outbox` takes what is said before the reply.
-    pub fn submit(
+    pub async fn submit(
         &self,
         port: &Port,
-        payload: Payload,
+        mut payload: Payload,
         outbox: Option<Outbox>,
     ) -> Result<impl Future<Output = Outcome> + use<>, HttpError> {
-        // A cancellation, or the answer to a question, must get through to a session that is full.
-        let cost = match payload.requests().count() {
-            count if payload.may_take_long() => payload.size.max(count * MIN_CALL_COST),
-            _ => 0,
-        };
-        let full = "Too many calls of this session are open: the limit is 4096 of them, or 64 MiB";
-        let may_use_reserve =
-            || cost <= RESERVE && self.connection.is_for_responsive_plugin(&payload);
-        let from_reserve = || may_use_reserve().then(|| self.reserve.try_take(cost))?;
-        let room = self.backlog.try_take(cost).or_else(from_reserve);
-        let room = room.ok_or_else(|| HttpError::busy(full))?;
+        let room = self.backlog.admit(&self.connection, &mut payload).await?;
         let (id, session, server) = (payload.id(), self.clone(), port.server.clone());
         let reply = self.connection.submit(payload, outbox.as_ref());
         Ok(async move {

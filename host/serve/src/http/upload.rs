@@ -39,7 +39,7 @@ impl Upload {
     }
 
     async fn collect(&mut self, is_stranger: bool) -> Read {
-        let (mut bytes, mut memory) = (Vec::new(), Reservation::new(is_stranger));
+        let (mut bytes, mut memory) = (Vec::new(), Reservation::for_upload(is_stranger));
         let limit = match is_stranger {
             true => MAX_STRANGERS_BODY,
             false => MAX_MESSAGE,

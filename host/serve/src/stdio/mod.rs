@@ -15,24 +15,22 @@ use tokio::sync::{Notify, OwnedSemaphorePermit};
 use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::quota::{Quota, RESERVE};
+use crate::backlog::Backlog;
+use crate::quota::Quota;
 use lines::next_line;
 use streams::{Input, Output};
 
-/// The bytes of the calls that have been read and not answered.
-const MAX_BACKLOG: usize = 64 << 20;
-/// A call counts for at least this much, which also limits the backlog to 16,384 calls.
-const MIN_CALL_COST: usize = 4 << 10;
+/// The calls of one plugin that have been read and not answered.
+const MAX_OPEN_CALLS: usize = 16_384;
 /// The bytes of the host's own replies, such as those to pings, that the client has not read.
 const MAX_UNREAD: usize = 16 << 20;
 const MIN_REPLY_COST: usize = 512;
-/// How long a full backlog holds up reading. After that, calls are refused so that a ping gets through.
-const STALL_TIMEOUT: Duration = Duration::from_secs(1);
+/// The longest that a call which has no room holds up reading.
+const MAX_WAIT: Duration = Duration::from_secs(1);
 /// After the end of input, how long the server waits for each further reply to be written.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(5);
 /// How long it then spends on telling the client about the calls that did not finish.
 const LAST_ERRORS_TIMEOUT: Duration = Duration::from_millis(500);
-const BACKLOG_FULL: &str = "Too many requests are waiting: the limit is 16384 of them, or 64 MiB";
 const BUFFER_SIZE: usize = 64 << 10;
 
 /// Serves until the input ends, `stop` resolves, or the client closes the output.
@@ -59,10 +57,8 @@ pub(crate) async fn serve_streams(
     let reader = Reader {
         connection: connection.clone(),
         outbox,
-        backlog: Quota::new(MAX_BACKLOG, MIN_CALL_COST),
-        reserve: Quota::new(RESERVE, MIN_CALL_COST),
+        backlog: Backlog::new(MAX_OPEN_CALLS, MAX_WAIT),
         unread: Quota::new(MAX_UNREAD, MIN_REPLY_COST),
-        is_stalled: false,
     };
     let progress = Arc::new(Notify::new());
     // Both are tasks, since the runtime polls the kernel once more before it wakes its main future.
@@ -96,37 +92,26 @@ pub(crate) async fn serve_streams(
 struct Reader {
     connection: Arc<Connection>,
     outbox: Outbox,
-    backlog: Quota,
-    reserve: Quota,
+    backlog: Backlog,
     unread: Quota,
-    is_stalled: bool,
 }
 
 impl Reader {
     /// Does not wait for the client to read, so that a cancellation is seen while stdout is full.
-    async fn read(mut self, input: Input) -> io::Result<()> {
+    async fn read(self, input: Input) -> io::Result<()> {
         let mut input = BufReader::with_capacity(BUFFER_SIZE, input);
         while let Some(line) = next_line(&mut input).await? {
             let mut payload = line.parse().await;
             if payload.may_take_long() {
-                if let Some(room) = self.room_for(&payload).await {
-                    let reply = self.connection.submit(payload, Some(&self.outbox));
-                    let outbox = self.outbox.clone();
-                    let mut call = reply.map(move |reply| {
-                        if let Some(mut reply) = reply {
-                            reply.hold(room);
-                            outbox.push(reply);
-                        }
-                    });
-                    // The first poll sends the call to its worker, which then runs beside the next read.
-                    if (&mut call).now_or_never().is_none() {
-                        tokio::spawn(call);
+                match self.backlog.admit(&self.connection, &mut payload).await {
+                    Ok(room) => {
+                        self.start(payload, room);
+                        // Lets the calls go on, however fast the client writes.
+                        tokio::task::consume_budget().await;
+                        continue;
                     }
-                    // Lets the calls go on, however fast the client writes.
-                    tokio::task::consume_budget().await;
-                    continue;
+                    Err(cause) => payload.refuse(&cause),
                 }
-                payload.refuse(BACKLOG_FULL);
             }
             // The host's own replies are queued in order, so that of `initialize` precedes all later ones.
             if let Some(mut reply) = self.connection.submit(payload, None).await {
@@ -137,21 +122,19 @@ impl Reader {
         Ok(())
     }
 
-    async fn room_for(&mut self, payload: &Payload) -> Option<OwnedSemaphorePermit> {
-        let mut room = self.backlog.try_take(payload.size);
-        if room.is_none()
-            && payload.size <= RESERVE
-            && self.connection.is_for_responsive_plugin(payload)
-            && let Some(room) = self.reserve.try_take(payload.size)
-        {
-            return Some(room);
+    fn start(&self, payload: Payload, room: OwnedSemaphorePermit) {
+        let reply = self.connection.submit(payload, Some(&self.outbox));
+        let outbox = self.outbox.clone();
+        let mut call = reply.map(move |reply| {
+            if let Some(mut reply) = reply {
+                reply.hold(room);
+                outbox.push(reply);
+            }
+        });
+        // The first poll sends the call to its worker, which then runs beside the next read.
+        if (&mut call).now_or_never().is_none() {
+            tokio::spawn(call);
         }
-        if room.is_none() && !self.is_stalled {
-            let waited = timeout(STALL_TIMEOUT, self.backlog.take(payload.size)).await;
-            room = waited.ok().flatten();
-        }
-        self.is_stalled = room.is_none();
-        room
     }
 }
 

@@ -30,6 +30,10 @@ fn a_bad_file_is_reported_with_its_line_and_cause() {
             "\"a\": {\"command\": \"x\"}".into(),
             "it must begin with `{`",
         ),
+        (
+            "{\"command\": \"npx -y x\"}".into(),
+            "line 1: `command` names only the program",
+        ),
         ("[".repeat(100_000), "nesting"),
         (" ".repeat(2 << 20), "over the limit of 1 MiB"),
         (

@@ -93,6 +93,10 @@ fn a_slow_or_dead_server_delays_no_other() {
     assert_eq!(client.call("run", json!({})).text(), "v1");
     let refusal = client.log.wait_for("dead.mcp.json is not served");
     assert_contains(&refusal, "exited with status 1");
+    // Had the start waited at all, it would have learnt of the refusal before it began to serve.
+    let log = client.log.lines_with("");
+    let place = |part: &str| log.iter().position(|line| line.contains(part)).unwrap();
+    assert!(place("serving 1 tools") < place(&refusal));
     sandbox.write("gate", "");
     client.await_tools(&["run", "slow"]);
 }

@@ -77,3 +77,18 @@ fn a_server_that_is_down_is_served_once_it_is_up() {
     assert_eq!(client.call("run", json!({})).text(), "v1");
     assert!(client.log.lines_with("hunter2").is_empty());
 }
+
+#[test]
+fn only_the_limits_on_the_network_are_shown_for_a_remote_server() {
+    let sandbox = sandbox();
+    let remote = Remote::start(&sandbox);
+    write(&sandbox, "a", &json!({"url": remote.url}));
+    sandbox.configure("[limits.a]\nsandbox = true\nhosts = ['127.0.0.1']");
+    // The second list comes from the cache.
+    for _ in 0..2 {
+        assert_contains(
+            &plugin_list(&sandbox),
+            "  confinement: reaches only 127.0.0.1\n",
+        );
+    }
+}

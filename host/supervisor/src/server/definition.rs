@@ -124,6 +124,10 @@ impl Expander<'_> {
             })?;
             // A program's name with no slash is looked up in PATH, and is no file here.
             if words.is_empty() && !word.contains('/') {
+                if word.contains(' ') && entry.args.is_empty() {
+                    let cause = "`command` names only the program; put what follows it in `args`";
+                    return Err(text.locate(cause.to_owned()));
+                }
                 words.push(word);
                 continue;
             }

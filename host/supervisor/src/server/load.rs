@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::definition::Definition;
 use super::{Declaration, ServerBackend};
 use crate::load::{Load, Outcome, Runner};
-use crate::{Confinement, PluginError};
+use crate::{Confinement, Limits, PluginError, Settings};
 
 /// With a cached list it finishes when it is first polled, and starts nothing.
 pub async fn load(load: &Load, declaration: &Declaration) -> Result<Outcome, PluginError> {
@@ -21,7 +21,7 @@ pub async fn load(load: &Load, declaration: &Declaration) -> Result<Outcome, Plu
         tracing::warn!("{declaration} is to watch {missing}, which does not exist yet");
     }
     let predicted = match definition.is_remote() {
-        true => Some(Confinement::default()),
+        true => Some(remote_confinement(settings, &declaration.name)),
         false => Confinement::predict(settings, &declaration.name, &Value::Null),
     };
     let previous = serving.map(|it| &*it.server.watched);
@@ -31,14 +31,14 @@ pub async fn load(load: &Load, declaration: &Declaration) -> Result<Outcome, Plu
     let may_start_late = serving.is_none();
     let confinement = match predicted {
         Some(predicted) if may_start_late && backend.known_manifest().is_some() => predicted,
-        _ => {
+        predicted => {
             let started = backend.start().await;
             let place = entry.command.as_ref().or(entry.url.as_ref());
             let locate = |error| match place {
                 Some(text) => text.locate(error),
                 None => error,
             };
-            started.map_err(locate)?.unwrap_or_default()
+            started.map_err(locate)?.or(predicted).unwrap_or_default()
         }
     };
     let manifest = backend
@@ -46,4 +46,18 @@ pub async fn load(load: &Load, declaration: &Declaration) -> Result<Outcome, Plu
         .ok_or(String::from("it listed nothing"))?;
     let loaded = load.loaded(Runner::Server(backend), manifest, confinement);
     Ok(Outcome::Loaded(loaded))
+}
+
+/// Only the limits on the network bear on a remote server, and the host enforces those itself.
+fn remote_confinement(settings: &Settings, name: &str) -> Confinement {
+    let Limits { hosts, network, .. } = settings.limits_of(name);
+    let limits = Limits {
+        hosts,
+        network,
+        ..Limits::default()
+    };
+    let mut confinement = Confinement::default();
+    confinement.add(settings, name, &limits);
+    confinement.unenforced = Default::default();
+    confinement
 }

@@ -99,6 +99,11 @@ fn a_file_that_cannot_be_edited_is_left_alone() {
         &run(&sandbox, &["config", "add", "cursor"]).failure(),
         "read-only",
     );
+    sandbox.write("home/.config/goose/config.yaml", "a: 1\rb: 2\r");
+    assert_contains(
+        &run(&sandbox, &["config", "add", "goose"]).failure(),
+        "CR alone",
+    );
 }
 
 #[test]

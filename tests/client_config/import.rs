@@ -210,6 +210,11 @@ fn nothing_is_written_if_the_file_cannot_be_replaced() {
             json!({"mcpServers": {"s": {"command": "x"}, "bx": elsewhere}}).to_string(),
             "may not serve",
         ),
+        (
+            json!({"mcpServers": {"s": {"command": "x"}, "bx-mcp": {"command": "./wrapper"}}})
+                .to_string(),
+            "may not serve",
+        ),
     ] {
         let sandbox = Sandbox::new();
         sandbox.write(PROJECT, content);
@@ -224,7 +229,9 @@ fn only_this_projects_servers_are_taken_from_claude_codes_own_file() {
     let (sandbox, file) = (Sandbox::new(), "home/.claude.json");
     let project = |name: &str| json!({"mcpServers": {name: {"command": "x"}}});
     let here = sandbox.path("work").canonicalize().unwrap();
-    let projects = json!({here.to_str().unwrap(): project("here"), "/other": project("there")});
+    let mut projects = json!({here.to_str().unwrap(): project("here"), "/other": project("there")});
+    let own = json!({"command": BINARY, "args": ["start", "--stdio"]});
+    projects[here.to_str().unwrap()]["mcpServers"]["bx"] = own.clone();
     sandbox.write(file, json!({"projects": projects}).to_string());
     assert_contains(
         &import(&sandbox, file, &["--replace"]).success(),
@@ -233,7 +240,7 @@ fn only_this_projects_servers_are_taken_from_claude_codes_own_file() {
     let after = read_json(&sandbox, file);
     assert_eq!(
         after["projects"],
-        json!({here.to_str().unwrap(): {"mcpServers": {}}, "/other": project("there")})
+        json!({here.to_str().unwrap(): {"mcpServers": {"bx": own}}, "/other": project("there")})
     );
     assert_eq!(names(&sandbox, file), ["bx-mcp"]);
 }

@@ -94,7 +94,10 @@ fn nothing_is_written_for_a_server_that_cannot_work() {
     sandbox.write("plugins/test/taken.py", "");
     let (_port, url) = dead_url();
     for (args, cause) in [
-        ("a -- no-such-program".to_owned(), "was not added"),
+        (
+            "a -- no-such-program".to_owned(),
+            "was not added: its server",
+        ),
         (format!("a --url {url}"), "was not added"),
         (
             format!("a -e {SECRET} -- python3 server.py t"),

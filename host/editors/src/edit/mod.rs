@@ -47,10 +47,16 @@ impl Draft {
             Ok(metadata) if !metadata.is_file() => bail!("{} is not a file", file.display()),
             _ => document::read(file, editor, &mut report),
         };
+        let text = original.as_deref().unwrap_or_default();
+        ensure!(
+            editor.syntax != Syntax::Yaml || !text.replace("\r\n", "").contains('\r'),
+            "{} ends lines with CR alone, and was left alone; save it with LF or CRLF",
+            file.display()
+        );
         let draft = Self {
             file: file.to_owned(),
             editor,
-            text: original.clone().unwrap_or_default(),
+            text: text.to_owned(),
             original,
         };
         if !draft.is_blank() {

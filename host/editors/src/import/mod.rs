@@ -58,8 +58,7 @@ impl CheckedFile {
             let server = self.servers.iter().find(|it| it.keys == entry.keys);
             let is_repeated = entries.iter().filter(|it| it.keys == entry.keys).count() > 1;
             let is_own = own_entry::is_run_by(&entry.normalized(editor), editor)
-                || [own_name, own_entry::PROGRAM].contains(&entry.name)
-                    && server.is_some_and(is_remote);
+                || [own_name, own_entry::PROGRAM].contains(&entry.name);
             let role = match server.filter(|it| !it.has_errors && !is_repeated) {
                 _ if entry
                     .project
@@ -68,6 +67,10 @@ impl CheckedFile {
                     Role::Skipped("it belongs to another project; import from that folder")
                 }
                 None => Role::Broken(self.first_error(entry)),
+                // Other projects would not get the servers from this entry.
+                Some(_) if is_own && entry.project.is_some() => {
+                    Role::Skipped("it is bx-mcp itself")
+                }
                 Some(server) if is_own && !server.is_disabled => {
                     Role::Own(own_entry::invocation(server))
                 }
@@ -133,10 +136,6 @@ impl Candidate<'_> {
         }
         Ok(plugin)
     }
-}
-
-fn is_remote(server: &Server) -> bool {
-    matches!(server.target, Target::Remote(_))
 }
 
 fn local_port(server: &Server) -> Option<u16> {

@@ -51,6 +51,11 @@ struct Import<'a> {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
+    ensure!(
+        args.file.is_file(),
+        "there is no file {}",
+        args.file.display()
+    );
     let editor = Editor::for_import(&path::absolute(&args.file)?, args.client);
     let file = CheckedFile::read_as(&args.file, editor)?;
     let candidates = file.candidates(&args.entry.name, &DEFAULT_PORTS.map(|(_, port)| port))?;

@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use bx_authoring::dev::Destination;
 use bx_os::PrivateFile;
-use bx_supervisor::Source;
 use bx_supervisor::discover::{self, PluginFile};
 use bx_supervisor::server::{self, FILE_SUFFIX};
+use bx_supervisor::{PluginError, Source};
 use serde_json::{Map, Value};
 
 use crate::bundled;
@@ -92,16 +92,26 @@ impl ServerFile {
         entry: &Map<String, Value>,
         config: &Config,
     ) -> Result<Vec<String>> {
-        Ok(server::try_entry(&self.path, &text(entry)?, &config.supervisor).await?)
+        let tried = server::try_entry(&self.path, &text(entry)?, &config.supervisor).await;
+        tried.map_err(without_line)
     }
 
     /// Only its owner can read the file, since it may hold secrets.
     pub fn write(&self, entry: &Map<String, Value>) -> Result<()> {
         let text = text(entry)?;
-        server::check_entry(&self.path, &text)?;
+        server::check_entry(&self.path, &text).map_err(without_line)?;
         let written = PrivateFile::lock(&self.path).and_then(|file| file.replace(text.as_bytes()));
         written.with_context(|| format!("cannot write {}", self.path.display()))
     }
+}
+
+/// The user has not seen the file, so the line of a fault in it would only mislead.
+fn without_line(error: PluginError) -> anyhow::Error {
+    let parts = error
+        .cause
+        .strip_prefix("line ")
+        .and_then(|it| it.split_once(": "));
+    anyhow!("{}", parts.map_or(error.cause.as_str(), |(_, cause)| cause))
 }
 
 fn text(entry: &Map<String, Value>) -> Result<String> {

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::os::unix::fs::symlink;
+use std::os::unix::process::CommandExt;
 
 use super::{Kind, Subject, has_sandbox, kinds, user, with_needs, with_subject};
 use crate::support::{Finished, assert_contains};
@@ -245,5 +246,31 @@ fn a_manifest_declares_the_same_and_cannot_widen_the_users_limits() {
             &["plugin", "list", "--type", "test"],
         ));
         assert_contains(&list.success(), shown);
+    }
+}
+
+#[test]
+fn a_file_that_the_server_was_started_with_is_closed() {
+    for kind in kinds() {
+        for (limits, is_open) in [("", true), ("sandbox = true", false)] {
+            let sandbox = with_subject(kind, limits);
+            let file = fs::File::open(sandbox.write("home/secret", "hunter2")).unwrap();
+            let mut command = user::command(&sandbox, &["start", "--stdio", "--type", "test"]);
+            #[allow(unsafe_code, reason = "pre_exec")]
+            // SAFETY: the closure makes two system calls, and leaves the copy open on purpose.
+            unsafe {
+                command.pre_exec(move || {
+                    let copy = rustix::io::fcntl_dupfd_cloexec(&file, 200)?;
+                    rustix::io::fcntl_setfd(&copy, rustix::io::FdFlags::empty())?;
+                    std::mem::forget(copy);
+                    Ok(())
+                })
+            };
+            // Python closes such descriptors in its children, so this looks at the plugin's own.
+            let open = Subject::start(&mut command)
+                .shell("ls -l /proc/$PPID/fd")
+                .unwrap();
+            assert_eq!(open.contains("home/secret"), is_open, "{open}");
+        }
     }
 }

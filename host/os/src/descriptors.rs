@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
@@ -45,6 +45,23 @@ pub fn restore_limit_in(command: &mut Command) {
             command.pre_exec(move || Ok(process::setrlimit(Resource::Nofile, limit)?))
         };
     }
+}
+
+/// Closes the descriptors above 2 that this process was started with. It tells them by their lack of
+/// close-on-exec, so call it before any foreign code has run.
+pub(crate) fn close_inherited() -> io::Result<()> {
+    let names = std::fs::read_dir("/proc/self/fd")?.flatten();
+    let numbers = names.filter_map(|it| it.file_name().to_str()?.parse::<RawFd>().ok());
+    for descriptor in Vec::from_iter(numbers.filter(|&it| it > 2)) {
+        #[allow(unsafe_code, reason = "these descriptors have no owner")]
+        // SAFETY: every descriptor that this program opens is close-on-exec, so nothing uses this one.
+        unsafe {
+            if libc::fcntl(descriptor, libc::F_GETFD) == 0 {
+                libc::close(descriptor);
+            }
+        }
+    }
+    Ok(())
 }
 
 /// Sends an open file through `socket`.

@@ -64,6 +64,8 @@ pub struct Policy {
     pub isolation: Option<Internet>,
     /// Whether the environment of other processes must be closed.
     pub hides_environment: bool,
+    /// Whether to close the files and sockets that the host was started with. No rule covers those.
+    pub closes_inherited: bool,
     /// Variables to set or, with `None`, to remove.
     pub environment: Vec<(OsString, Option<OsString>)>,
     pub home: Option<Home>,
@@ -90,6 +92,9 @@ impl Policy {
             own_places.extend(TERMINAL_DEVICES.map(PathBuf::from));
         }
         self.folders.iter().for_each(|it| create_folder(it));
+        if self.closes_inherited {
+            crate::descriptors::close_inherited()?;
+        }
         environment::change(&self.environment)?;
         if self.readable.is_some() || self.isolation.is_some() || self.hides_environment {
             drop_capabilities()?;

@@ -127,6 +127,7 @@ impl Sandbox {
         self.accept(state, &limits, limits.unenforceable())?;
         let mut policy = Policy {
             required: limits.sandbox || self.settings.require_confinement,
+            closes_inherited: limits.sandbox && !is_declared,
             hides_environment: limits.env.is_some(),
             ..Policy::default()
         };

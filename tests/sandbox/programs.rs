@@ -177,7 +177,8 @@ fn python_runs_from_a_virtual_environment() {
         return;
     }
     let setup = "python3 -m venv --without-pip project/.venv
-        cp servers/attempt.py project/.venv/lib/python3*/site-packages/installed.py";
+        cp servers/attempt.py project/.venv/lib/python3*/site-packages
+        cd project/.venv/lib/python3*/site-packages && mv attempt.py installed.py";
     let entry =
         json!({"command": "${userHome}/project/.venv/bin/python", "args": ["-m", "installed"]});
     let server = with_server("sandbox = true", entry);

@@ -31,7 +31,9 @@ impl Limits {
             self.reads.get_or_insert_default();
             self.writes.get_or_insert_default();
             self.env.get_or_insert_default();
-            if self.network.is_none() {
+            // An empty list closes as much as `network = false`, and its proxy names what it refuses.
+            if self.network != Some(true) && self.contradiction().is_none() {
+                self.network = None;
                 self.hosts.get_or_insert_default();
             }
         }

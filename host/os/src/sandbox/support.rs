@@ -42,7 +42,7 @@ impl Limit {
             Self::Writes => "Landlock 3 (Linux 6.2)",
             Self::Tcp => "Landlock 4 (Linux 6.7)",
             Self::Isolation => {
-                "seccomp and Landlock 2 (Linux 5.19), or with a `network` key Landlock 6 (Linux 6.12)"
+                "seccomp and Landlock 2 (Linux 5.19), or with `network = true` Landlock 6 (Linux 6.12)"
             }
             Self::Memory => "pidfds (Linux 5.3) and /proc/PID/task/TID/children",
         }

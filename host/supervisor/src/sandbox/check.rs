@@ -13,20 +13,22 @@ pub struct LimitSupport {
 }
 
 pub fn kernel_support() -> Vec<LimitSupport> {
-    // A kernel that can isolate can do all else that `sandbox` asks.
-    let keys = [
-        ("sandbox", Limit::Isolation),
-        ("reads", Limit::Reads),
-        ("writes", Limit::Writes),
-        ("network", Limit::Tcp),
-        ("hosts", Limit::Isolation),
-        ("env", Limit::Env),
-        ("memory", Limit::Memory),
+    let keys: [(_, &[Limit]); 7] = [
+        ("sandbox", &[Limit::Isolation, Limit::Writes]),
+        ("reads", &[Limit::Reads]),
+        ("writes", &[Limit::Writes]),
+        ("network", &[Limit::Tcp]),
+        ("hosts", &[Limit::Isolation]),
+        ("env", &[Limit::Env]),
+        ("memory", &[Limit::Memory]),
     ];
-    Vec::from(keys.map(|(key, limit)| LimitSupport {
-        limit: key,
-        is_enforced: limit.is_enforceable(),
-        requires: limit.requirement(),
+    Vec::from(keys.map(|(key, limits)| {
+        let missing = limits.iter().find(|it| !it.is_enforceable());
+        LimitSupport {
+            limit: key,
+            is_enforced: missing.is_none(),
+            requires: missing.or(limits.last()).map_or("", |it| it.requirement()),
+        }
     }))
 }
 

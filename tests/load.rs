@@ -229,6 +229,34 @@ fn hung_calls_and_subscriptions_over_http_hold_up_no_other_plugin_and_show_in_th
 }
 
 #[test]
+fn hung_batches_hold_up_no_later_batch() {
+    let sandbox = sandbox_with_frozen_plugin();
+    let mut client = Client::spawn(&mut sandbox.stdio_command(&["--type", "test"]));
+    // At a second for every four of these, the last batch would outlast the test's patience.
+    for id in 0..300 {
+        client.send_line(json!([call(id, "frozen", json!({}))]).to_string());
+    }
+    client.send_line(json!([call(1000, "healthy", json!({}))]).to_string());
+    let replies = client.receive(Value::is_array);
+    assert_eq!(replies[0]["id"], 1000);
+    assert_eq!(replies[0]["result"]["content"][0]["text"], "fine");
+}
+
+#[test]
+fn a_frozen_resource_holds_up_no_other_part_of_a_listen() {
+    let sandbox = sandbox_with_frozen_plugin();
+    sandbox.configure("call_timeout = 86400");
+    let mut command = sandbox.stdio_command(&["--type", "test"]);
+    let mut client = Client::connect_as(&mut command, "2026-07-28", json!({}));
+    let filter = json!({"toolsListChanged": true, "resourceSubscriptions": ["frozen://1"]});
+    client.send("subscriptions/listen", json!({"notifications": filter}));
+    let acknowledgement = client.message("notifications/subscriptions/acknowledged");
+    assert_eq!(acknowledgement["params"]["notifications"], filter);
+    sandbox.write("plugins/test/liblater.so", answering("later", "fine"));
+    client.await_tools(&["frozen", "healthy", "later"]);
+}
+
+#[test]
 fn a_large_batch_is_answered_whole_in_bounded_memory() {
     let sandbox = sandbox_with_large_results();
     let mut client = Unread::start(&sandbox);

@@ -25,6 +25,7 @@ mod protocol;
 mod python;
 mod recovery;
 mod reference;
+mod relay;
 mod reload;
 mod results;
 mod sandbox;

@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 import subprocess
@@ -28,6 +29,11 @@ class Sandbox:
     def install(self, plugin):
         """Copies one of the workspace's plugins into the set `test`."""
         shutil.copy(Path(self.binary).with_name(f"lib{plugin}.so"), self.plugins / "test")
+
+    def mount(self, name, entry):
+        """Mounts a server in the set `test`, and caches its list so that the next start has it."""
+        (self.plugins / "test" / f"{name}.mcp.json").write_text(json.dumps(entry))
+        subprocess.run([self.binary, "plugin", "list"], env=self.env, check=True, timeout=120)
 
     def add_greeter(self):
         """Drops in a C plugin whose tool `greet` is served under every type."""

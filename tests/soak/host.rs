@@ -6,27 +6,43 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use anyhow::{Result, bail, ensure};
 use bx_bench::{Answer, Server};
 
-/// Each has one tool, of its own name.
 #[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Format {
+    Library,
+    /// Another MCP server, mounted by a `.mcp.json` file.
+    Server,
+}
+
+pub const FORMATS: [Format; 2] = [Format::Library, Format::Server];
+
+/// Each has one tool, of its own name.
+#[derive(Clone, Copy)]
 pub enum Plugin {
-    Reloaded,
-    Killed,
+    Reloaded(Format),
+    Killed(Format),
 }
 
 impl Plugin {
     pub fn name(self) -> &'static str {
         match self {
-            Self::Reloaded => "reloaded",
-            Self::Killed => "killed",
+            Self::Reloaded(Format::Library) => "reloaded",
+            Self::Reloaded(Format::Server) => "reloaded_server",
+            Self::Killed(Format::Library) => "killed",
+            Self::Killed(Format::Server) => "killed_server",
         }
+    }
+
+    fn format(self) -> Format {
+        let (Self::Reloaded(format) | Self::Killed(format)) = self;
+        format
     }
 }
 
 pub struct Host {
     pub server: Server,
-    /// The newest edition of the reloaded plugin that has answered.
-    edition: AtomicU64,
-    victim: Mutex<Victim>,
+    /// For each format, the newest edition of the reloaded plugin that has answered.
+    editions: [AtomicU64; 2],
+    victims: [Mutex<Victim>; 2],
 }
 
 /// The plugin whose worker gets killed.
@@ -57,21 +73,21 @@ impl Host {
     pub fn new(server: Server) -> Self {
         Self {
             server,
-            edition: AtomicU64::new(0),
-            victim: Mutex::default(),
+            editions: Default::default(),
+            victims: Default::default(),
         }
     }
 
-    pub fn edition(&self) -> u64 {
-        self.edition.load(SeqCst)
+    pub fn edition(&self, format: Format) -> u64 {
+        self.editions[format as usize].load(SeqCst)
     }
 
-    pub fn has_worker(&self) -> bool {
-        self.victim().worker.is_some()
+    pub fn has_worker(&self, format: Format) -> bool {
+        self.victim(format).worker.is_some()
     }
 
-    pub fn kill_worker(&self) -> Result<()> {
-        let mut victim = self.victim();
+    pub fn kill_worker(&self, format: Format) -> Result<()> {
+        let mut victim = self.victim(format);
         let Some(worker) = victim.worker.take() else {
             bail!("no worker has answered")
         };
@@ -84,16 +100,18 @@ impl Host {
         Call {
             plugin,
             serial,
-            edition: self.edition(),
-            recoveries: self.victim().recoveries,
+            edition: self.edition(plugin.format()),
+            recoveries: self.victim(plugin.format()).recoveries,
         }
     }
 
     pub fn check(&self, call: &Call, answer: &Answer) -> Result<Outcome> {
-        if answer.is_error() && call.plugin == Plugin::Killed {
+        if let Plugin::Killed(format) = call.plugin
+            && answer.is_error()
+        {
             let error = answer.result.to_string();
             ensure!(
-                self.victim().kills > call.recoveries,
+                self.victim(format).kills > call.recoveries,
                 "a call met no kill, yet failed: {error}"
             );
             ensure!(
@@ -114,21 +132,23 @@ impl Host {
             call.serial
         );
         match call.plugin {
-            Plugin::Reloaded => {
+            Plugin::Reloaded(format) => {
                 ensure!(
                     edition >= call.edition,
                     "edition {edition} answered after {} had",
                     call.edition
                 );
-                self.edition.fetch_max(edition, SeqCst);
+                self.editions[format as usize].fetch_max(edition, SeqCst);
             }
-            Plugin::Killed => self.victim().note_answer(call, worker)?,
+            Plugin::Killed(format) => self.victim(format).note_answer(call, worker)?,
         }
         Ok(Outcome::Answered)
     }
 
-    fn victim(&self) -> MutexGuard<'_, Victim> {
-        self.victim.lock().unwrap_or_else(PoisonError::into_inner)
+    fn victim(&self, format: Format) -> MutexGuard<'_, Victim> {
+        self.victims[format as usize]
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use bx_bench::{Client, Flavour};
 use serde_json::json;
 
-use crate::host::{Call, Host, Outcome, Plugin};
+use crate::host::{Call, Format, Host, Outcome, Plugin};
 use crate::ledger::Ledger;
 
 /// The calls that a client sends at once where all answers come on one stream.
@@ -47,6 +47,14 @@ pub fn connect(port: u16, flavour: Flavour) -> Result<Client> {
     let mut client = Client::over_http(port, flavour)?;
     client.listen()?;
     Ok(client)
+}
+
+/// One in four goes to a mounted server, since those are written in Python and are slower.
+fn format_for(count: u64) -> Format {
+    match count % 4 {
+        1 => Format::Server,
+        _ => Format::Library,
+    }
 }
 
 impl<'a> Caller<'a> {
@@ -93,9 +101,9 @@ impl<'a> Caller<'a> {
         for _ in 0..if has_one_stream { BURST } else { 1 } {
             self.calls += 1;
             let plugin = if self.calls.is_multiple_of(3) {
-                Plugin::Killed
+                Plugin::Killed(format_for(self.calls))
             } else {
-                Plugin::Reloaded
+                Plugin::Reloaded(format_for(self.calls))
             };
             // Some calls last, so that answers overtake each other, and reloads and kills meet calls.
             let nap_ms = if self.calls.is_multiple_of(25) { 5 } else { 0 };
@@ -122,7 +130,8 @@ impl<'a> Caller<'a> {
     }
 
     fn cancel(&mut self) -> Result<()> {
-        let (id, call) = self.send(Plugin::Reloaded, ENDLESS_MS)?;
+        let format = format_for(self.tally.cancelled.load(SeqCst));
+        let (id, call) = self.send(Plugin::Reloaded(format), ENDLESS_MS)?;
         self.ledger.await_start(call.serial)?;
         self.client.cancel(id)?;
         self.cancelled.insert(id);
@@ -133,7 +142,8 @@ impl<'a> Caller<'a> {
 
     /// Drops its connections in the middle of a call, and comes back as a new client.
     fn vanish(&mut self, port: u16, flavour: Flavour) -> Result<()> {
-        let (_, call) = self.send(Plugin::Reloaded, 200)?;
+        let format = format_for(self.tally.vanished.load(SeqCst));
+        let (_, call) = self.send(Plugin::Reloaded(format), 200)?;
         self.ledger.await_start(call.serial)?;
         self.client = connect(port, flavour)?;
         self.cancelled.clear();

@@ -1,10 +1,12 @@
 //! 64 clients call over every transport, while one plugin is reloaded, another's worker is killed,
-//! and a third is full of calls that never return.
+//! and a third is full of calls that never return. The first two come both as a library and as a
+//! mounted server.
 
 mod host;
 mod ledger;
 mod level;
 mod load;
+mod mounted;
 
 use std::ops::Range;
 use std::sync::OnceLock;
@@ -15,7 +17,7 @@ use std::{fs, thread};
 use anyhow::{Context, Result, bail, ensure};
 use bx_bench::{Client, Flavour, Sandbox, eventually};
 
-use self::host::{Host, Plugin};
+use self::host::{FORMATS, Format, Host, Plugin};
 use self::ledger::Ledger;
 use self::level::{Holdings, count_entries};
 use self::load::{Caller, Tally};
@@ -82,8 +84,9 @@ fn run(plan: Plan, sandbox: &Sandbox) -> Result<()> {
         sandbox.install(plugin.name(), &library, 0)?;
         Ok(library)
     };
-    install(Plugin::Killed)?;
-    let library = install(Plugin::Reloaded)?;
+    install(Plugin::Killed(Format::Library))?;
+    let library = install(Plugin::Reloaded(Format::Library))?;
+    mounted::install(sandbox, ledger)?;
     let macros = [r#"TOOL="frozen""#.into(), "ON_CALL=for (;;) pause()".into()];
     sandbox.install(
         "frozen",
@@ -219,14 +222,22 @@ impl Soak<'_> {
                 Ok(is_done().then_some(()))
             })
         };
-        self.sandbox
-            .install(Plugin::Reloaded.name(), &self.library, edition)?;
+        let library = Plugin::Reloaded(Format::Library).name();
+        self.sandbox.install(library, &self.library, edition)?;
+        mounted::write_script(self.sandbox, Plugin::Reloaded(Format::Server), edition)?;
+        let pairs = || {
+            self.hosts
+                .iter()
+                .flat_map(|host| FORMATS.map(|format| (host, format)))
+        };
         if edition.is_multiple_of(RELOADS_PER_KILL) {
-            self.hosts.iter().try_for_each(Host::kill_worker)?;
+            pairs().try_for_each(|(host, format)| host.kill_worker(format))?;
         }
-        wait("a new worker", &|| self.hosts.iter().all(Host::has_worker))?;
+        wait("a new worker", &|| {
+            pairs().all(|(host, format)| host.has_worker(format))
+        })?;
         wait("the new edition", &|| {
-            self.hosts.iter().all(|host| host.edition() == edition)
+            pairs().all(|(host, format)| host.edition(format) == edition)
         })?;
         let share = self.plan.calls * edition / self.plan.reloads;
         wait("more calls", &|| self.tally.answered.load(SeqCst) >= share)

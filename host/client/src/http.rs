@@ -166,7 +166,7 @@ impl HttpServer {
         if response.status() == StatusCode::NOT_FOUND {
             self.lose_session();
         }
-        self.check_status(response).map(drop)
+        self.check_post(response).map(drop)
     }
 
     fn request(&self, method: Method, session: Option<&str>, headers: Headers) -> RequestBuilder {
@@ -221,13 +221,16 @@ impl HttpServer {
     fn check_status(&self, response: Response) -> Result<Response, ClientError> {
         let challenge = header(&response, WWW_AUTHENTICATE.as_str()).unwrap_or_default();
         let wants_sign_in = challenge.contains("resource_metadata") && !self.has_credentials;
-        let error = match response.status() {
-            status if status.is_success() => return Ok(response),
-            StatusCode::UNAUTHORIZED if wants_sign_in => ClientError::SignInRequired,
-            status => ClientError::HttpStatus(status),
-        };
-        self.monitor.record(&error);
-        Err(error)
+        match response.status() {
+            status if status.is_success() => Ok(response),
+            StatusCode::UNAUTHORIZED if wants_sign_in => Err(ClientError::SignInRequired),
+            status => Err(ClientError::HttpStatus(status)),
+        }
+    }
+
+    fn check_post(&self, response: Response) -> Result<Response, ClientError> {
+        let checked = self.check_status(response);
+        checked.inspect_err(|error| self.monitor.record(error))
     }
 
     /// `size` counts the bytes of the message that is being read.
@@ -335,7 +338,7 @@ impl StreamableHttpClient for HttpServer {
             _ => {}
         }
         let response = self
-            .check_status(response)
+            .check_post(response)
             .map_err(StreamableHttpError::Client)?;
         let Some(origin) = origin else {
             return Ok(StreamableHttpPostResponse::Accepted);
@@ -395,6 +398,10 @@ impl StreamableHttpClient for HttpServer {
                 }
                 Err(StreamableHttpError::ServerDoesNotSupportSse)
             }
+            // rmcp would try for ever, while a call waited for the rest of its stream.
+            Err(ClientError::Connect {
+                is_unsent: true, ..
+            }) => Err(StreamableHttpError::ServerDoesNotSupportSse),
             Err(error) => Err(StreamableHttpError::Client(error)),
         }
     }

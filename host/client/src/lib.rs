@@ -27,7 +27,7 @@ pub use crate::error::ClientError;
 use crate::handshake::{CLOSE_TIMEOUT, Server, Session};
 use crate::http::HttpServer;
 pub use crate::http::{HttpTransport, http_client_builder, is_loopback};
-pub use crate::relay::{Relay, RelayError, Target};
+pub use crate::relay::{Redact, Relay, RelayError, Target};
 use crate::stdio::ServerProcess;
 pub use crate::stdio::{EXIT_GRACE, ServerExit, read_tail};
 use crate::transport::Monitor;

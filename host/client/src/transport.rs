@@ -100,7 +100,12 @@ impl rmcp::transport::Transport<RoleClient> for Transport {
                 // lost its stream.
                 match (&monitor.router, id) {
                     (Some(router), Some(RequestId::Number(id))) if Router::owns(*id) => {
-                        router.fail(*id, monitor.take_error());
+                        // The monitor's other errors belong to other requests.
+                        let error = match monitor.take_error() {
+                            error @ ClientError::TooMuchData => error,
+                            _ => ClientError::BrokenResponse,
+                        };
+                        router.fail(*id, error);
                     }
                     _ => return Some(message),
                 }

@@ -155,7 +155,13 @@ impl Exchange {
     }
 
     /// Fails if a running call's question is of no known kind, or the client cannot answer it.
-    pub fn check_question(&self, question: &bx_core::Question) -> Result<Method, ErrorObject> {
+    pub fn check_question(&self, question: &mut bx_core::Question) -> Result<Method, ErrorObject> {
+        // Older servers ask any client for context, which is only a wish.
+        if self.revision >= Revision::V_2025_11_25
+            && !self.declared()["sampling"]["context"].is_object()
+        {
+            question.params.shift_remove("includeContext");
+        }
         let not_found = |text| ErrorObject::new(ErrorCode::METHOD_NOT_FOUND.0, text);
         let method = serde_json::from_value(question.method.as_str().into())
             .map_err(|_| not_found(format!("Unknown method `{}`", clip(&question.method))))?;
@@ -171,7 +177,7 @@ impl Exchange {
 
     /// Asks the client a running call's question, unless the plugin withdraws it first.
     pub async fn pass_on(&self, mut question: bx_core::Question) {
-        let answer = match self.check_question(&question) {
+        let answer = match self.check_question(&mut question) {
             Ok(method) => tokio::select! {
                 answer = self.request(method, question.params) => answer,
                 () = question.answer.closed() => return,

@@ -99,8 +99,8 @@ impl Exchange {
     async fn answerable_question(&self, notices: &mut mpsc::Receiver<Notice>) -> Option<Question> {
         let mut last_progress = f64::NEG_INFINITY;
         loop {
-            let question = self.next_question(notices, &mut last_progress).await?;
-            match self.check_question(&question) {
+            let mut question = self.next_question(notices, &mut last_progress).await?;
+            match self.check_question(&mut question) {
                 Ok(_) if question.answer.is_closed() => {}
                 Ok(_) => return Some(question),
                 Err(error) => drop(question.answer.send(Err(error))),

@@ -13,6 +13,8 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, mpsc};
 use tokio::time::{Instant, timeout_at};
 
+use super::roots::Owner;
+
 /// How long a call waits to learn whether another client's call of an untried tool will ask.
 const UNTRIED_WAIT: Duration = Duration::from_millis(500);
 pub const NOBODY: &str = "No client's call is running, so there is nobody to ask";
@@ -39,6 +41,7 @@ struct State {
 struct Call {
     name: String,
     client: ClientHandle,
+    roots_version: u64,
     notices: Option<mpsc::Sender<Notice>>,
     may_ask: bool,
 }
@@ -139,8 +142,10 @@ impl Calls {
         }
     }
 
-    pub fn client_of(&self, id: i64) -> Option<ClientHandle> {
-        Some(self.state.lock().running.get(&id)?.client.clone())
+    pub fn client_of(&self, id: i64) -> Option<Owner> {
+        let state = self.state.lock();
+        let call = state.running.get(&id)?;
+        Some((call.client.clone(), call.roots_version))
     }
 
     /// The calls that may have asked a question that has just come. Returns `None` if there is none.
@@ -170,6 +175,7 @@ impl State {
         let call = Call {
             name: request.name.to_owned(),
             client: client.clone(),
+            roots_version: request.conversation.roots_version,
             notices: invocation.notices.clone(),
             may_ask,
         };

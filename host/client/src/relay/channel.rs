@@ -139,7 +139,7 @@ impl Drop for InFlight {
 fn refused(router: &Router, error: ClientError) -> RelayError {
     let is_unsent = match &error {
         ClientError::Connect { is_unsent, .. } => *is_unsent,
-        ClientError::HttpStatus(status) => status.as_u16() == 404 && router.has_failed(),
+        ClientError::HttpStatus(status) => status.as_u16() == 404 && router.failed.is_cancelled(),
         _ => false,
     };
     RelayError {

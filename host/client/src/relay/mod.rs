@@ -13,6 +13,7 @@ mod roots;
 mod router;
 mod subscriptions;
 
+use std::borrow::Cow;
 use std::net::SocketAddr;
 use std::os::fd::OwnedFd;
 use std::pin::pin;
@@ -32,6 +33,9 @@ use crate::http::HttpServer;
 use crate::stdio::Pipes;
 use crate::transport::{Monitor, Transport};
 use crate::{ClientError, HttpTransport};
+
+/// Hides the secrets in a server's log message, which editors write to their own log files.
+pub type Redact = fn(&str) -> Cow<'_, str>;
 
 /// Where a server is.
 pub enum Target {
@@ -55,6 +59,8 @@ pub struct RelayError {
     pub cause: String,
     /// Whether the server cannot have run the request, so that it is safe to send again.
     pub is_unsent: bool,
+    /// Whether the relay refused a message for its size. A local server then loses its pipes.
+    pub is_too_large: bool,
 }
 
 impl RelayError {
@@ -62,16 +68,21 @@ impl RelayError {
         Self {
             cause: cause.into(),
             is_unsent: false,
+            is_too_large: false,
         }
     }
 }
 
 impl From<ClientError> for RelayError {
     fn from(error: ClientError) -> Self {
-        Self::new(match error.detail() {
+        let cause = match error.detail() {
             Some(detail) => format!("{error}: {detail}"),
             None => error.to_string(),
-        })
+        };
+        Self {
+            is_too_large: matches!(error, ClientError::TooMuchData),
+            ..Self::new(cause)
+        }
     }
 }
 
@@ -101,8 +112,8 @@ impl Drop for Closer {
 
 impl Relay {
     /// `plugin` names the server in the log.
-    pub async fn connect(plugin: &str, target: Target) -> Result<Self, RelayError> {
-        let router = Arc::new(Router::new(plugin));
+    pub async fn connect(plugin: &str, target: Target, redact: Redact) -> Result<Self, RelayError> {
+        let router = Arc::new(Router::new(plugin, redact));
         let closer = Closer(router.clone());
         let monitor = Arc::new(Monitor::for_relay(router.clone()));
         let server = match target {
@@ -149,15 +160,16 @@ impl Relay {
         self.main.router.list_changed.notified().await;
     }
 
+    /// Whether it takes no more requests. Those that a remote server already has may still succeed.
     pub fn is_closed(&self) -> bool {
-        self.main.router.has_failed()
+        self.main.router.failed.is_cancelled()
     }
 
-    /// Returns when the connection has ended, with the reason.
+    /// Returns when it takes no more requests, with the reason.
     pub fn closed(&self) -> impl Future<Output = RelayError> + Send + use<> {
         let router = self.main.router.clone();
         async move {
-            router.closed.cancelled().await;
+            router.failed.cancelled().await;
             router.failure()
         }
     }

@@ -1,5 +1,7 @@
 //! Hands each notification of a server to whoever it is for.
 
+use std::borrow::Cow;
+
 use bx_core::{Log, Notice, Progress};
 use serde_json::{Map, Value};
 
@@ -62,17 +64,18 @@ impl Router {
     }
 
     /// Writes a message to the host's own log, as is done for every plugin.
-    fn record(&self, params: Map<String, Value>) -> Log {
-        let level = params
-            .get("level")
-            .and_then(Value::as_str)
-            .unwrap_or("info");
-        let message = match params.get("data") {
+    fn record(&self, mut params: Map<String, Value>) -> Log {
+        let mut message = match params.get("data") {
             Some(Value::String(text)) => text.clone(),
             data => data.map(Value::to_string).unwrap_or_default(),
         };
+        if let Cow::Owned(hidden) = (self.redact)(&message) {
+            params.insert("data".into(), hidden.as_str().into());
+            message = hidden;
+        }
+        let level = params.get("level").and_then(Value::as_str);
         let log = Log {
-            level: level.to_owned(),
+            level: level.unwrap_or("info").to_owned(),
             message,
             plugin: self.plugin.clone(),
             relayed: params,

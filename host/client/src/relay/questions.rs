@@ -11,12 +11,13 @@ use tokio_util::sync::CancellationToken;
 
 use super::Router;
 use super::calls::{Candidates, NOBODY};
+use super::roots::Owner;
 use super::router::{INTERNAL_ERROR, METHOD_NOT_FOUND};
 
 const MAX_OPEN_QUESTIONS: usize = 1024;
 const KEPT_ELICITATIONS: usize = 64;
 
-pub type Answer = Result<Value, ErrorObject>;
+type Answer = Result<Value, ErrorObject>;
 
 #[derive(Default)]
 pub struct OpenQuestions {
@@ -95,7 +96,7 @@ impl Router {
                     cause if is_for_roots => {
                         Ok(router.roots.adopt(router.ask(cause, method, params).await))
                     }
-                    cause => router.ask(cause, method, params).await,
+                    cause => Ok(router.ask(cause, method, params).await?.0),
                 }
             };
             if let Some(answer) = withdrawal.run_until_cancelled(answer).await {
@@ -105,7 +106,12 @@ impl Router {
         });
     }
 
-    async fn ask(&self, cause: Cause, method: String, params: Map<String, Value>) -> Answer {
+    async fn ask(
+        &self,
+        cause: Cause,
+        method: String,
+        params: Map<String, Value>,
+    ) -> Result<(Value, Owner), ErrorObject> {
         let failed = |text: &str| ErrorObject::new(INTERNAL_ERROR, text);
         let calls = match cause {
             Cause::Call(call) => vec![call],
@@ -122,7 +128,7 @@ impl Router {
                 continue;
             };
             if let Some(id) = params.get("elicitationId") {
-                self.questions.note_elicited(id.clone(), client);
+                self.questions.note_elicited(id.clone(), client.0.clone());
             }
             let (answer, answered) = oneshot::channel();
             let (method, params) = (method.clone(), params.clone());
@@ -139,7 +145,7 @@ impl Router {
                 ));
             }
             if let Ok(answer) = answered.await {
-                return answer;
+                return answer.map(|answer| (answer, client));
             }
         }
         Err(failed("The client's call has ended"))

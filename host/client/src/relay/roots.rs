@@ -5,14 +5,13 @@
 
 use std::time::Duration;
 
-use bx_core::{ClientHandle, Conversation, Invocation, Notice, Question};
+use bx_core::{ClientHandle, Conversation, ErrorObject, Invocation, Notice, Question};
 use parking_lot::Mutex;
 use serde_json::{Map, Value, json};
 use tokio::sync::{Notify, oneshot};
 use tokio::time::{sleep, timeout};
 
 use super::channel::Channel;
-use super::questions::Answer;
 
 /// How long a client has to list its roots.
 const CLIENT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -20,6 +19,9 @@ const CLIENT_TIMEOUT: Duration = Duration::from_secs(5);
 const SERVER_TIMEOUT: Duration = Duration::from_millis(500);
 /// Nothing says when a server has applied new roots, and some look at each on disk first.
 const SETTLING_TIME: Duration = Duration::from_millis(50);
+
+/// A client, and how often it had said that its roots changed.
+pub type Owner = (ClientHandle, u64);
 
 #[derive(Default)]
 pub struct Roots {
@@ -34,8 +36,7 @@ struct State {
     is_wanted: Option<bool>,
     /// The last roots that the server was sent, or is about to fetch.
     list: Vec<Value>,
-    /// The client whose roots these are, and its count of changes.
-    owner: Option<(ClientHandle, u64)>,
+    owner: Option<Owner>,
     is_announced: bool,
 }
 
@@ -45,7 +46,7 @@ impl Roots {
         if !has_roots(conversation) {
             return !state.list.is_empty();
         }
-        let is_owner = |(client, version): &(ClientHandle, u64)| {
+        let is_owner = |(client, version): &Owner| {
             *client == conversation.client && *version == conversation.roots_version
         };
         state.is_wanted != Some(false) && !state.owner.as_ref().is_some_and(is_owner)
@@ -63,12 +64,10 @@ impl Roots {
     }
 
     /// Notes what a client has answered during a call. A client that cannot answer has no roots.
-    pub fn adopt(&self, answer: Answer) -> Value {
-        let list = answer.map(list_in).unwrap_or_default();
+    pub fn adopt(&self, answer: Result<(Value, Owner), ErrorObject>) -> Value {
+        let (result, owner) = answer.ok().unzip();
         let mut state = self.state.lock();
-        if state.list != list {
-            (state.list, state.owner) = (list, None);
-        }
+        (state.list, state.owner) = (result.map(list_in).unwrap_or_default(), owner);
         json!({"roots": state.list})
     }
 }

@@ -4,7 +4,6 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::AtomicI64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
 
 use bx_core::ErrorObject;
 use bx_core::json::replace_lone_surrogates;
@@ -16,17 +15,16 @@ use serde_json::{Map, Value};
 use tokio::sync::{Notify, oneshot};
 use tokio_util::sync::CancellationToken;
 
-use super::RelayError;
 use super::calls::Calls;
 use super::questions::OpenQuestions;
 use super::roots::Roots;
 use super::subscriptions::Subscriptions;
+use super::{Redact, RelayError};
 use crate::ClientError;
 use crate::transport::Transport;
 
 /// The ids below this are left to rmcp's handshakes.
 const FIRST_ID: i64 = 1000;
-const REFUSAL_GRACE: Duration = Duration::from_millis(250);
 pub const METHOD_NOT_FOUND: i32 = -32601;
 pub const INTERNAL_ERROR: i32 = -32603;
 
@@ -42,8 +40,12 @@ pub enum Delivered {
 
 pub struct Router {
     pub(super) plugin: String,
+    pub(super) redact: Redact,
     next_id: AtomicI64,
     state: Mutex<State>,
+    /// Cancelled once new requests are refused.
+    pub(super) failed: CancellationToken,
+    /// Cancelled once no request waits any more, either.
     pub(super) closed: CancellationToken,
     pub(super) list_changed: Notify,
     pub(super) calls: Arc<Calls>,
@@ -75,11 +77,13 @@ struct Envelope<'a> {
 }
 
 impl Router {
-    pub(super) fn new(plugin: &str) -> Self {
+    pub(super) fn new(plugin: &str, redact: Redact) -> Self {
         Self {
             plugin: plugin.to_owned(),
+            redact,
             next_id: AtomicI64::new(FIRST_ID),
             state: Mutex::default(),
+            failed: CancellationToken::new(),
             closed: CancellationToken::new(),
             list_changed: Notify::new(),
             calls: Arc::default(),
@@ -146,31 +150,18 @@ impl Router {
         let transport = state.transport.take();
         drop(state);
         drop(transport);
+        self.failed.cancel();
         self.closed.cancel();
         for waiter in waiting.into_values() {
             let _ = waiter.send(Err(failure.clone()));
         }
     }
 
-    /// Takes no more requests, because a remote server is gone or has forgotten its session.
-    ///
-    /// Those that are on their way get a moment to be refused one by one, since only a request's
-    /// own refusal shows that it can be sent again.
-    pub fn lose(self: &Arc<Self>, failure: RelayError) {
-        let mut state = self.state.lock();
-        if state.failure.is_none() {
-            state.failure = Some(failure.clone());
-            let router = self.clone();
-            tokio::spawn(async move {
-                tokio::time::sleep(REFUSAL_GRACE).await;
-                router.close(failure);
-            });
-        }
-    }
-
-    /// Whether new requests are refused.
-    pub(super) fn has_failed(&self) -> bool {
-        self.state.lock().failure.is_some()
+    /// Takes no more requests, because a remote server is gone or has forgotten its session. Those
+    /// that have been sent go on, since a server that is shutting down may still answer them.
+    pub fn lose(&self, failure: RelayError) {
+        self.state.lock().failure.get_or_insert(failure);
+        self.failed.cancel();
     }
 
     /// `origin` is the request on whose stream the message came. Returns `None` for an answer to
@@ -201,9 +192,11 @@ impl Router {
             }
             _ => return None,
         };
+        // A line of a log in JSON can have a `method` or an `error` too. rmcp must not see it either.
+        if message.jsonrpc.is_none() && (message.method.is_some() || message.id.is_none()) {
+            return Some(Delivered::Other);
+        }
         if let Some(method) = message.method {
-            // A line of a log in JSON can have a `method` too.
-            message.jsonrpc?;
             let params: Map<String, Value> = message
                 .params
                 .and_then(|it| parse(it.get()))

@@ -113,8 +113,8 @@ impl Relay {
             Ok(None) => return,
             first => first.ok().flatten(),
         };
-        let closed = channel.router.closed.clone();
-        tokio::spawn(closed.run_until_cancelled_owned(async move {
+        let failed = channel.router.failed.clone();
+        tokio::spawn(failed.run_until_cancelled_owned(async move {
             loop {
                 if let Some(mut listen) = listen {
                     let _ = listen.outcome().await;
@@ -170,7 +170,7 @@ impl Subscription {
                 biased;
                 event = self.events.recv() => event,
                 () = ended => return None,
-                () = self.channel.router.closed.cancelled() => return None,
+                () = self.channel.router.failed.cancelled() => return None,
             };
             match event {
                 Ok(Event::Updated(uri, id)) => {

@@ -54,7 +54,7 @@ impl Link {
         let (name, limit) = (&definition.name, start_timeout(settings));
         let (target, process) = reach(definition, settings).await?;
         let handshake = async {
-            let relay = Relay::connect(name, target).await?;
+            let relay = Relay::connect(name, target, crate::secrets::redact).await?;
             let manifest = relay.manifest().await?;
             Ok::<_, RelayError>((relay, manifest))
         };
@@ -132,8 +132,10 @@ impl Link {
                 tracing::warn!("the server {name} was disconnected: {closed}");
                 return ErrorKind::Unreachable.because(closed.cause);
             };
-            let end = timeout(EXIT_PATIENCE, process.ended()).await;
-            let end = end.unwrap_or_else(|_| with_last_output(closed.cause, process));
+            let end = match timeout(EXIT_PATIENCE, process.ended()).await {
+                Ok(end) if !closed.is_too_large => end,
+                _ => with_last_output(closed.cause, process),
+            };
             bx_core::metrics::count_crash(name);
             tracing::error!("the plugin {name} crashed: {end}");
             end

@@ -1,0 +1,47 @@
+//! Mounts `ledger.py` twice, as the server that is reloaded and the one that is killed.
+
+use std::fs;
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use bx_bench::Sandbox;
+use serde_json::json;
+
+use crate::host::{Format, Plugin};
+use crate::ledger::Ledger;
+
+pub fn install(sandbox: &Sandbox, ledger: &Ledger) -> Result<()> {
+    for plugin in [
+        Plugin::Reloaded(Format::Server),
+        Plugin::Killed(Format::Server),
+    ] {
+        let (name, script) = (plugin.name(), write_script(sandbox, plugin, 0)?);
+        // The ledger is not an argument, since a change to a file that is named there is a reload.
+        let entry = json!({"command": "python3", "args": ["-S", script, name], "env": {"LEDGER": ledger.path}});
+        fs::write(
+            sandbox.path(&format!("plugins/{name}.mcp.json")),
+            entry.to_string(),
+        )?;
+    }
+    // This caches the servers' lists, so that each host has their tools from its start.
+    let work_dir = sandbox.path("work");
+    let mut list = sandbox.command(sandbox.bx_mcp("todo", &work_dir).get_program(), &work_dir);
+    list.args(["plugin", "list"])
+        .env("MCP_PLUGIN_DIR", sandbox.path("plugins"));
+    let output = list.output()?;
+    ensure!(output.status.success(), "`plugin list` failed: {output:?}");
+    Ok(())
+}
+
+/// Saves the server's script as an editor would, by renaming a new file over it.
+pub fn write_script(sandbox: &Sandbox, plugin: Plugin, edition: u64) -> Result<PathBuf> {
+    let source =
+        include_str!("ledger.py").replace("EDITION-0000", &format!("EDITION-{edition:04}"));
+    let (draft, script) = (
+        sandbox.path("draft.py"),
+        sandbox.path(&format!("{}.py", plugin.name())),
+    );
+    fs::write(&draft, source)?;
+    fs::rename(draft, &script)?;
+    Ok(script)
+}

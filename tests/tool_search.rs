@@ -65,6 +65,10 @@ fn the_setting_lists_two_tools_that_reach_only_what_is_served() {
     assert_contains(&missed["note"].to_string(), "No tool matches");
     assert_contains(&missed["more"].to_string(), "echo");
     assert!(!missed.to_string().contains("edition"));
+    let called = sandbox
+        .run(&["call", "bx_list_tools", "--type", "test"])
+        .success();
+    assert!(called.contains("\"echo\"") && !called.contains("read_file"));
     let listed = sandbox.run(&["tools", "--type", "test"]).success();
     assert_eq!(listed.lines().count(), FIXED.len());
 }

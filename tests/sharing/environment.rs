@@ -30,8 +30,20 @@ fn one_projects_variables_do_not_reach_another() {
 #[test]
 fn relays_that_differ_in_a_variable_that_the_server_gets_do_not_share_it() {
     let shared = Shared::new();
-    shared.configure("shared_env = ['AWS_*']\n[plugins.probe]\nneeds = ['${env:IN_SETTINGS:-a}']");
-    for name in ["PATH", "AWS_PROFILE", "IN_SETTINGS"] {
+    shared.configure(
+        "shared_env = ['AWS_*']
+        plugins.probe.needs = ['${env:IN_SETTINGS:-a}']
+        limits.other.env = ['IN_LIMITS']",
+    );
+    let entry = json!({"command": "absent", "args": ["${IN_ENTRY}"], "disabled": true});
+    shared.write("plugins/test/other.mcp.json", entry.to_string());
+    for name in [
+        "PATH",
+        "AWS_PROFILE",
+        "IN_SETTINGS",
+        "IN_LIMITS",
+        "IN_ENTRY",
+    ] {
         let [a, b, a_again] = ["/a", "/b", "/a"].map(|it| report(&shared, &[(name, it)]));
         assert_eq!([value(&a, name), value(&b, name)], [Some("/a"), Some("/b")]);
         assert_eq!(pid_in(&a), pid_in(&a_again));

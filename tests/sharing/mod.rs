@@ -12,6 +12,7 @@ use std::thread;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
+use crate::support::plugins::BINARY;
 use crate::support::processes::{children, descendants, is_running};
 use crate::support::{Client, Sandbox, assert_contains, eventually};
 
@@ -168,6 +169,30 @@ fn bad_settings_of_a_plugin_stop_the_relay_with_their_cause() {
     shared.configure("[plugins.probe]\nneeds = 7");
     let error = shared.run(&["start", "--stdio", "--shared", "--type", "test"]);
     assert_contains(&error.failure(), "bad config for the plugin probe");
+}
+
+#[test]
+fn a_server_that_mounts_a_relay_does_not_come_to_serve_itself() {
+    let shared = Shared::new();
+    let plugins = shared.path("plugins");
+    let args = json!([
+        "start",
+        "--stdio",
+        "--shared",
+        "--type",
+        "test",
+        "--plugin-dir",
+        plugins
+    ]);
+    let entry = json!({"command": BINARY, "args": args, "prefix": "inner_"});
+    shared.write("plugins/test/inner.mcp.json", entry.to_string());
+    let mut relay = shared.relay(&[]);
+    eventually("the inner tools are listed", || {
+        relay.tool_names().contains(&"inner_whereabouts".into())
+    });
+    let inner = pid_in(relay.call("inner_whereabouts", json!({})).structured());
+    assert_ne!(inner, worker(&mut relay));
+    assert!(!relay.tool_names().contains(&"inner_inner_echo".into()));
 }
 
 #[test]

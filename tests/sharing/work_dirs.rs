@@ -22,6 +22,21 @@ def handle(req_id, arguments, work_dir):
     return {"content": [{"type": "text", "text": text}]}
 "#;
 
+/// An MCP server whose tool, named by its argument, reports its process id.
+const PID_SERVER: &str = r#"
+import json, os, sys
+RESULTS = {
+    "initialize": {"protocolVersion": "2025-11-25", "capabilities": {"tools": {}}, "serverInfo": {"name": "pid", "version": "1"}},
+    "tools/list": {"tools": [{"name": sys.argv[1], "inputSchema": {"type": "object"}}]},
+    "tools/call": {"content": [{"type": "text", "text": str(os.getpid())}]},
+}
+for request in map(json.loads, sys.stdin):
+    if "id" in request:
+        result = RESULTS.get(request["method"])
+        answer = {"result": result} if result else {"error": {"code": -32601, "message": "unknown"}}
+        print(json.dumps({"jsonrpc": "2.0", "id": request["id"], **answer}), flush=True)
+"#;
+
 fn relay_in(shared: &Shared, folder: &str) -> Client {
     fs::create_dir_all(shared.path(folder)).unwrap();
     Client::connect(shared.relay_command(&[]).current_dir(shared.path(folder)))
@@ -116,4 +131,36 @@ fn a_client_that_moves_to_another_root_gets_its_lists_and_leaves_no_worker_behin
         eventually("the first root's worker ends", || !is_running(left));
         assert_eq!(worker(&mut client), current);
     }
+}
+
+#[test]
+fn another_server_is_shared_across_work_dirs_only_if_it_does_not_depend_on_them() {
+    let shared = Shared::new();
+    shared.configure("shared_idle_timeout = 0.05");
+    let (script, cwd) = (shared.write("server.py", PID_SERVER), shared.path("home"));
+    let servers = json!({"mcpServers": {
+        "fixed": {"command": "python3", "args": [script, "fixed"], "cwd": cwd},
+        "local": {"command": "python3", "args": [script, "local"]},
+        "told": {"command": "python3", "args": [script, "told", "${workspaceFolder}"], "cwd": cwd},
+    }});
+    shared.write("plugins/test/servers.mcp.json", servers.to_string());
+    let pids = |relay: &mut Client| {
+        ["fixed", "local", "told"].map(|tool| -> u32 {
+            await_tool(relay, tool);
+            relay.call(tool, json!({})).text().parse().unwrap()
+        })
+    };
+    let (mut first, mut second) = (relay_in(&shared, "a"), relay_in(&shared, "b"));
+    let (in_a, in_b) = (pids(&mut first), pids(&mut second));
+    assert_eq!(
+        [0, 1, 2].map(|it| in_a[it] == in_b[it]),
+        [true, false, false]
+    );
+    assert_eq!(pids(&mut relay_in(&shared, "a")), in_a);
+
+    first.close();
+    eventually("the first work dir's own servers end", || {
+        !is_running(in_a[1]) && !is_running(in_a[2])
+    });
+    assert_eq!(pids(&mut second), in_b);
 }

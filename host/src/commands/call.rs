@@ -2,7 +2,6 @@
 
 use std::io::{Write, stderr, stdout};
 use std::process::ExitCode;
-use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use bx_core::{Kind, Request, Session, Sets};
@@ -56,20 +55,29 @@ pub fn run(args: Args) -> Result<ExitCode> {
 
 /// Looks for the tool in the sets of the type first, and then in every set.
 async fn session_with(tool: &str, config: &Config) -> Result<Session> {
+    // A server that is slow to start is waited for only as long as the tool is missing.
+    let load = async |views: &[Sets]| {
+        let patience = config.supervisor.load_timeout.saturating_mul(2);
+        let mut supervisor = load_plugins(config, views, patience).await?;
+        supervisor.wait_for_tool(tool).await;
+        anyhow::Ok(supervisor)
+    };
+    // Unlike the catalog, the list has the two fixed tools too.
+    let offers_it = |session: &Session| session.list(Kind::Tool).iter().any(|it| it.key == tool);
     // A tool is most likely in a type that the user named, and then no other set need be loaded.
     let chosen = [config.sets.clone()];
     let every = [config.sets.clone(), Sets::Every];
     if config.sets_are_chosen {
-        let supervisor = load_plugins(config, &chosen, Duration::MAX).await?;
+        let supervisor = load(&chosen).await?;
         let session = config.local_session(&supervisor, &config.sets);
-        if session.item(Kind::Tool, tool).is_some() {
+        if offers_it(&session) {
             return report_start(&supervisor).map(|()| session);
         }
     }
-    let supervisor = load_plugins(config, &every, Duration::MAX).await?;
+    let supervisor = load(&every).await?;
     report_start(&supervisor)?;
     let [of_type, of_every_set] = every.map(|sets| config.local_session(&supervisor, &sets));
-    let is_of_type = of_type.item(Kind::Tool, tool).is_some();
+    let is_of_type = offers_it(&of_type);
     Ok(if is_of_type { of_type } else { of_every_set })
 }
 

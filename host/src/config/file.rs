@@ -6,7 +6,7 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail};
-use bx_supervisor::Limits;
+use bx_supervisor::{Limits, VariablePattern};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
@@ -31,7 +31,7 @@ pub struct File {
     pub late_tools: bool,
     pub late_tools_only: bool,
     pub shared: bool,
-    pub shared_env: Vec<String>,
+    pub shared_env: Vec<VariablePattern>,
     pub shared_idle_timeout: Option<f64>,
     pub lazy: bool,
     pub require_confinement: bool,
@@ -100,16 +100,18 @@ impl File {
         // Limits share their type with manifests, which must tolerate unknown keys.
         let mut unknown = None;
         // The error's own text quotes the line, which may hold a token.
-        let located = |error: toml::de::Error| {
+        let located = |error: &toml::de::Error, key: &str| {
             let before = error.span().and_then(|span| text.get(..span.start));
             let line = before.map(|it| format!("line {}: ", it.matches('\n').count() + 1));
-            anyhow!("{}{}", line.unwrap_or_default(), error.message())
+            anyhow!("{}{key}{}", line.unwrap_or_default(), error.message())
         };
-        let document = toml::Deserializer::parse(text).map_err(located)?;
-        let file = serde_ignored::deserialize(document, |key| {
+        let document = toml::Deserializer::parse(text).map_err(|error| located(&error, ""))?;
+        let mut note_unknown = |key: serde_ignored::Path<'_>| {
             unknown.get_or_insert(key.to_string());
-        });
-        let file: Self = file.map_err(located)?;
+        };
+        let document = serde_ignored::Deserializer::new(document, &mut note_unknown);
+        let file: Self = serde_path_to_error::deserialize(document)
+            .map_err(|error| located(error.inner(), &format!("`{}`: ", error.path())))?;
         if let Some(key) = unknown {
             bail!("unknown setting `{key}`");
         }

@@ -1,6 +1,6 @@
 //! Which relays share a server, where its socket is, and what environment it gets.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -9,14 +9,18 @@ use std::{env, fs};
 use anyhow::Result;
 use bx_os::socket_folder::check_user;
 use bx_serve::shared::{Launcher, ServerSettings, Workplace};
-use bx_supervisor::discover::{self, Folder};
+use bx_supervisor::VariablePattern;
+use bx_supervisor::discover::{self, FileKind, Folder};
 
 use super::file::File;
 use super::{Config, Flags, cache_dir, settings_file, timeout, variable};
 
 /// These decide which programs and files are used, so relays share a server only if they agree on them.
+/// `BX_MCP_MOUNTED_AS` keeps a relay that a shared server has mounted from connecting to that server.
 const AGREED_VARIABLES: &str = "PATH HOME TMPDIR XDG_CONFIG_HOME XDG_DATA_HOME XDG_CACHE_HOME \
-    MCP_LOG_LEVEL TODO_ROOT GIT_CONFIG_* LD_LIBRARY_PATH SSL_CERT_* \
+    MCP_LOG_LEVEL BX_MCP_MOUNTED_AS TODO_ROOT GIT_CONFIG_* LD_LIBRARY_PATH \
+    CARGO_HOME RUSTUP_HOME JAVA_HOME GOPATH GOROOT PYENV_ROOT VIRTUAL_ENV CONDA_PREFIX \
+    SSL_CERT_* NODE_EXTRA_CA_CERTS \
     HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY http_proxy https_proxy all_proxy no_proxy";
 /// These describe the login and no project, so the server takes them from the relay that starts it.
 const LOGIN_VARIABLES: &str = "USER LOGNAME SHELL LANG LANGUAGE LC_* TZ XDG_RUNTIME_DIR \
@@ -28,7 +32,7 @@ pub struct Sharing {
     /// How long a shared server, and a work dir's plugins, outlast their last client.
     pub idle_timeout: Duration,
     /// Further variables that the server gets, and on which its relays agree.
-    variables: Vec<String>,
+    variables: Vec<VariablePattern>,
 }
 
 impl Sharing {
@@ -84,14 +88,12 @@ impl Config {
         let file = fs::read_to_string(file).unwrap_or_default();
         let servers = self.server_files();
         let named = (servers.iter().chain([&file])).flat_map(|text| placeholder_names(text));
-        let chosen = self.sharing.variables.iter().map(String::as_str);
-        let mut agreed = Vec::from_iter(AGREED_VARIABLES.split_whitespace());
-        agreed.extend(chosen.chain(named));
+        let mut agreed = patterns(AGREED_VARIABLES.split_whitespace().chain(named));
+        let inherited = self.supervisor.limits.values().flat_map(|it| &it.env);
+        agreed.extend(inherited.flatten().chain(&self.sharing.variables).cloned());
         let mut environment = variables(&agreed);
         let key = format!("{environment:?} {file}");
-        environment.extend(variables(&Vec::from_iter(
-            LOGIN_VARIABLES.split_whitespace(),
-        )));
+        environment.extend(variables(&patterns(LOGIN_VARIABLES.split_whitespace())));
         ServerSettings { key, environment }
     }
 
@@ -99,9 +101,8 @@ impl Config {
     fn server_files(&self) -> Vec<String> {
         let mut folders = discover::folders(&self.supervisor.plugin_dirs);
         folders.retain(|folder| self.sets.include(folder.set.as_deref()));
-        let is_json = |extension: &OsStr| extension.eq_ignore_ascii_case("json");
         (folders.iter().flat_map(Folder::plugin_files))
-            .filter(|file| file.path.extension().is_some_and(is_json))
+            .filter(|file| file.kind == FileKind::Servers)
             .filter_map(|file| fs::read_to_string(file.path).ok())
             .collect()
     }
@@ -116,14 +117,15 @@ fn placeholder_names(text: &str) -> impl Iterator<Item = &str> {
     })
 }
 
-/// This process's variables that match, sorted. A pattern that ends in `*` is a prefix.
-fn variables(patterns: &[&str]) -> Vec<(OsString, OsString)> {
-    let matches = |name: &OsStr, pattern: &str| match pattern.strip_suffix('*') {
-        Some(prefix) => name.as_encoded_bytes().starts_with(prefix.as_bytes()),
-        None => name == pattern,
-    };
+fn patterns<'a>(names: impl Iterator<Item = &'a str>) -> Vec<VariablePattern> {
+    let valid = names.filter_map(|name| name.to_owned().try_into().ok());
+    valid.collect()
+}
+
+/// This process's variables that match, sorted.
+fn variables(patterns: &[VariablePattern]) -> Vec<(OsString, OsString)> {
     let mut variables = Vec::from_iter(env::vars_os());
-    variables.retain(|(name, _)| patterns.iter().any(|pattern| matches(name, pattern)));
+    variables.retain(|(name, _)| (patterns.iter()).any(|it| it.matches(&name.to_string_lossy())));
     variables.sort();
     variables
 }

@@ -34,7 +34,7 @@ pub use backend::{ServerCommand, ServerProcess, wait_for_keepers};
 pub use bx_process::orphans::adopt as adopt_orphans;
 pub use confinement::Confinement;
 pub use error::{ErrorKind, PluginError};
-pub use limits::{Limits, Place};
+pub use limits::{Limits, Place, VariablePattern};
 pub use load::LoadedPlugin;
 pub use load_file::{load_file, load_source, sources_in};
 pub use sandbox::{LimitSupport, kernel_support};

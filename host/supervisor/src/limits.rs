@@ -142,7 +142,7 @@ impl TryFrom<String> for VariablePattern {
 }
 
 impl VariablePattern {
-    pub(crate) fn matches(&self, name: &str) -> bool {
+    pub fn matches(&self, name: &str) -> bool {
         let Some((head, last)) = self.0.rsplit_once('*') else {
             return self.0 == name;
         };

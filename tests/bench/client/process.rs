@@ -28,6 +28,21 @@ pub struct Usage {
     pub peak_kib: u64,
 }
 
+impl Usage {
+    pub fn of(server: u32) -> Self {
+        let mut usage = Self::default();
+        for pid in family(server) {
+            usage.processes += 1;
+            usage.threads += field(pid, "status", "Threads:");
+            usage.descriptors +=
+                fs::read_dir(format!("/proc/{pid}/fd")).map_or(0, Iterator::count) as u64;
+            usage.proportional_kib += field(pid, "smaps_rollup", "Pss:");
+            usage.peak_kib += field(pid, "status", "VmHWM:");
+        }
+        usage
+    }
+}
+
 impl Server {
     /// Its stderr goes to `log`.
     pub fn spawn(command: &mut Command, log: PathBuf) -> Result<Self> {
@@ -57,16 +72,7 @@ impl Server {
     }
 
     pub fn usage(&self) -> Usage {
-        let mut usage = Usage::default();
-        for pid in family(self.child.id()) {
-            usage.processes += 1;
-            usage.threads += field(pid, "status", "Threads:");
-            usage.descriptors +=
-                fs::read_dir(format!("/proc/{pid}/fd")).map_or(0, Iterator::count) as u64;
-            usage.proportional_kib += field(pid, "smaps_rollup", "Pss:");
-            usage.peak_kib += field(pid, "status", "VmHWM:");
-        }
-        usage
+        Usage::of(self.child.id())
     }
 
     /// Refuses any process that is not below this server.

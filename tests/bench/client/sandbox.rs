@@ -53,11 +53,25 @@ impl Sandbox {
 
     /// `bx-mcp start`, serving these tool sets.
     pub fn bx_mcp(&self, sets: &str, work_dir: &Path) -> Command {
-        let mut command = self.command(&self.binary, work_dir);
+        let mut command = self.bx_mcp_command(&["start", "--type", sets]);
+        command.current_dir(work_dir);
         command
-            .args(["start", "--type", sets])
+    }
+
+    /// Any command of bx-mcp, in the folder `work`.
+    pub fn bx_mcp_command(&self, arguments: &[&str]) -> Command {
+        let mut command = self.command(&self.binary, &self.path("work"));
+        command
+            .args(arguments)
             .env("MCP_PLUGIN_DIR", self.path("plugins"));
         command
+    }
+
+    /// Writes the settings file that bx-mcp reads by default.
+    pub fn configure(&self, toml: &str) -> Result<()> {
+        let folder = self.path("home/.config/bx-mcp");
+        fs::create_dir_all(&folder)?;
+        Ok(fs::write(folder.join("bx-mcp.toml"), toml)?)
     }
 
     pub fn spawn(&self, command: &mut Command) -> Result<Server> {

@@ -77,7 +77,7 @@ pub fn start_and_call(peers: &Peers) -> Result<Row> {
 }
 
 /// Workers end just after their host, which must not slow the next start.
-fn end(session: Session) {
+pub fn end(session: Session) {
     drop(session);
     std::thread::sleep(Duration::from_millis(20));
 }

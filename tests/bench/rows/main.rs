@@ -1,7 +1,9 @@
 //! Runs bx-mcp and its peers in turn, checks every answer, and prints the medians as a table.
 
 mod calls;
+mod confinement;
 mod memory;
+mod mounts;
 mod peers;
 mod starts;
 mod table;
@@ -18,7 +20,7 @@ use self::table::Row;
 
 type Measure = fn(&Peers) -> Result<Row>;
 
-const ROWS: [(&str, Measure); 24] = [
+const ROWS: [(&str, Measure); 29] = [
     ("start", calls::start),
     ("start-call", calls::start_and_call),
     ("start-tarball", starts::tarball),
@@ -55,6 +57,11 @@ const ROWS: [(&str, Measure); 24] = [
         calls::http(peers, Flavour::Stateless)
     }),
     ("reload", calls::reload),
+    ("mount-read", mounts::read),
+    ("mount-start", mounts::start),
+    ("mount-memory", mounts::memory),
+    ("sandbox-start", confinement::start),
+    ("sandbox-call", confinement::call),
     ("undo-edit", undo::edit),
     ("checkpoint", undo::checkpoint),
     // Last, so that the writing of their gigabytes to disk slows no timed row.

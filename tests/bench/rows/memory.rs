@@ -98,6 +98,6 @@ fn line(number: u64) -> String {
     format!("needle {number:08} {}\n", ".".repeat(83))
 }
 
-fn megabytes(kib: u64) -> f64 {
+pub fn megabytes(kib: u64) -> f64 {
     kib as f64 * 1024.0 / 1e6
 }

@@ -10,6 +10,9 @@ use bx_bench::{Client, Sandbox, Server};
 
 use crate::table::milliseconds;
 
+pub const NODE: &str = "node/node_modules/.bin/mcp-server-filesystem";
+pub const PYTHON_GIT: &str = "python/bin/mcp-server-git";
+
 pub struct Peers {
     pub sandbox: Sandbox,
     installed: PathBuf,
@@ -60,14 +63,11 @@ impl Peers {
     }
 
     pub fn node(&self, folder: &Path) -> Result<Session> {
-        self.connect(
-            self.command("node/node_modules/.bin/mcp-server-filesystem", folder)
-                .arg(folder),
-        )
+        self.connect(self.command(NODE, folder).arg(folder))
     }
 
     pub fn python_git(&self, folder: &Path) -> Result<Session> {
-        self.connect(&mut self.command("python/bin/mcp-server-git", folder))
+        self.connect(&mut self.command(PYTHON_GIT, folder))
     }
 
     pub fn python_http(&self) -> Result<Server> {
@@ -76,6 +76,13 @@ impl Peers {
             self.command("python/bin/python", &self.sandbox.path("work"))
                 .arg(script),
         )
+    }
+
+    /// FastMCP's proxy, in front of the servers in an `mcpServers` file.
+    pub fn fastmcp(&self, servers: &Path) -> Result<Session> {
+        let script = concat!(env!("CARGO_MANIFEST_DIR"), "/fastmcp_proxy.py");
+        let mut command = self.command("fastmcp/bin/python", &self.sandbox.path("work"));
+        self.connect(command.arg(script).arg(servers))
     }
 
     /// Searches the files that bx-mcp does.
@@ -87,8 +94,12 @@ impl Peers {
         command
     }
 
+    pub fn program(&self, installed: &str) -> PathBuf {
+        self.installed.join(installed)
+    }
+
     fn command(&self, program: &str, folder: &Path) -> Command {
-        self.sandbox.command(self.installed.join(program), folder)
+        self.sandbox.command(self.program(program), folder)
     }
 
     fn connect(&self, command: &mut Command) -> Result<Session> {

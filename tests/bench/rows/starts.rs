@@ -15,10 +15,7 @@ const LAZY_PLUGINS: usize = 100;
 pub fn tarball(peers: &Peers) -> Result<Row> {
     let (sandbox, work) = (&peers.sandbox, &peers.sandbox.path("work"));
     // Starting the bundled plugins unpacks their libraries into the cache.
-    let server = sandbox.bx_mcp("all", work);
-    run(sandbox
-        .command(server.get_program(), work)
-        .args(["plugin", "list"]))?;
+    run(&mut sandbox.bx_mcp_command(&["plugin", "list"]))?;
     for set in ["terminal", "codex", "git"] {
         let mut cached = fs::read_dir(sandbox.path(&format!("home/.cache/bx-mcp/v1/{set}")))?;
         let library = cached.next().context("no library was unpacked")??.path();
@@ -49,11 +46,7 @@ pub fn lazy_plugins(peers: &Peers) -> Result<Row> {
     for number in 0..LAZY_PLUGINS {
         sandbox.install(&format!("lazy{number}"), &library, number as u64)?;
     }
-    fs::create_dir_all(sandbox.path("home/.config/bx-mcp"))?;
-    fs::write(
-        sandbox.path("home/.config/bx-mcp/bx-mcp.toml"),
-        "lazy = true",
-    )?;
+    sandbox.configure("lazy = true")?;
     let without = Peers::new()?;
     let tools = list(&|| without.bx_mcp("all", work))?.0;
     let [ours, none] = medians(
@@ -72,7 +65,8 @@ pub fn lazy_plugins(peers: &Peers) -> Result<Row> {
     })
 }
 
-fn time(tools: usize, connect: &dyn Fn() -> Result<Session>) -> Result<f64> {
+/// The milliseconds from a new server's start to its list, which must have so many tools.
+pub fn time(tools: usize, connect: &dyn Fn() -> Result<Session>) -> Result<f64> {
     let (listed, time) = list(connect)?;
     ensure!(listed == tools, "{listed} tools were listed, not {tools}");
     Ok(time)

@@ -29,6 +29,8 @@ pub enum Unit {
 pub enum Target {
     RatioAtMost(f64),
     RatioAtLeast(f64),
+    /// The most by which it may exceed the first peer.
+    AddsAtMost(f64),
     Under(f64),
 }
 
@@ -91,6 +93,10 @@ impl Display for Row {
             Target::RatioAtLeast(least) => (
                 format!("at least {least} ×"),
                 ratio.is_some_and(|it| it >= least),
+            ),
+            Target::AddsAtMost(most) => (
+                format!("at most {} more", unit.show(most)),
+                peers.first().is_some_and(|(_, it)| ours - it <= most),
             ),
             Target::Under(limit) => (format!("under {}", unit.show(limit)), *ours < limit),
         };

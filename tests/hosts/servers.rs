@@ -66,3 +66,18 @@ fn the_url_of_a_remote_server_must_be_allowed() {
         }
     }
 }
+
+#[test]
+fn a_name_that_could_not_be_checked_is_not_connected_to_directly() {
+    let (site, upstream) = (Site::start(), Site::start());
+    let host = Setup {
+        settings: "limits.other.hosts = ['late.test']",
+        server: Some(json!({"url": site.url("late.test")})),
+        // The client does not use this proxy for an `http://` URL.
+        variables: &[("HTTPS_PROXY", &upstream.url("127.0.0.1"))],
+        ..Setup::default()
+    }
+    .start();
+    host.client.log.wait_for("its server cannot be reached");
+    assert!(site.requests().is_empty());
+}

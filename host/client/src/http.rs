@@ -86,11 +86,11 @@ struct Origin {
 }
 
 impl HttpServer {
-    /// If `addresses` has any, they are used in place of what the host's name resolves to.
+    /// If `addresses` are given, they are used in place of what the host's name resolves to.
     pub fn new(
         url: Url,
         headers: &[(String, String)],
-        addresses: &[SocketAddr],
+        addresses: Option<&[SocketAddr]>,
         monitor: &Arc<Monitor>,
     ) -> Result<Self, ClientError> {
         let mut defaults = HeaderMap::new();
@@ -113,7 +113,7 @@ impl HttpServer {
         if is_loopback(&url) {
             builder = builder.no_proxy();
         }
-        if let Some(domain) = url.domain().filter(|_| !addresses.is_empty()) {
+        if let Some((domain, addresses)) = url.domain().zip(addresses) {
             builder = builder.resolve_to_addrs(domain, addresses);
         }
         let client = builder.default_headers(defaults).build()?;

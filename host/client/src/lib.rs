@@ -57,7 +57,7 @@ impl Client {
                 (Server::Stdio(pipes), Some(process))
             }
             Endpoint::Http(url, headers, transport) => {
-                let server = HttpServer::new(url, headers, &[], &monitor)?;
+                let server = HttpServer::new(url, headers, None, &monitor)?;
                 (Server::Http(server, transport), None)
             }
         };

@@ -46,8 +46,9 @@ pub enum Target {
         /// They are sent only to the URL's origin.
         headers: Vec<(String, String)>,
         transport: HttpTransport,
-        /// If there are any, they are used in place of what the host's name resolves to.
-        addresses: Vec<SocketAddr>,
+        /// If given, these are used in place of what the host's name resolves to. With an empty list,
+        /// only a proxy can reach the host.
+        addresses: Option<Vec<SocketAddr>>,
     },
 }
 
@@ -127,7 +128,7 @@ impl Relay {
                 transport,
                 addresses,
             } => Server::Http(
-                HttpServer::new(url, &headers, &addresses, &monitor)?,
+                HttpServer::new(url, &headers, addresses.as_deref(), &monitor)?,
                 transport,
             ),
         };

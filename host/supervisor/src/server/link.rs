@@ -196,15 +196,15 @@ async fn reach(
             transport,
         } => {
             let addresses = match settings.allow_list_of(&definition.name) {
-                Some(allowed) => allowed.check_url(url).await.map_err(|refusal| {
+                Some(allowed) => Some(allowed.check_url(url).await.map_err(|refusal| {
                     let kind = if refusal.is_denied() {
                         ErrorKind::Plugin
                     } else {
                         ErrorKind::Unreachable
                     };
                     kind.because(refusal.to_string())
-                })?,
-                None => Vec::new(),
+                })?),
+                None => None,
             };
             let target = Target::Http {
                 url: url.clone(),

@@ -131,7 +131,8 @@ def main() -> None:
             env={"HOME": folder},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            preexec_fn=lambda: libc.ptrace(TRACE_ME, 0, 0, 0),
+            # No other thread has been started yet.
+            preexec_fn=lambda: libc.ptrace(TRACE_ME, 0, 0, 0),  # noqa: PLW1509
         )
         threading.Thread(target=use, args=(server, answers), daemon=True).start()
         hit = trace(server.pid, program, library)

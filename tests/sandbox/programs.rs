@@ -18,6 +18,7 @@ fn prepare(sandbox: &Sandbox, script: &str) {
         .filter_map(|(name, value)| Some((name, value?)));
     let mut shell = Command::new("sh");
     shell.args(["-ec", script]).env_clear().envs(variables);
+    user::switch_to(&mut shell);
     Finished::of(shell.current_dir(sandbox.path("home"))).success();
 }
 

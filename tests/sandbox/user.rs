@@ -55,8 +55,15 @@ pub fn command(sandbox: &Sandbox, arguments: &[&str]) -> Command {
     let path = env::var_os("PATH").unwrap();
     let usable = env::split_paths(&path).filter(|it| is_open_to_all(it));
     command.env("PATH", env::join_paths(usable).unwrap());
-    command.uid(NOBODY).gid(NOBODY);
+    switch_to(&mut command);
     command
+}
+
+/// Has another program run as the user of [`command`].
+pub fn switch_to(program: &mut Command) {
+    if rustix::process::geteuid().is_root() {
+        program.uid(NOBODY).gid(NOBODY);
+    }
 }
 
 pub fn serve(sandbox: &Sandbox, flags: &[&str]) -> Client {

@@ -61,7 +61,12 @@ enum Audience {
 pub struct Running<'a>(&'a Calls, i64);
 
 /// The calls that may have asked a question.
-pub struct Candidates(Arc<Calls>, Vec<i64>);
+pub struct Candidates {
+    calls: Arc<Calls>,
+    ids: Vec<i64>,
+    /// Whether the question still counts among those that wait.
+    is_waiting: bool,
+}
 
 impl Calls {
     /// Waits for the client's turn, if the call needs one.
@@ -157,7 +162,11 @@ impl Calls {
             return None;
         }
         state.waiting += 1;
-        Some(Candidates(self.clone(), ids))
+        Some(Candidates {
+            calls: self.clone(),
+            ids,
+            is_waiting: true,
+        })
     }
 }
 
@@ -180,6 +189,13 @@ impl State {
             may_ask,
         };
         self.running.insert(id, call);
+    }
+
+    fn stop_waiting(&mut self) {
+        self.waiting -= 1;
+        if self.waiting == 0 {
+            self.cancelled.clear();
+        }
     }
 
     /// Returns `None` while it is too early to tell.
@@ -232,24 +248,27 @@ impl State {
 impl Candidates {
     /// Returns the calls of the client that caused the question, the likeliest first, or why there
     /// are none. `is_habit` says that the call's tool is likely to ask again.
-    pub async fn asker(self, is_habit: bool) -> Result<Vec<i64>, &'static str> {
+    pub async fn asker(mut self, is_habit: bool) -> Result<Vec<i64>, &'static str> {
         loop {
-            let changed = self.0.changed.notified();
-            let found = self.0.state.lock().find_asker(&self.1, is_habit);
-            match found {
-                Some(found) => return found,
-                None => changed.await,
+            let changed = self.calls.changed.notified();
+            {
+                let mut state = self.calls.state.lock();
+                if let Some(found) = state.find_asker(&self.ids, is_habit) {
+                    // This is under the same lock, or two questions could each be refused for the other.
+                    state.stop_waiting();
+                    self.is_waiting = false;
+                    return found;
+                }
             }
+            changed.await;
         }
     }
 }
 
 impl Drop for Candidates {
     fn drop(&mut self) {
-        let mut state = self.0.state.lock();
-        state.waiting -= 1;
-        if state.waiting == 0 {
-            state.cancelled.clear();
+        if self.is_waiting {
+            self.calls.state.lock().stop_waiting();
         }
     }
 }

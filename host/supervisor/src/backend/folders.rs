@@ -1,9 +1,10 @@
 //! The folders that a worker depends on, which can be removed or replaced while it runs.
 
-use std::fs::DirBuilder;
+use std::fs::{self, DirBuilder};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{self, Path, PathBuf};
 use std::sync::Once;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::{env, io};
 
 #[derive(Default)]
@@ -13,6 +14,7 @@ pub struct WorkerFolders {
     inodes: Vec<(PathBuf, Option<(u64, u64)>)>,
     /// The temp folder of a worker that may write anywhere. It can simply be made again.
     renewable_temp_dir: Option<PathBuf>,
+    was_renewed: AtomicBool,
 }
 
 impl WorkerFolders {
@@ -21,6 +23,7 @@ impl WorkerFolders {
         Self {
             inodes: inodes.collect(),
             renewable_temp_dir: renewable_temp_dir.filter(|path| path.is_dir()),
+            was_renewed: AtomicBool::new(false),
         }
     }
 
@@ -33,11 +36,23 @@ impl WorkerFolders {
                 let mut parents = DirBuilder::new();
                 let base = path.parent().unwrap_or(path);
                 let made = parents.recursive(true).mode(0o700).create(base);
+                self.was_renewed.store(true, Relaxed);
                 made.and_then(|()| create_private(path)).is_ok()
             }
         };
         self.inodes.iter().all(|(path, was)| inode(path) == *was)
             && self.renewable_temp_dir.as_ref().is_none_or(renew)
+    }
+}
+
+impl Drop for WorkerFolders {
+    /// The folder may have been missing because the worker had just died, and its keeper had cleaned up.
+    fn drop(&mut self) {
+        if let Some(path) = &self.renewable_temp_dir
+            && self.was_renewed.load(Relaxed)
+        {
+            let _ = fs::remove_dir(path);
+        }
     }
 }
 
@@ -70,4 +85,23 @@ pub fn create_temp_dir() -> io::Result<PathBuf> {
 
 fn create_private(folder: &Path) -> io::Result<()> {
     DirBuilder::new().mode(0o700).create(folder)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_temp_folder_that_is_made_again_after_its_worker_died_is_not_left_behind() -> io::Result<()>
+    {
+        let parent = tempfile::tempdir()?;
+        let temp_dir = parent.path().join("worker");
+        create_private(&temp_dir)?;
+        let folders = WorkerFolders::new(Vec::new(), Some(temp_dir.clone()));
+        fs::remove_dir(&temp_dir)?;
+        assert!(folders.are_usable() && temp_dir.is_dir());
+        drop(folders);
+        assert!(!temp_dir.exists());
+        Ok(())
+    }
 }

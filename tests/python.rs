@@ -1,5 +1,7 @@
 //! Tool files written for the Python server.
 
+mod parameters;
+
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 

@@ -4,6 +4,8 @@ It starts confined and below a keeper, with requests on stdin and replies on std
 the snapshot that `mod.rs` made. It uses only the standard library, of Python 3.10 or later.
 """
 
+import contextlib
+import functools
 import importlib.abc
 import importlib.machinery
 import inspect
@@ -14,7 +16,7 @@ import sys
 import threading
 import traceback
 from collections.abc import Awaitable, Callable, Sequence
-from concurrent.futures import Future
+from concurrent.futures import CancelledError, Future
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, BinaryIO
 
@@ -22,8 +24,9 @@ if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
 
 HEADER = struct.Struct("<IBQ")
-DESCRIBE, CALL, CANCEL, RESULT, FAILURE = 2, 3, 4, 5, 6
+DESCRIBE, CALL, CANCEL, RESULT, FAILURE, PROGRESS = 2, 3, 4, 5, 6, 7
 MAX_RESULT = 8 << 20
+MAX_NOTICE = 64 << 10
 # Tool files lived in a package in the Python server, so their relative imports must work.
 PACKAGE = "bx_tools"
 
@@ -98,12 +101,16 @@ class Worker:
         try:
             kind, payload = RESULT, encode(work(call, json.loads(request)))
         except BaseException as error:  # noqa: BLE001 - even `sys.exit` ends only this call
+            log_traceback(error)
             cause = self.explain(error)
             kind, payload = FAILURE, f"it raised {cause}".encode(errors="replace")[:65536]
         if len(payload) > MAX_RESULT:
             cause = f"its result of {len(payload)} bytes is over the limit of 8 MiB"
             kind, payload = FAILURE, cause.encode()
         self.cancelled.pop(call, None)
+        self.send(kind, call, payload)
+
+    def send(self, kind: int, call: int, payload: bytes) -> None:
         with self.sending:
             self.replies.write(HEADER.pack(len(payload), kind, call) + payload)
             self.replies.flush()
@@ -117,25 +124,41 @@ class Worker:
 
     def describe(self, _call: int, request: Json) -> Json:
         os.chdir(request["work_dir"])
-        for name in request["settings"]:
-            message = f"unknown setting `{name}`: a Python tool file has no settings"
-            return {"error": {"message": message, "settings": True}}
         module = self.snapshot.import_tool()
         if not hasattr(module, "TOOL_DEFINITION"):
             return {"tools": []}
         if not callable(getattr(module, "handle", None)):
             return {"error": {"message": "it has a TOOL_DEFINITION, but no function `handle`"}}
         self.handle: Callable[..., object] = module.handle
-        parameters = inspect.signature(self.handle).parameters.values()
-        self.takes_work_dir = any(
-            it.name == "work_dir" or it.kind is it.VAR_KEYWORD for it in parameters
-        )
-        return {"tools": [module.TOOL_DEFINITION]}
+        definition = module.TOOL_DEFINITION
+        is_list = isinstance(definition, list | tuple)
+        tools = list(definition) if is_list else [definition]
+        needs = {"name": is_list, "settings": bool(request["settings"])}
+        self.keywords = keywords_of(self.handle, tools, {it for it in needs if needs[it]})
+        if request["settings"] and "settings" not in self.keywords:
+            message = (
+                f"unknown setting `{next(iter(request['settings']))}`: its `handle` takes no"
+                " settings; give `handle` a parameter named `settings`, or remove the setting"
+            )
+            return {"error": {"message": message, "settings": True}}
+        if len(tools) > 1 and "name" not in self.keywords:
+            message = "`handle` cannot tell its tools apart; give it a parameter named `name`"
+            return {"error": {"message": message}}
+        return {"tools": tools}
 
     def run_tool(self, call: int, request: Json) -> Json:
-        keywords = {"work_dir": request["work_dir"]} if self.takes_work_dir else {}
+        values = request | {"progress": functools.partial(self.report_progress, call)}
+        keywords = {name: values.get(name) for name in self.keywords}
         reply = self.handle(call, request["arguments"], **keywords)
         return to_result(self.wait_for(call, reply) if inspect.isawaitable(reply) else reply)
+
+    def report_progress(
+        self, call: int, progress: float, total: float | None = None, message: str | None = None
+    ) -> None:
+        payload = encode({"progress": progress, "total": total, "message": message})
+        # The host would take a longer one for a malformed frame, and end this process.
+        if len(payload) <= MAX_NOTICE:
+            self.send(PROGRESS, call, payload)
 
     def wait_for(self, call: int, awaitable: Awaitable[object]) -> object:
         """All calls share one loop, so that a module's sessions and locks work across them."""
@@ -154,6 +177,53 @@ class Worker:
         future = asyncio.run_coroutine_threadsafe(run(), self.loop)
         self.cancelled[call].add_done_callback(lambda _: future.cancel())
         return future.result()
+
+
+def keywords_of(handle: Callable[..., object], tools: list[Any], needed: set[str]) -> list[str]:
+    """The values that `handle` takes by name.
+
+    A file may use these names for parameters of its own, which must keep their defaults. So a
+    parameter with a default is filled in only if it is `needed`, or if the default is None and no
+    tool has an argument of that name. For the same reason, `**kwargs` gets only `work_dir`.
+    """
+    parameters = inspect.signature(handle).parameters
+    keywords = []
+    if any(it.name == "work_dir" or it.kind is it.VAR_KEYWORD for it in parameters.values()):
+        keywords.append("work_dir")
+    for name in ("name", "settings", "caller", "data_dir", "progress"):
+        if name not in parameters or not accepts_keyword(handle, name):
+            continue
+        default = parameters[name].default
+        is_open = default is None and not any(has_argument(tool, name) for tool in tools)
+        if is_open or name in needed or default is inspect.Parameter.empty:
+            keywords.append(name)
+    return keywords
+
+
+def accepts_keyword(handle: Callable[..., object], name: str) -> bool:
+    """It does not if the name is that of a positional parameter, or if a decorator supplies it."""
+    try:
+        for follow_wrapped in (True, False):
+            signature = inspect.signature(handle, follow_wrapped=follow_wrapped)
+            signature.bind_partial(0, {}, **{name: None})
+    except (TypeError, ValueError):
+        return False
+    return True
+
+
+def has_argument(tool: Any, name: str) -> bool:
+    try:
+        return name in tool["inputSchema"]["properties"]
+    except (KeyError, TypeError):  # The host says what is wrong with a definition.
+        return False
+
+
+def log_traceback(error: BaseException) -> None:
+    if not isinstance(error, CancelledError):
+        # A tool may have closed stderr, and its call must still be answered.
+        with contextlib.suppress(Exception):
+            # One write keeps the tracebacks of two calls apart.
+            sys.stderr.write("".join(traceback.format_exception(error)))
 
 
 def to_result(reply: object) -> Json:

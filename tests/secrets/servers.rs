@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::settings::{ask, contents, serve};
 use super::{assert_lacks, set};
-use crate::support::{Sandbox, assert_contains, eventually};
+use crate::support::{Client, Sandbox, assert_contains, eventually};
 
 const FILE: &str = "plugins/test/both.mcp.json";
 
@@ -61,4 +61,38 @@ fn removing_a_secret_stops_a_last_good_version_too() {
     client.log.wait_for("the last good version stays");
     sandbox.run(&["secret", "remove", "one"]).success();
     eventually("only b is left", || client.tool_names() == ["b"]);
+}
+
+#[test]
+fn a_value_that_python_quotes_as_it_fails_is_hidden() {
+    let sandbox = Sandbox::new();
+    let script = "import json, os, sys, urllib.parse as url
+t = os.environ['T']
+sys.exit(f'{json.dumps(t)} {t!r} {t!a} {t.encode()} {url.quote(t)} {url.quote_plus(t)}')";
+    let entry = json!({"command": "python3", "args": ["-c", script], "env": {"T": "${secret:t}"}});
+    sandbox.write("plugins/test/a.mcp.json", entry.to_string());
+    for value in [
+        "QZXJ a/b+c=密\"x",
+        "QZXJ'é😀\\",
+        "QZXJ'\"\t\u{1}\u{7f}\u{200b}密",
+    ] {
+        set(&sandbox, "t", value);
+        let list = sandbox.run(&["plugin", "list", "--type", "test"]);
+        assert_contains(&list.stdout, "${secret:t}");
+        assert_lacks(&format!("{list:?}"), "QZXJ");
+    }
+}
+
+#[test]
+fn a_variable_that_a_shared_server_lacks_asks_for_its_restart() {
+    let sandbox = Sandbox::new();
+    sandbox.configure("shared_idle_timeout = 0.01");
+    let mut command = sandbox.command(["start", "--stdio", "--shared", "--type", "test"]);
+    let _relay = Client::connect(command.env("LATE", "set"));
+    let entry = json!({"command": "python3", "env": {"X": "${LATE}"}});
+    sandbox.write(FILE, entry.to_string());
+    let folder = sandbox.path("home/.cache/bx-mcp/shared");
+    eventually("the log has the remedy", || {
+        contents(&folder).contains("restart the shared server")
+    });
 }

@@ -155,3 +155,37 @@ fn a_bundled_plugin_takes_a_secret_from_a_store_of_version_1() {
     let call = sandbox.run(&["call", "run_terminal_command", "command=echo $TOKEN"]);
     assert_contains(&call.success(), "fixture-value-1");
 }
+
+#[test]
+fn a_misspelled_placeholder_is_passed_on_with_a_warning() {
+    let sandbox = sandbox_with("[plugins.a]\ntoken = '${Secret:one}'");
+    let mut client = serve(&sandbox, &["a", "b"]);
+    assert_eq!(ask(&mut client, "a").1, "${Secret:one}");
+    let warning = client.log.wait_for("in [plugins.a], `${Secret:one}`");
+    assert_contains(&warning, "write `${secret:one}`");
+}
+
+#[test]
+fn a_python_tool_follows_its_secret_and_its_traceback_hides_it() {
+    let sandbox = Sandbox::new();
+    sandbox.configure("[plugins.a]\ntoken = '${secret:one}'");
+    let source =
+        "TOOL_DEFINITION = {'name': 'a', 'description': 'A', 'inputSchema': {'type': 'object'}}
+def handle(req_id, arguments, settings):
+    if arguments:
+        raise KeyError(settings['token'].encode())
+    return {'content': [{'type': 'text', 'text': 'got ' + settings['token']}]}";
+    sandbox.write("plugins/test/a.py", source);
+    set(&sandbox, "one", "QZXJ-密");
+    let mut client = serve(&sandbox, &["a"]);
+    assert_eq!(ask(&mut client, "a").1, "QZXJ-密");
+    let failed = client.call("a", json!({"fail": true}));
+    assert_contains(failed.error(), "b'${secret:one}'");
+    client.log.wait_for("a.py\", line 4, in handle");
+    client.log.wait_for("printed: KeyError: b'${secret:one}'");
+    assert_lacks(&client.log.lines_with("").concat(), "QZXJ");
+    set(&sandbox, "one", "second");
+    eventually("it has the new value", || {
+        ask(&mut client, "a").1 == "second"
+    });
+}

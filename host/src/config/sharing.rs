@@ -11,6 +11,7 @@ use bx_os::socket_folder::check_user;
 use bx_serve::shared::{Launcher, ServerSettings, Workplace};
 use bx_supervisor::VariablePattern;
 use bx_supervisor::discover::{self, FileKind, Folder};
+use bx_supervisor::secrets::SHARED_SERVER_VARIABLE;
 
 use super::file::File;
 use super::{Config, Flags, cache_dir, settings_file, timeout, variable};
@@ -94,6 +95,7 @@ impl Config {
         let mut environment = variables(&agreed);
         let key = format!("{environment:?} {file}");
         environment.extend(variables(&patterns(LOGIN_VARIABLES.split_whitespace())));
+        environment.push((SHARED_SERVER_VARIABLE.into(), "1".into()));
         ServerSettings { key, environment }
     }
 

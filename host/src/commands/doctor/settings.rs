@@ -52,6 +52,11 @@ fn check_loaded(config: &Config, flags: &Flags, path: &Path, report: &mut Report
         Ok(_) if path.exists() => report.ok(path.to_string_lossy()),
         Ok(_) => report.ok(format!("the defaults apply, with no {}", path.display())),
     }
+    for plugin in config.supervisor.plugin_settings.keys() {
+        for fault in config.supervisor.misspelled_placeholders(plugin) {
+            report.flaw(&fault, CORRECT_IT);
+        }
+    }
     for plugin in config.supervisor.limits.keys() {
         for fault in config.supervisor.check_limits(plugin) {
             report.flaw(&fault, &format!("correct [limits.{plugin}]"));

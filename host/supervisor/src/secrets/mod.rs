@@ -7,6 +7,7 @@
 
 mod placeholder;
 mod redaction;
+mod spellings;
 mod store;
 mod substitutions;
 #[cfg(test)]
@@ -15,14 +16,40 @@ mod tests;
 use std::ffi::{OsStr, OsString};
 use std::path::{self, PathBuf};
 
+use serde_json::{Map, Value};
+
 pub use placeholder::names_in;
 pub use redaction::{MIN_REDACTED_BYTES, hide, is_quoted_in, redact, redact_bytes, take_redacted};
 pub use store::{MAX_VALUE_BYTES, SecretName, Secrets, Store, StoreError};
-pub use substitutions::Substitutions;
+pub use substitutions::{SHARED_SERVER_VARIABLE, Substitutions};
 
 use crate::Settings;
 
 impl Settings {
+    /// Warnings about text in `[plugins.NAME]` that is nearly a placeholder, each with its remedy.
+    /// They are not errors, since any text is a valid setting.
+    pub fn misspelled_placeholders(&self, plugin: &str) -> Vec<String> {
+        let mut values = Vec::from_iter(
+            self.plugin_settings
+                .get(plugin)
+                .into_iter()
+                .flat_map(Map::values),
+        );
+        let mut warnings = Vec::new();
+        while let Some(value) = values.pop() {
+            match value {
+                Value::String(text) => {
+                    let faults = placeholder::find(text).filter_map(|it| it.misspelling());
+                    warnings.extend(faults.map(|it| format!("in [plugins.{plugin}], {it}")));
+                }
+                Value::Array(items) => values.extend(items),
+                Value::Object(table) => values.extend(table.values()),
+                _ => {}
+            }
+        }
+        warnings
+    }
+
     /// The files that no tool may read: the secret store and the key file.
     pub fn private_files(&self) -> [PathBuf; 2] {
         let store = Store::in_dir(&self.data_dir);

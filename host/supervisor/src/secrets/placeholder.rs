@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use super::SecretName;
+
 pub struct Placeholder<'a> {
     /// Where it is in the text, from the `$` to the `}`.
     pub range: Range<usize>,
@@ -9,6 +11,27 @@ pub struct Placeholder<'a> {
     pub body: &'a str,
     /// Whether another `$` comes before it.
     pub is_escaped: bool,
+}
+
+impl Placeholder<'_> {
+    /// Says what to write, if this looks like a slip for `${secret:NAME}` or `${env:X}`.
+    pub fn misspelling(&self) -> Option<String> {
+        // The brace and the dot are those of `${{ secrets.NAME }}` in GitHub Actions.
+        let body = self.body.trim_start_matches('{').trim();
+        let (kind, name) = (body.strip_prefix("secrets.").map(|name| ("secret", name)))
+            .or_else(|| body.split_once([':', '：']))?;
+        let name = name.trim();
+        let kind = match &*kind.trim().to_lowercase() {
+            "secret" | "secrets" if name.parse::<SecretName>().is_ok() => "secret",
+            "env" if split_variable(name).is_some() => "env",
+            _ => return None,
+        };
+        // In a shell, `${SECRET:-x}` is a default and `${SECRET:4}` a substring.
+        let is_shell = name.starts_with('-') || name.parse::<u32>().is_ok();
+        let (typed, meant) = (self.body, format!("{kind}:{name}"));
+        (typed != meant && !is_shell && !self.is_escaped)
+            .then(|| format!("`${{{typed}}}` is not a placeholder; write `${{{meant}}}`"))
+    }
 }
 
 /// Placeholders do not nest: each ends at the first `}`, and begins at the last `${` before that.

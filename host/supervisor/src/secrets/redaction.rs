@@ -25,34 +25,19 @@ static SPELLINGS: RwLock<Spellings> = RwLock::new(BTreeMap::new());
 /// Spares a process that uses no secret the lock.
 static IS_IN_USE: AtomicBool = AtomicBool::new(false);
 
-/// Hides `value` from now on: as it is, line by line, and as JSON, Rust and URLs would quote it.
+/// Hides `value` from now on: as it is, line by line, and as programs would quote it.
 pub fn hide(value: &str, placeholder: &str) {
     let value = value.trim();
     if value.len() < MIN_REDACTED_BYTES {
         return;
     }
-    let unquoted = |quoted: String| quoted[1..quoted.len() - 1].to_owned();
-    let whole = [
-        value.to_owned(),
-        unquoted(Value::from(value).to_string()),
-        unquoted(format!("{value:?}")),
-        percent_encoded(value),
-    ];
     let lines = value.lines().map(str::trim);
     let lines = lines.filter(|line| line.len() >= MIN_LINE_BYTES);
-    let spellings = whole.into_iter().chain(lines.map(String::from));
+    let spellings = super::spellings::of(value)
+        .into_iter()
+        .chain(lines.map(String::from));
     (SPELLINGS.write()).extend(spellings.map(|it| (it, placeholder.to_owned())));
     IS_IN_USE.store(true, Ordering::Release);
-}
-
-fn percent_encoded(value: &str) -> String {
-    use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC
-        .remove(b'-')
-        .remove(b'.')
-        .remove(b'_')
-        .remove(b'~');
-    utf8_percent_encode(value, RESERVED).to_string()
 }
 
 /// Where values are in `text`, in order. They may overlap.

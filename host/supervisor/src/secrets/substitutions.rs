@@ -8,12 +8,15 @@ use bx_os::FileStamp;
 use parking_lot::Mutex;
 use serde_json::Value;
 
-use super::placeholder::{self, split_variable};
+use super::placeholder::{self, Placeholder, split_variable};
 use super::{SecretName, Store, redaction};
 use crate::{PluginError, Settings};
 
 /// A shorter value of a variable is taken for a setting such as `debug`, and is not redacted.
 const MIN_SECRET_VARIABLE_BYTES: usize = 8;
+
+/// It is set for a shared server, which has only some of its relays' variables.
+pub const SHARED_SERVER_VARIABLE: &str = "BX_MCP_SHARED_SERVER";
 
 type Expansion = Result<String, PluginError>;
 
@@ -62,6 +65,9 @@ impl Substitutions {
         if let Some(typed) = settings.plugin_settings.get(plugin) {
             let mut table = typed.clone();
             (table.values_mut()).try_for_each(|value| self.expand_value(value))?;
+            for warning in settings.misspelled_placeholders(plugin) {
+                tracing::warn!("{warning}");
+            }
             if table != *typed {
                 let tables = &mut Arc::make_mut(&mut expanded).plugin_settings;
                 tables.insert(plugin.to_owned(), table);
@@ -81,12 +87,23 @@ impl Substitutions {
 
     /// Expands `${secret:NAME}`, `${env:X}` and `${env:X:-default}`. Any other text stays as it is.
     pub fn expand(&self, text: &str) -> Expansion {
-        self.expand_with(text, |_| None)
+        self.replace(text, |_| None)
     }
 
     /// Like [`expand`](Self::expand), and offers the body of every other placeholder to `other`.
-    /// What is put in is not expanded again.
+    /// It refuses one that is misspelled.
     pub fn expand_with(&self, text: &str, other: impl Fn(&str) -> Option<Expansion>) -> Expansion {
+        self.replace(text, |found| {
+            other(found.body).or_else(|| Some(Err(found.misspelling()?.into())))
+        })
+    }
+
+    /// What is put in is not expanded again.
+    fn replace(
+        &self,
+        text: &str,
+        other: impl Fn(&Placeholder<'_>) -> Option<Expansion>,
+    ) -> Expansion {
         let (mut expanded, mut done) = (String::new(), 0);
         for found in placeholder::find(text) {
             let value = match found.body.split_once(':') {
@@ -96,9 +113,9 @@ impl Substitutions {
                 }
                 Some(("secret", name)) => Some(self.secret(name)),
                 Some(("env", variable)) => self.variable_with_default(variable),
-                _ => other(found.body),
+                _ => None,
             };
-            if let Some(value) = value {
+            if let Some(value) = value.or_else(|| other(&found)) {
                 expanded += &text[done..found.range.start];
                 expanded += &value?;
                 done = found.range.end;
@@ -135,6 +152,11 @@ impl Substitutions {
                 Ok(value.to_owned())
             }
             (Err(VarError::NotUnicode(_)), _) => fault("is not UTF-8"),
+            (Err(VarError::NotPresent), None) if env::var_os(SHARED_SERVER_VARIABLE).is_some() => {
+                fault(
+                    "the shared server was started without; set it where your editor starts bx-mcp, and restart the shared server: `kill` the process that `bx-mcp status --shared` shows",
+                )
+            }
             (Err(VarError::NotPresent), None) => fault(&format!(
                 "is not set; set it where bx-mcp starts, or give a default, as in ${{env:{name}:-default}}"
             )),

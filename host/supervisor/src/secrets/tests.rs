@@ -123,6 +123,48 @@ fn a_value_is_hidden_as_programs_would_quote_it() {
 }
 
 #[test]
+fn a_value_is_hidden_as_other_languages_would_quote_it() {
+    hide("QK a/b+é密😀\u{a0}\"'<~z", "<v>");
+    for text in [
+        r#"QK a/b+\u00e9\u5bc6\ud83d\ude00\u00a0\"'<~z"#,
+        r#"QK a\/b+\u00e9\u5bc6\ud83d\ude00\u00a0\"'<~z"#,
+        "QK a/b+é密😀\u{a0}\\\"'\\u003c~z",
+        r#"QK a/b+é密😀\xa0"\'<~z"#,
+        r#"QK a/b+\xe9\u5bc6\U0001f600\xa0"\'<~z"#,
+        r#"QK a/b+\xc3\xa9\xe5\xaf\x86\xf0\x9f\x98\x80\xc2\xa0"\'<~z"#,
+        "QK+a%2Fb%2B%C3%A9%E5%AF%86%F0%9F%98%80%C2%A0%22%27%3C~z",
+        "QK%20a/b+%C3%A9%E5%AF%86%F0%9F%98%80%C2%A0%22%27%3C~z",
+    ] {
+        assert_eq!(redact(text), "<v>");
+    }
+}
+
+#[test]
+fn a_misspelled_placeholder_is_refused_only_in_a_servers_entry() {
+    let substitutions = Substitutions::new("/nonexistent".as_ref());
+    let in_entry = |text| substitutions.expand_with(text, |_| None);
+    for (text, meant) in [
+        ("${Secret:x}", "${secret:x}"),
+        ("${secrets:x}", "${secret:x}"),
+        ("${secret：x}", "${secret:x}"),
+        ("${ secret : x }", "${secret:x}"),
+        ("${{ secrets.X }}", "${secret:X}"),
+        ("${ENV:X:-a}", "${env:X:-a}"),
+        ("${env: X}", "${env:X}"),
+    ] {
+        assert_eq!(substitutions.expand(text).unwrap(), text);
+        let cause = in_entry(text).unwrap_err().cause;
+        assert!(cause.ends_with(&format!("write `{meant}`")), "{cause}");
+    }
+    for text in [
+        "${SECRET:-x} ${SECRET:4} ${SECRET:?} ${ENV:+x}",
+        "$${Secret:x} ${env.X}",
+    ] {
+        assert_eq!(in_entry(text).unwrap(), text);
+    }
+}
+
+#[test]
 fn values_that_overlap_leave_no_part_to_be_seen() {
     hide("overlap-AAA-BBB", "<1>");
     hide("BBB-CCC-overlap", "<2>");

@@ -2,8 +2,10 @@
 
 mod files;
 mod memory;
+mod notes;
 mod programs;
 mod refusal;
+mod runtimes;
 pub mod user;
 mod variables;
 

@@ -4,8 +4,10 @@ use std::fs;
 use std::os::unix::fs::symlink;
 use std::os::unix::process::CommandExt;
 
-use super::{Kind, Subject, has_sandbox, kinds, user, with_needs, with_subject};
-use crate::support::{Finished, assert_contains};
+use serde_json::json;
+
+use super::{ATTEMPT, Kind, Subject, has_sandbox, kinds, user, with_needs, with_subject};
+use crate::support::{Finished, Sandbox, assert_contains};
 
 const STORE: &str = "home/.local/share/bx-mcp/secrets.json";
 const KEYS: &str = "home/.local/share/bx-mcp/keys.json";
@@ -273,4 +275,51 @@ fn a_file_that_the_server_was_started_with_is_closed() {
             assert_eq!(open.contains("home/secret"), is_open, "{open}");
         }
     }
+}
+
+#[test]
+fn under_read_only_what_was_writable_can_be_read_and_its_links_give_nothing() {
+    if !has_sandbox() {
+        return;
+    }
+    let sandbox = Sandbox::new();
+    sandbox.configure("[limits.codex]\nsandbox = true\nwrites = ['work_dir', 'data_dir']");
+    sandbox.write("work/notes.txt", "milk");
+    let read = sandbox.run(&["call", "read_file", "path=notes.txt", "--read-only"]);
+    assert_contains(&read.success(), "milk");
+
+    let tool = "TOOL_DEFINITION['annotations'] = {'readOnlyHint': True}";
+    let sandbox = with_subject(
+        Kind::Python,
+        "sandbox = true\nwrites = ['work_dir', 'work_dir/out']",
+    );
+    sandbox.write("plugins/test/subject.py", format!("{ATTEMPT}\n{tool}"));
+    let [notes, secret] = ["work/notes", "home/.ssh/id"].map(|it| sandbox.write(it, it));
+    symlink(sandbox.path("home/.ssh"), sandbox.path("work/out")).unwrap();
+    let flags = ["start", "--stdio", "--type", "test", "--read-only"];
+    let mut subject = Subject::start(&mut user::command(&sandbox, &flags));
+    subject.can("read", &notes);
+    subject.cannot("write", notes);
+    subject.cannot("read", secret);
+}
+
+#[test]
+fn the_shared_temp_folder_is_given_without_other_plugins_own() {
+    if !has_sandbox() {
+        return;
+    }
+    let sandbox = with_subject(Kind::Library, "sandbox = true\nwrites = ['ROOT/tmp']");
+    let flags = ["start", "--stdio", "--type", "test,terminal"];
+    let mut subject = Subject::start(&mut user::command(&sandbox, &flags));
+    let command = json!({"command": "echo own > $TMPDIR/file; printf %s $TMPDIR/file > name"});
+    subject.0.call("run_terminal_command", command);
+    let others = fs::read_to_string(sandbox.path("work/name")).unwrap();
+    subject.cannot("read", &others);
+    subject.cannot("write", &others);
+    subject.can("write", sandbox.path("tmp/new"));
+    subject.shell("touch $TMPDIR/own").unwrap();
+    subject
+        .0
+        .log
+        .wait_for("the temp files of your other programs");
 }

@@ -11,7 +11,7 @@ use super::{ATTEMPT, Kind, Subject, has_sandbox, user, with_subject};
 use crate::support::{Client, Finished, Sandbox, assert_contains};
 
 /// Runs a script as the user of the server, outside any limit.
-fn prepare(sandbox: &Sandbox, script: &str) {
+pub fn prepare(sandbox: &Sandbox, script: &str) {
     let server = user::command(sandbox, &[]);
     let variables = server
         .get_envs()
@@ -22,7 +22,7 @@ fn prepare(sandbox: &Sandbox, script: &str) {
     Finished::of(shell.current_dir(sandbox.path("home"))).success();
 }
 
-fn with_server(limits: &str, entry: Value) -> Sandbox {
+pub fn with_server(limits: &str, entry: Value) -> Sandbox {
     let sandbox = with_subject(Kind::Server, limits);
     sandbox.write("plugins/test/subject.mcp.json", entry.to_string());
     sandbox
@@ -42,14 +42,14 @@ fn launch(sandbox: &Sandbox, launcher: &str) -> Subject {
     Subject::start(&mut sandbox.stdio_command(&["--type", "test"]))
 }
 
-fn terminal(limits: &str) -> Sandbox {
+pub fn terminal(limits: &str) -> Sandbox {
     let sandbox = Sandbox::new();
     sandbox.configure(&format!("[limits.terminal]\nsandbox = true\n{limits}"));
     sandbox
 }
 
 /// The whole result, as JSON text.
-fn run(client: &mut Client, arguments: Value) -> String {
+pub fn run(client: &mut Client, arguments: Value) -> String {
     let call = json!({"name": "run_terminal_command", "arguments": arguments});
     client.request("tools/call", call)["result"].to_string()
 }

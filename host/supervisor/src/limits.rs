@@ -40,6 +40,11 @@ impl Limits {
         self
     }
 
+    pub(crate) fn names_work_dir(&self) -> bool {
+        let mut places = self.reads.iter().chain(&self.writes).flatten();
+        places.any(|place| place.as_str().starts_with("work_dir"))
+    }
+
     pub(crate) fn contradiction(&self) -> Option<&'static str> {
         let has_hosts = self.hosts.as_ref().is_some_and(|it| !it.is_empty());
         (has_hosts && self.network == Some(false))
@@ -207,10 +212,19 @@ impl Settings {
     /// The user's limits, which apply before any of the plugin's code runs.
     pub(crate) fn limits_of(&self, plugin: &str) -> Limits {
         let mut limits = self.limits.get(plugin).cloned().unwrap_or_default();
+        limits = limits.spelled_out();
         if self.tool_filter.read_only {
-            limits.writes = Some(Vec::new());
+            // What may be written may be read, and that part of the grant stays.
+            let writes = limits.writes.replace(Vec::new()).unwrap_or_default();
+            if let Some(reads) = &mut limits.reads {
+                for place in writes {
+                    if !reads.contains(&place) {
+                        reads.push(place);
+                    }
+                }
+            }
         }
-        limits.spelled_out()
+        limits
     }
 
     /// The hosts at which a remote server may be. It is `None` if there is no limit.

@@ -224,8 +224,8 @@ pub fn check(exit: &Exit) -> io::Result<()> {
          or run `git init`."
             .to_owned()
         } else if is_fatal && words.contains(" identity unknown\n") {
-            "git has no identity to commit with. Ask the user to set `user.name` and `user.email` \
-         with `git config`."
+            "git finds no identity to commit with. If the user has none, ask them to set \
+             `user.name` and `user.email` with `git config`."
                 .to_owned()
         } else if words.is_empty() {
             format!(

@@ -17,6 +17,8 @@ pub struct Home {
     pub users_folder: PathBuf,
     /// Paths that are relative to both folders.
     pub links: Vec<String>,
+    /// Whether it becomes the current folder too.
+    pub is_current: bool,
 }
 
 impl Home {

@@ -119,7 +119,13 @@ impl Policy {
             note(Limit::Tcp, rules::deny_tcp());
         }
         // This comes last, since an earlier process may have left links in the home folder.
-        self.home.iter().for_each(Home::update_links);
+        if let Some(home) = &self.home {
+            home.update_links();
+            if home.is_current {
+                // Most programs also run in a folder that they may not read.
+                let _ = std::env::set_current_dir(&home.folder);
+            }
+        }
         Ok(Unenforced(unenforced))
     }
 }

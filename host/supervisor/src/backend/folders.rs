@@ -63,9 +63,21 @@ fn inode(folder: &Path) -> Option<(u64, u64)> {
 
 /// Makes a worker's private temp folder, in `/tmp` if `TMPDIR` cannot hold it. Most plugins work
 /// without one, so if neither can, this returns the path of a folder that does not exist.
-pub fn create_temp_dir() -> io::Result<PathBuf> {
+///
+/// With a `sheltered_base` the folder is there or nowhere, since some plugin can open the others.
+pub fn create_temp_dir(sheltered_base: Option<PathBuf>) -> io::Result<PathBuf> {
     static WARNING: Once = Once::new();
     let name = format!("bx-mcp-{}", bx_core::random::text::<9>()?);
+    if let Some(base) = sheltered_base {
+        let path = base.join(name);
+        let made = DirBuilder::new().recursive(true).mode(0o700).create(&path);
+        if let Err(error) = made {
+            let cause = format!("cannot make a folder in {}", base.display());
+            WARNING
+                .call_once(|| tracing::warn!("{cause}, so plugins have no temp folder: {error}"));
+        }
+        return Ok(path);
+    }
     let (base, fallback) = (env::temp_dir(), Path::new("/tmp").join(&name));
     let chosen = match base.as_os_str().is_empty() {
         true => fallback.clone(),

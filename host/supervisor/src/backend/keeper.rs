@@ -51,7 +51,7 @@ impl Keeper {
         let (ours, theirs) = UnixStream::pair()?;
         descriptors::send(&ours, &file)?;
         let (reader, writer) = io::pipe()?;
-        let temp_dir = folders::create_temp_dir()?;
+        let temp_dir = folders::create_temp_dir(sandbox.settings.sheltered_temp_base())?;
         let mut command = Command::new(bx_os::OWN_EXECUTABLE);
         command
             .arg0("bx-mcp")

@@ -66,7 +66,7 @@ impl Program {
                     .and(self.source.file())
                     .map(|it| it.path.clone()),
             ),
-            variables: Vec::new(),
+            ..OwnProgram::default()
         };
         let sandbox = Sandbox::new(&self.settings, name, own_program);
         let worker = Keeper::spawn(&sandbox, file, interpreter.map(Path::as_os_str), work_dir)

@@ -55,12 +55,13 @@ impl ServerProcess {
             return Err(format!("it runs in {}, which is not a folder", cwd.display()).into());
         }
         let mut own_program = OwnProgram {
-            command: None,
             files: command.own_files,
             variables: command.env,
+            ..OwnProgram::default()
         };
         let program = own_program.find(command.program.as_ref(), cwd)?;
         own_program.command = Some(program.clone());
+        own_program.note_arguments(&command.args, cwd, &settings.work_dir);
         let sandbox = Sandbox::new(settings, plugin, own_program).for_server();
 
         let start = || -> io::Result<_> {
@@ -161,6 +162,6 @@ async fn report_end(
     if !last_lines.is_empty() {
         error.cause = format!("{}. Its last output:\n{last_lines}", error.cause);
     }
-    error.cause = sandbox.explain(error.cause, start);
+    error.cause = sandbox.explain_exit(error.cause, start);
     ended.send_replace(Some(sandbox.memory_failure().unwrap_or(error)));
 }

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering;
 use bx_os::sandbox::{Home, Policy, SYSTEM_FOLDERS, TERMINAL_DEVICES};
 
 use super::paths::{Closed, is_within, real, resolve};
-use super::{Layer, Sandbox, State, runtime};
+use super::{Layer, Sandbox, State, runtime, temp};
 use crate::Place;
 use crate::limits::users_home;
 
@@ -26,14 +26,18 @@ impl Sandbox {
             state.own_home = Some(real(&home));
         }
         let own_home = Vec::from_iter(state.own_home.clone());
-        let writes = limits
-            .writes
-            .iter()
-            .flatten()
-            .filter_map(|it| self.path_of(it));
+        // What `read_only` or a manifest takes from the user's `writes`, another run may have had.
+        let configured = self.settings.limits.get(&self.plugin).into_iter();
+        let writes = configured
+            .chain([limits])
+            .flat_map(|it| it.writes.iter().flatten());
+        let writes = writes.filter_map(|it| self.path_of(it));
         let may_be_changed = Vec::from_iter(writes.map(|it| real(&it)).chain(own_home.clone()));
         let writable = self.resolve_all(&limits.writes, &may_be_changed);
         let readable = self.resolve_all(&limits.reads, &may_be_changed);
+        if !layer.is_declared {
+            self.warn_of_shared_temp(readable.iter().chain(&writable));
+        }
 
         // The user's own terminals come with the new ones, so a sandbox has them only by name.
         let is_terminal = |path: &PathBuf| TERMINAL_DEVICES.iter().any(|it| path.starts_with(it));
@@ -65,10 +69,26 @@ impl Sandbox {
                 .iter()
                 .for_each(|it| closed.grant_around(it, &mut granted));
             self.grant_programs(closed, &may_be_changed, &mut granted, &mut policy.listable);
-            policy.home = state.own_home.clone().and_then(|it| self.home(it, layer));
+            // Libraries look for settings such as `.env` in the current folder, and fail on a file
+            // that is there and closed.
+            state.starts_at_home = self.program.may_leave_work_dir
+                && !limits.names_work_dir()
+                && !is_within(&real(&self.settings.work_dir), &given);
+            policy.home = self.home(state, layer);
             policy.readable = Some(granted);
         }
         (layer.readable, layer.writable) = (policy.readable.clone(), policy.writable.clone());
+    }
+
+    fn warn_of_shared_temp<'a>(&self, mut given: impl Iterator<Item = &'a PathBuf>) {
+        if let Some(folder) = given.find_map(|it| temp::opened_by(it)) {
+            tracing::warn!(
+                "the plugin {} is given {}, and with it the temp files of your other programs; \
+                 give it a folder in there instead, or let it use its own $TMPDIR",
+                self.plugin,
+                folder.display()
+            );
+        }
     }
 
     fn path_of(&self, place: &Place) -> Option<PathBuf> {
@@ -171,7 +191,14 @@ impl Sandbox {
         system
             .iter()
             .for_each(|it| closed.grant_around(it, granted));
-        for path in runtime::paths_of(&self.program, may_be_changed, &holds_personal) {
+        let runtime = runtime::paths_of(&self.program, may_be_changed, &holds_personal);
+        listable.extend(
+            runtime
+                .listable
+                .iter()
+                .filter_map(|it| resolve(it, may_be_changed)),
+        );
+        for path in runtime.readable {
             if let Some(path) = resolve(&path, may_be_changed)
                 && !holds_personal(&path)
                 && !is_within(&path, granted)
@@ -181,19 +208,16 @@ impl Sandbox {
         }
     }
 
-    fn home(&self, folder: PathBuf, layer: &Layer) -> Option<Home> {
-        let users_folder = users_home()?;
+    fn home(&self, state: &State, layer: &Layer) -> Option<Home> {
+        let (folder, users_folder) = (state.own_home.clone()?, users_home()?);
         let places = [&layer.limits.reads, &layer.limits.writes]
             .into_iter()
             .flatten()
             .flatten();
         let named = places.filter(|it| matches!(it, Place::Path(_)));
-        let toolchains = runtime::FOUND_THROUGH_HOME
-            .iter()
-            .map(|it| users_folder.join(it));
         let paths = named
             .filter_map(|it| self.path_of(it))
-            .chain(toolchains.filter(|it| it.exists()));
+            .chain(runtime::found_through_home(&users_folder));
         let relative = |path: PathBuf| Some(path.strip_prefix(&users_folder).ok()?.to_owned());
         let mut names = Vec::from_iter(paths.filter_map(relative));
         names.retain(|name| *name != Path::new("") && name.iter().all(|part| part != ".."));
@@ -208,6 +232,7 @@ impl Sandbox {
             folder,
             users_folder,
             links,
+            is_current: state.starts_at_home,
         })
     }
 }

@@ -2,16 +2,21 @@
 //! host's side of them: the proxy for `hosts`, and the watch on `memory`.
 //!
 //! A worker gets up to two policies: the user's before any of its code runs, and then its manifest's.
-//! `files` decides what each lets it read and write, with the help of `runtime` and `paths`, and
-//! `environment` which variables it has. `denial` explains what they refused.
+//! `files` decides what each lets it read and write, with the help of `runtime`, `python`, `temp` and
+//! `paths`, and `environment` which variables it has. `denial` explains what they refused, from the
+//! `clues` in the plugin's output and in the words of `advice`.
 
+mod advice;
 mod check;
+mod clues;
 mod denial;
 mod environment;
 mod files;
 mod memory;
 mod paths;
+mod python;
 mod runtime;
+mod temp;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -45,6 +50,8 @@ struct State {
     unenforced: Unenforced,
     /// The folder that the worker may always write, for its home or its caches.
     own_home: Option<PathBuf>,
+    /// Whether it starts in that folder, since it may not read the work dir.
+    starts_at_home: bool,
     proxy: Option<Proxy>,
     memory: Option<MemoryWatch>,
     logged_denials: Vec<String>,

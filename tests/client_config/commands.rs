@@ -109,6 +109,11 @@ fn a_bare_check_reads_every_config_that_has_servers() {
         ),
         ("home/.config/goose/config.yaml", "GOOSE_MODEL: m"),
         ("work/.zed/settings.json", ""),
+        ("home/.config/zed/settings.json", "// nothing yet\n"),
+        (
+            "work/opencode.json",
+            r#"{"mcp": {"timeout": {"startup": 1}}}"#,
+        ),
     ];
     for (file, content) in with_servers.iter().chain(&without) {
         sandbox.write(file, content);
@@ -126,4 +131,30 @@ fn a_bare_check_reads_every_config_that_has_servers() {
         json!(sandbox.path("home/.cursor/mcp.json"))
     );
     assert_eq!(json["errors"][1]["file"], ".vscode/mcp.json");
+}
+
+#[test]
+fn a_bare_check_finds_servers_under_a_misspelled_key() {
+    for (file, content, cause) in [
+        (
+            "work/opencode.json",
+            r#"{"Mcp": {"a": {}}}"#,
+            "does not read `Mcp`",
+        ),
+        ("work/opencode.json", r#"{"mcp": [{}]}"#, "`mcp` is a list"),
+        (
+            "work/.mcp.json",
+            r#"{"mcp-servers": {"a": {}}}"#,
+            "does not read `mcp-servers`",
+        ),
+        (
+            "home/.config/goose/config.yaml",
+            "Extensions: {a: {}}",
+            "does not read `Extensions`",
+        ),
+    ] {
+        let sandbox = Sandbox::new();
+        sandbox.write(file, content);
+        assert_contains(&run(&sandbox, &["config", "check"]).stdout, cause);
+    }
 }

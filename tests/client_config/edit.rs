@@ -175,3 +175,24 @@ fn the_work_dir_is_the_files_project_or_the_open_one() {
         assert_eq!(json!(rest.nth(1)), work_dir);
     }
 }
+
+#[test]
+fn comments_alone_and_unusual_strings_are_kept() {
+    for (client, text) in [
+        ("zed", "// only\r\n/* comments */\r\n"),
+        ("vscode", "// no line end"),
+        ("claude-code", r#"{"history": "cut \ud83d""#),
+        (
+            "goose",
+            "extensions:\n  a:\n    enabled: true\n    type: builtin\n    description: |\n      text\n      # more\n",
+        ),
+    ] {
+        let sandbox = Sandbox::new();
+        let close = if text.starts_with('{') { "}" } else { "" };
+        sandbox.write("work/file", format!("{text}{close}"));
+        run(&sandbox, &["config", "add", client, "--file", "file"]).success();
+        assert!(read(&sandbox, "work/file").starts_with(text), "{client}");
+        let checked = run(&sandbox, &["config", "check", "file", "--client", client]);
+        assert_contains(&checked.success(), "bx-mcp");
+    }
+}

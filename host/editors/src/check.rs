@@ -19,6 +19,8 @@ use crate::{entries, probe, program, redact};
 pub struct CheckedFile {
     /// `None` if the file does not parse.
     pub(crate) root: Option<Node>,
+    /// Whether it holds nothing, or only comments.
+    is_blank: bool,
     pub(crate) servers: Vec<Server>,
     pub(crate) expander: Expander,
     pub(crate) report: Report,
@@ -38,10 +40,10 @@ impl CheckedFile {
     pub fn read_all() -> Result<Vec<Self>> {
         let mut files = Vec::new();
         for (file, editor) in editor::existing_files() {
-            let is_empty = file.metadata().is_ok_and(|it| it.len() == 0);
             let checked = Self::read(Some(file), Some(editor))?;
             let (root, editor) = (checked.root.as_ref(), checked.expander.editor);
-            if !is_empty && root.is_none_or(|root| entries::mentions_servers(root, editor)) {
+            if !checked.is_blank && root.is_none_or(|root| entries::mentions_servers(root, editor))
+            {
                 files.push(checked);
             }
         }
@@ -60,6 +62,9 @@ impl CheckedFile {
         expander.config_folder = absolute.parent().unwrap_or(&absolute).to_owned();
         let mut report = Report::new(file, editor.title);
         let text = document::read(file, editor, &mut report);
+        let is_blank = text
+            .as_ref()
+            .is_some_and(|it| document::is_blank(it, editor));
         let root = text.and_then(|text| document::parse(&text, editor, &mut report));
         let mut servers = Vec::new();
         if let Some(root) = &root {
@@ -71,6 +76,7 @@ impl CheckedFile {
         report.servers = servers.iter().map(Server::summary).collect();
         Ok(Self {
             root,
+            is_blank,
             servers,
             expander,
             report,

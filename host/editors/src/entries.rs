@@ -69,16 +69,23 @@ pub fn mentions_servers(root: &Node, editor: &Editor) -> bool {
         Value::Object(entries) => !entries.is_empty(),
         _ => true,
     };
-    let is_about_servers = |(key, node): &(String, Node)| is_servers_key(key) && is_filled(node);
+    let is_about_servers = |(key, node): &(String, Node)| {
+        // OpenCode's own key may hold only settings.
+        let is_settings = key == editor.servers_key && node.is_object();
+        is_servers_key(key, editor) && is_filled(node) && !is_settings
+    };
     has_entries
         || root.entries().iter().any(is_about_servers)
         || !root.is_object() && is_filled(root)
 }
 
-/// OpenCode's `mcp` and Goose's `extensions` do not count, since other editors have settings of those names.
-fn is_servers_key(key: &str) -> bool {
-    let mut keys = EDITORS.iter().map(|editor| editor.servers_key);
-    key.to_lowercase().ends_with("servers") && keys.any(|it| it.eq_ignore_ascii_case(key))
+/// Whether `key` is some editor's key for servers, whatever its case and separators. OpenCode's `mcp`
+/// and Goose's `extensions` count only in their own files, since other editors have such settings.
+fn is_servers_key(key: &str, editor: &Editor) -> bool {
+    let letters = |key: &str| key.replace(['_', '-'], "").to_lowercase();
+    let key = letters(key);
+    key == letters(editor.servers_key)
+        || key.ends_with("servers") && EDITORS.iter().any(|it| letters(it.servers_key) == key)
 }
 
 /// Whether `node`, which OpenCode holds under `mcp.servers` or `mcp.timeout`, is a server of that name.
@@ -119,7 +126,7 @@ pub fn find<'a>(root: &'a Node, editor: &Editor, report: &mut Report) -> Vec<Ent
         }
     }
     for (other, node) in root.entries() {
-        if other != key && is_servers_key(other) {
+        if other != key && is_servers_key(other, editor) {
             let fix =
                 format!("move its servers to `{key}`, or name the right editor with --client");
             report.error(node.line, &format!("{title} does not read `{other}`"), &fix);

@@ -1,6 +1,12 @@
+use std::borrow::Cow;
+
 use jsonc_parser::common::Ranged;
 use jsonc_parser::errors::{ParseError, ParseErrorKind};
-use jsonc_parser::{CollectOptions, ParseOptions, ParseStringErrorKind, ast};
+use jsonc_parser::tokens::Token;
+use jsonc_parser::{
+    CollectOptions, ParseOptions, ParseStringErrorKind, Scanner, ScannerOptions, ast,
+};
+use regex::{Captures, regex};
 
 use super::{LineIndex, Node, Syntax, Value};
 use crate::editor::Editor;
@@ -8,6 +14,7 @@ use crate::report::Report;
 
 pub fn parse(text: &str, editor: &Editor, report: &mut Report) -> Option<Node> {
     let title = editor.title;
+    let text = &*without_lone_surrogates(text);
     let mut options = ParseOptions {
         allow_comments: editor.syntax != Syntax::Json,
         allow_trailing_commas: editor.syntax == Syntax::JsonWithCommentsAndCommas,
@@ -44,7 +51,11 @@ pub fn parse(text: &str, editor: &Editor, report: &mut Report) -> Option<Node> {
         report.error(error.line_display(), &message, &fix);
     };
     let Some(root) = root else {
-        report.error(1, "the file is empty", "fill it from `bx-mcp config print`");
+        let message = match text.trim().is_empty() {
+            true => "the file is empty",
+            false => "the file holds only comments",
+        };
+        report.error(1, message, "fill it from `bx-mcp config print`");
         return None;
     };
     // jsonc-parser lets a raw tab in a string and a no-break space through; strict parsers do not.
@@ -57,6 +68,28 @@ pub fn parse(text: &str, editor: &Editor, report: &mut Report) -> Option<Node> {
     }
     let lines = LineIndex::new(text.as_bytes());
     Some(convert(root.start(), root, &lines))
+}
+
+pub fn is_only_comments(text: &str) -> bool {
+    let mut scanner = Scanner::new(text, &ScannerOptions::default());
+    loop {
+        match scanner.scan() {
+            Ok(Some(Token::CommentLine(_) | Token::CommentBlock(_))) => {}
+            token => return matches!(token, Ok(None)),
+        }
+    }
+}
+
+/// JSON allows half a surrogate pair, and JavaScript writes one when it cuts a string inside an emoji.
+/// A Rust string cannot hold it, so it is read as U+FFFD, whose escape keeps every offset the same.
+fn without_lone_surrogates(text: &str) -> Cow<'_, str> {
+    let escape = regex!(
+        r"\\\\|\\u[dD][89abAB][[:xdigit:]]{2}\\u[dD][c-fC-F][[:xdigit:]]{2}|(\\u[dD][89a-fA-F][[:xdigit:]]{2})"
+    );
+    escape.replace_all(text, |found: &Captures| match found.get(1) {
+        Some(_) => r"\ufffd".to_owned(),
+        None => found[0].to_owned(),
+    })
 }
 
 fn report_syntax_error(error: &ParseError, text: &str, report: &mut Report) {

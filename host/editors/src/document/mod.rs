@@ -160,6 +160,22 @@ pub fn parse(text: &str, editor: &Editor, report: &mut Report) -> Option<Node> {
     }
 }
 
+/// Whether `text` holds nothing but white space and such JSON comments as `editor` allows.
+pub fn is_blank(text: &str, editor: &Editor) -> bool {
+    let text = text.trim_start_matches(BOM).trim();
+    match editor.syntax {
+        Syntax::JsonWithComments | Syntax::JsonWithCommentsAndCommas => {
+            json::is_only_comments(text)
+        }
+        _ => text.is_empty(),
+    }
+}
+
+/// Returns `None` if `text` is not valid YAML.
+pub fn yaml_value(text: &str) -> Option<serde_json::Value> {
+    yaml::parse(text, &mut Report::default()).map(|root| root.to_json())
+}
+
 pub fn read_up_to(file: &Path, limit: u64) -> io::Result<Vec<u8>> {
     let (mut file, mut bytes) = (File::open(file)?.take(limit + 1), Vec::new());
     file.read_to_end(&mut bytes)?;

@@ -76,7 +76,12 @@ impl Draft {
     pub fn add(&mut self, name: &str, endpoint: &Endpoint) -> Result<bool> {
         let editor = self.editor;
         if self.is_blank() {
-            self.text = print::config_file(editor, name, endpoint)?;
+            let new = print::config_file(editor, name, endpoint)?;
+            if self.text.trim_start_matches(BOM).trim().is_empty() {
+                self.text = new;
+            } else {
+                self.splice(|comments, _| Ok(vec![(comments.len()..comments.len(), new)]))?;
+            }
             return Ok(false);
         }
         let mut entry = print::entry(editor, name, endpoint)?;
@@ -267,7 +272,7 @@ impl Draft {
     }
 
     fn is_blank(&self) -> bool {
-        self.text.trim_start_matches(BOM).trim().is_empty()
+        document::is_blank(&self.text, self.editor)
     }
 
     fn unsupported_layout(&self) -> String {

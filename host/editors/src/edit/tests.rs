@@ -37,7 +37,20 @@ fn removed(editor: &str, text: &str, name: &str) -> String {
 }
 
 /// Files that have servers, in the layouts that people write.
-const FILES: [(&str, &str); 16] = [
+const FILES: [(&str, &str); 20] = [
+    (
+        "claude-code",
+        "{\"s\":\"\\ud83d \\udc00 \\\\ud83d \\ud83d\\ude00\",\"mcpServers\":{}}\n",
+    ),
+    (
+        "goose",
+        "extensions:\n  a:\n    code: |\n      one\n      # two\n  # a comment\nB: 1\n",
+    ),
+    (
+        "goose",
+        "extensions:\n  a:\n    code: |+\n      one\n\n# a comment\nB: 1\n",
+    ),
+    ("goose", "extensions:\n  a:\n    code: 'one\n      # two'\n"),
     ("cursor", "{\"mcpServers\":{\"a\":{\"command\":\"x\"}}}\n"),
     (
         "cursor",
@@ -145,6 +158,11 @@ fn removing_keeps_the_comments_and_the_neighbours() {
             "codex",
             "mcp_servers.a.command = 'x'\nmodel = 'm'\nmcp_servers.a.env.K = 'v'\n",
             "model = 'm'\n",
+        ),
+        (
+            "goose",
+            "extensions:\n  b: 1\n  a: >\n    one\n    # two\n  # end\n",
+            "extensions:\n  b: 1\n  # end\n",
         ),
         (
             "continue",

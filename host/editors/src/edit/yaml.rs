@@ -7,7 +7,7 @@ use regex::regex;
 use serde_json::Value;
 
 use super::{Splice, indentation, line_end, line_start};
-use crate::document::Node;
+use crate::document::{self, Node};
 
 /// Adds the keys of `map` at the top level.
 pub fn append(text: &str, map: &Value) -> Result<Vec<Splice>> {
@@ -76,14 +76,23 @@ fn block(text: &str, parent: &Node, node: &Node) -> Range<usize> {
         block.start = line_start(text, block.start - 1);
     }
     let (depth, mut end) = (indentation(&text[block.clone()]).len(), block.end);
+    // Each place at which the block could end, if the lines that follow only look like comments.
+    let mut ends = vec![end];
     for line in text[block.end..].split_inclusive('\n') {
         end += line.len();
-        if line.trim().is_empty() || line.trim_start().starts_with('#') {
-            continue;
-        } else if indentation(line).len() <= depth {
-            break;
+        if !line.trim().is_empty() && !line.trim_start().starts_with('#') {
+            if indentation(line).len() <= depth {
+                break;
+            }
+            ends.clear();
         }
-        block.end = end;
+        ends.push(end);
     }
-    block
+    // Such a line may be the end of a string. It is a comment only if the file means the same without it.
+    let rest = &text[ends.last().copied().unwrap_or(block.end)..];
+    let meaning = document::yaml_value(text);
+    let cuts_a_string =
+        |end: &usize| document::yaml_value(&[&text[..*end], rest].concat()) != meaning;
+    let end = ends.get(ends.partition_point(cuts_a_string));
+    block.start..end.copied().unwrap_or(block.end)
 }

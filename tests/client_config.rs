@@ -6,6 +6,7 @@ mod edit;
 mod editors;
 mod import;
 mod more_editors;
+mod other_projects;
 mod plugin_add;
 mod print;
 mod probe;

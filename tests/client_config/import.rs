@@ -101,7 +101,7 @@ fn each_editors_entry_keeps_its_meaning() {
         (
             "home/claude_desktop_config.json",
             r#"{"mcpServers": {"s": {"command": "npx", "args": ["K:${AUTH}"], "env": {"AUTH": "a"}}}}"#,
-            json!({"command": "npx", "args": ["K:$${AUTH}"], "env": {"AUTH": "a"}}),
+            json!({"command": "npx", "args": ["K:$${AUTH}"], "env": {"AUTH": "a"}, "cwd": "${userHome}"}),
         ),
         (
             "home/.config/Code/User/mcp.json",
@@ -124,7 +124,7 @@ fn each_editors_entry_keeps_its_meaning() {
             json!({"type": "sse", "url": url, "headers": {"Authorization": "Bearer ${env:HELD}"}}),
         ),
         (
-            "work/opencode.json",
+            "home/.config/opencode/opencode.json",
             r#"{"mcp": {"servers": {"s": {"type": "local", "command": ["x", "a"], "environment": {"K": "{env:HELD}"}}}}}"#,
             json!({"command": "x", "args": ["a"], "env": {"K": "${env:HELD}"}}),
         ),
@@ -259,7 +259,8 @@ fn plaintext_secrets_move_to_the_store_when_asked() {
     assert!(!sandbox.path(STORE).exists());
 
     import(&sandbox, PROJECT, &["--move-secrets"]).success();
-    let env = json!({"API_TOKEN": "${secret:local.API_TOKEN}", "MODE": "fast"});
+    let project = sandbox.path("work").canonicalize().unwrap();
+    let env = json!({"API_TOKEN": "${secret:local.API_TOKEN}", "MODE": "fast", "CLAUDE_PROJECT_DIR": project});
     assert_eq!(read_json(&sandbox, "plugins/local.mcp.json")["env"], env);
     let far = read_json(&sandbox, "plugins/far.mcp.json");
     assert_eq!(far["url"], url + "?api_key=${secret:far.url}");
@@ -303,4 +304,39 @@ fn a_value_that_only_the_editor_has_must_be_in_the_store_under_the_plugins_name(
         read_json(&sandbox, "plugins/s.mcp.json")["env"]["API_TOKEN"],
         "${secret:s.key}"
     );
+}
+
+#[test]
+fn a_dollar_before_a_placeholder_never_changes_the_value() {
+    let sandbox = sandbox();
+    let server = |arg| json!({"command": "python3", "args": ["server.py", "t", arg]});
+    let servers = json!({"unset": server("a$${b}c"), "set": server("a$${HELD}c")});
+    write_servers(&sandbox, PROJECT, servers);
+    let imported = import(&sandbox, PROJECT, &["--replace"]);
+    assert_contains(&imported.stdout, "set: not imported: args[2] has a `$`");
+    assert_eq!(names(&sandbox, PROJECT), ["set", "bx-mcp"]);
+    assert_eq!(call(&sandbox, "t")["args"], json!(["a$${b}c"]));
+}
+
+#[test]
+fn sharing_warns_that_inherited_variables_are_lost() {
+    let local = json!({"command": "x"});
+    let relay = json!({"command": BINARY, "args": ["start", "--stdio", "--shared"]});
+    let remote = json!({"type": "http", "url": "https://a.example/mcp"});
+    for (servers, flags, warns) in [
+        (json!({"s": local}), &["--replace", "--shared"][..], true),
+        (json!({"s": local, "bx": relay}), &["--replace"], true),
+        (json!({"s": local}), &["--replace"], false),
+        (json!({"s": remote}), &["--replace", "--shared"], false),
+    ] {
+        let sandbox = Sandbox::new();
+        write_servers(&sandbox, PROJECT, servers);
+        let output = import(&sandbox, PROJECT, flags).success();
+        assert_eq!(output.contains("`shared_env`"), warns);
+    }
+    let (sandbox, file) = (Sandbox::new(), "home/.codex/config.toml");
+    sandbox.write(file, "[mcp_servers.s]\ncommand = 'x'\nenv_vars = ['HELD']");
+    import(&sandbox, file, &["--replace", "--shared"]).success();
+    let env = &read_json(&sandbox, "plugins/s.mcp.json")["env"];
+    assert_eq!(*env, json!({"HELD": "${env:HELD:-}"}));
 }

@@ -120,3 +120,35 @@ fn nothing_is_written_for_a_server_that_cannot_work() {
         json!({"command": "no-such-program"})
     );
 }
+
+#[test]
+fn a_tool_is_printed_under_the_name_that_it_is_served_by() {
+    let sandbox = sandbox();
+    let added = add(&sandbox, "fs -- python3 server.py read_file").success();
+    assert_contains(&added, "1 tool: fs_read_file\n");
+    run(&sandbox, &["call", "fs_read_file"]).success();
+}
+
+#[test]
+fn a_folder_keeps_its_tilde_and_its_placeholders() {
+    let sandbox = sandbox();
+    sandbox.write("home/x/mine.py", include_str!("server.py"));
+    add(&sandbox, "a --cwd ~/x -- python3 mine.py t").success();
+    let work = sandbox.path("work").canonicalize().unwrap();
+    for (typed, written) in [
+        ("~/x", "~/x".into()),
+        ("/srv/${USER}", "/srv/${USER}".into()),
+        ("a/${USER}", work.join("a/${USER}")),
+        ("./~", work.join("~")),
+    ] {
+        add(
+            &sandbox,
+            &format!("a --force --no-probe --cwd {typed} -- x"),
+        )
+        .success();
+        assert_eq!(
+            read_json(&sandbox, "plugins/a.mcp.json")["cwd"],
+            json!(written)
+        );
+    }
+}

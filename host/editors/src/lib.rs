@@ -32,7 +32,7 @@ mod tests;
 pub use crate::check::CheckedFile;
 pub use crate::edit::Draft;
 pub use crate::editor::{EDITORS, Editor, Inherits, ProjectHint};
-pub use crate::import::{Candidate, Plugin, Role, SecretStore, literal};
+pub use crate::import::{Candidate, CodeSource, Plugin, Role, SecretStore, literal};
 pub use crate::own_entry::{Invocation, PROGRAM};
 pub use crate::print::{Endpoint, Launch, WORKSPACE_FOLDER, config_file};
 pub use crate::report::{Finding, Report, count, escape};

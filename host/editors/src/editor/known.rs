@@ -57,6 +57,7 @@ const COMMON: Editor = Editor {
     inherits: Inherits::All,
     project_variable: None,
     project_hint: ProjectHint::None,
+    opens_projects: true,
 };
 
 const CLINE_FILE: &str = "~/.cline/data/settings/cline_mcp_settings.json";
@@ -94,6 +95,7 @@ pub static EDITORS: [Editor; 12] = [
         files: &["$CONFIG/Claude/claude_desktop_config.json"],
         path_suffixes: &["claude_desktop_config.json"],
         rejects_bom: true,
+        opens_projects: false,
         url_keys: &[],
         inherits: Inherits::BasicsAnd(&[]),
         ..COMMON

@@ -132,6 +132,8 @@ pub struct Editor {
     /// A variable in which a local server is told the project's folder.
     pub project_variable: Option<&'static str>,
     pub project_hint: ProjectHint,
+    /// False for a client that has no project folder, and so never starts a server in one.
+    pub opens_projects: bool,
 }
 
 impl Editor {

@@ -1,5 +1,6 @@
 //! Sorts the entries of an editor's file into those that can become plugins and those that cannot.
 
+mod code;
 mod plugin;
 mod text;
 
@@ -8,6 +9,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 use url::Url;
 
+pub use self::code::CodeSource;
 pub use self::plugin::Plugin;
 pub use self::text::{SecretStore, literal};
 use crate::check::CheckedFile;
@@ -28,7 +30,7 @@ pub struct Candidate<'a> {
     pub role: Role<'a>,
     file: &'a CheckedFile,
     server: Option<&'a Server>,
-    /// The folder that its relative paths start from, if it belongs to one project.
+    /// The project that it belongs to, if the file or its place names one.
     project: Option<PathBuf>,
 }
 
@@ -129,8 +131,23 @@ impl Candidate<'_> {
     /// Rewrites the entry as a `.mcp.json` plugin, or says why that cannot do what the entry does.
     pub fn to_plugin(&self, store: &mut dyn SecretStore) -> Result<Plugin, String> {
         let server = self.server.ok_or("its entry has an error")?;
-        let mut plugin =
-            plugin::convert(server, &self.file.expander, self.project.as_deref(), store)?;
+        let expander = &self.file.expander;
+        let mut plugin = plugin::convert(server, expander, self.project.as_deref(), store)?;
+        if self.project.is_none() && plugin.is_local() {
+            let is_user_wide = expander
+                .editor
+                .is_user_wide(Path::new(&self.file.report.file));
+            if !expander.editor.opens_projects {
+                let cwd = plugin.entry.entry("cwd");
+                cwd.or_insert("${userHome}".into());
+            } else if plugin.runs_code_of_work_dir() && is_user_wide {
+                let note = "it can run code of whichever project is open; to prevent that, give its plugin absolute paths and a `cwd`";
+                plugin.notes.push(note.to_owned());
+            } else if plugin.runs_code_of_work_dir() {
+                // A file in no known place may well be the current project's.
+                plugin = plugin::convert(server, expander, Some(&expander.workspace), store)?;
+            }
+        }
         if self.file.is_excluded(&server.name) {
             plugin.entry.insert("disabled".into(), true.into());
         }

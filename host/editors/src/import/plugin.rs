@@ -6,12 +6,13 @@ use std::path::Path;
 use bx_client::HttpTransport;
 use serde_json::{Map, Value, json};
 
+use super::CodeSource;
 use super::text::{SecretStore, Translator, literal};
 use crate::document::{self, Node};
 use crate::editor::{Editor, Transport};
-use crate::expand::Expander;
+use crate::expand::{Expander, Substitutions};
 use crate::server::{Local, Remote, Server, Target};
-use crate::{redact, secrets};
+use crate::{placeholder, redact, secrets};
 
 /// Keys with which the editor does something for the server that a plugin's file cannot say.
 const EDITOR_ONLY_KEYS: [&str; 8] = [
@@ -53,7 +54,29 @@ pub struct Plugin {
     pub notes: Vec<String>,
 }
 
-/// `project` is the folder that the entry's relative paths start from, if that is always the same.
+impl Plugin {
+    pub fn is_local(&self) -> bool {
+        self.entry.contains_key("command")
+    }
+
+    /// Whether each project that it is used in would supply the code that it runs.
+    pub(super) fn runs_code_of_work_dir(&self) -> bool {
+        let args = self.entry.get("args").and_then(Value::as_array);
+        let words = self.entry.get("command").into_iter();
+        let words = words.chain(args.into_iter().flatten());
+        let words = Vec::from_iter(words.filter_map(Value::as_str).map(str::to_owned));
+        let cwd = self.entry.get("cwd").and_then(Value::as_str);
+        let is_fixed = |cwd: &str| cwd.starts_with('/') || cwd.starts_with("${userHome}");
+        match CodeSource::of(&words) {
+            CodeSource::Fixed => false,
+            CodeSource::CurrentFolder => !cwd.is_some_and(is_fixed),
+            CodeSource::WorkDir => true,
+        }
+    }
+}
+
+/// A plugin serves every project. With a `project`, nothing in it depends on the one that is open,
+/// so that it never runs another project's files of the same names.
 pub fn convert(
     server: &Server,
     expander: &Expander,
@@ -69,11 +92,12 @@ pub fn convert(
     let mut text = Translator {
         server,
         expander,
+        project,
         store,
         plugin,
     };
     let mut entry = match &server.target {
-        Target::Local(local) => local_keys(local, project, &mut text)?,
+        Target::Local(local) => local_keys(local, &mut text)?,
         Target::Remote(remote) => remote_keys(remote, &mut text)?,
         Target::External => return Err("it is defined outside this file".to_owned()),
     };
@@ -96,11 +120,7 @@ pub fn convert(
     Ok(plugin)
 }
 
-fn local_keys(
-    local: &Local,
-    project: Option<&Path>,
-    text: &mut Translator,
-) -> Result<Map<String, Value>, String> {
+fn local_keys(local: &Local, text: &mut Translator) -> Result<Map<String, Value>, String> {
     let (node, editor) = (&text.server.entry, text.expander.editor);
     let mut words = Vec::new();
     for word in &local.words {
@@ -143,32 +163,37 @@ fn local_keys(
             env.insert(name.clone(), text.private(&path, name, typed)?.into());
         }
     }
+    for name in names(node, "env_vars") {
+        text.require(name);
+        // A shared server gets a variable only if a plugin's file names it.
+        if text.expander.environment.contains_key(name) && placeholder::is_variable_name(name) {
+            env.entry(name)
+                .or_insert(format!("${{env:{name}:-}}").into());
+        }
+    }
+    let project = text.project.map(|it| literal(&it.to_string_lossy()));
+    if let Some(project) = &project {
+        keys.insert("cwd".into(), json!(project));
+        // The value that bx-mcp inherits names whichever project is open.
+        if let Some(name) = editor.project_variable {
+            env.entry(name).or_insert(json!(project));
+        }
+        let note = format!("it is bound to {project}, whichever project calls it");
+        text.plugin.notes.push(note);
+    }
     keys.insert("env".into(), env.into());
-    // A plugin inherits the variables that Codex has to be told of.
-    names(node, "env_vars").for_each(|name| text.require(name));
-
-    // A plugin serves every project, so what is relative to one project must be tied to it.
-    let names_own_file = |project: &&Path| {
-        let mut words = local.words.iter().map(|word| Path::new(&word.value));
-        words.any(|word| {
-            word.is_relative() && word.file_name().is_some() && project.join(word).exists()
-        })
-    };
-    let folder = |project: &Path| literal(&project.to_string_lossy());
-    keys.insert(
-        "cwd".into(),
-        json!(project.filter(names_own_file).map(folder)),
-    );
     for key in ["cwd", "envFile"] {
         let Some(typed) = node.get(key).and_then(Node::text) else {
             continue;
         };
         let path = text.plain(key, typed)?;
-        let path = match (path.strip_prefix("~/"), project) {
+        // A path that starts with a variable may still be relative.
+        let expansion =
+            (text.expander).expand(key, typed, &mut Substitutions::default(), |_| false);
+        let is_relative = !path.starts_with('/') && !expansion.value.starts_with(['/', '$', '~']);
+        let path = match (path.strip_prefix("~/"), &project) {
             (Some(rest), _) => format!("${{userHome}}/{rest}"),
-            (_, Some(project)) if !path.starts_with(['/', '$']) => {
-                format!("{}/{path}", folder(project))
-            }
+            (_, Some(project)) if is_relative => format!("{project}/{path}"),
             _ => path,
         };
         keys.insert(key.into(), path.into());

@@ -1,5 +1,7 @@
 //! Rewrites a string from an editor's placeholders to a plugin's, and finds the secrets in it.
 
+use std::path::Path;
+
 use super::plugin::Plugin;
 use crate::editor::Inherits;
 use crate::expand::{Expander, Substitutions};
@@ -25,6 +27,8 @@ pub fn literal(text: &str) -> String {
 pub struct Translator<'a> {
     pub server: &'a Server,
     pub expander: &'a Expander,
+    /// The project that the plugin is bound to.
+    pub project: Option<&'a Path>,
     pub store: &'a mut dyn SecretStore,
     /// Gathers the notes and the variables.
     pub plugin: Plugin,
@@ -53,8 +57,12 @@ impl Translator<'_> {
             return Ok(text);
         }
         // `Bearer ` and the rest of a URL stay in the file, where they can be read.
+        let can_stand_alone = |part: &str| {
+            // A `$` before the placeholder would escape it.
+            !part.is_empty() && !part.starts_with("-----") && !typed.contains(&format!("${part}"))
+        };
         let part = match secrets::embedded(typed)[..] {
-            [part] if !has_key_in_path && !part.is_empty() && !part.starts_with("-----") => part,
+            [part] if !has_key_in_path && can_stand_alone(part) => part,
             _ => typed,
         };
         let is_literal = text == literal(typed);
@@ -117,13 +125,40 @@ impl Translator<'_> {
         let forms = self.expander.editor.forms_at(path);
         let (mut text, mut end) = (String::new(), 0);
         for found in placeholder::find(typed).filter(|it| forms.contains(&it.form)) {
-            if let Some(new) = self.placeholder(path, &typed[found.range.clone()], &found)? {
+            let spelling = &typed[found.range.clone()];
+            // In a plugin's file, `$${` is a plain `${`. That is right only if the editor leaves it too.
+            let follows_dollar = typed[end..found.range.start].ends_with('$');
+            if follows_dollar && self.is_left_as_typed(path, spelling, &found) {
+                continue;
+            }
+            if let Some(new) = self.placeholder(path, spelling, &found)? {
+                if follows_dollar && new.starts_with("${") {
+                    return Err(format!(
+                        "{path} has a `$` right before a placeholder, which a plugin would read as plain text; move the `$` into the placeholder's value"
+                    ));
+                }
                 text += &literal(&typed[end..found.range.start]);
                 text += &new;
                 end = found.range.end;
             }
         }
         Ok(text + &literal(&typed[end..]))
+    }
+
+    fn is_left_as_typed(&self, path: &str, typed: &str, found: &Placeholder) -> bool {
+        let expand =
+            || (self.expander).expand(path, typed, &mut Substitutions::default(), |_| false);
+        found.form == Form::Braces
+            && self.expander.editor.keyring_key.is_none()
+            && self.expander.editor.project_variable != Some(found.name)
+            && expand().value == typed
+    }
+
+    fn project_folder(&self) -> String {
+        match self.project {
+            Some(project) => literal(&project.to_string_lossy()),
+            None => "${workspaceFolder}".to_owned(),
+        }
     }
 
     /// Returns `None` for text that the editor would leave as it is.
@@ -160,11 +195,12 @@ impl Translator<'_> {
                     false => return Ok(None),
                 }
             }
-            (Form::Builtin, "workspaceFolder" | "workspaceRoot") => "${workspaceFolder}".to_owned(),
+            (Form::Builtin, "workspaceFolder" | "workspaceRoot") => self.project_folder(),
             (Form::Builtin, "userHome") => typed.to_owned(),
             (Form::Builtin, "pathSeparator" | "/") => "/".to_owned(),
             (Form::Builtin, _) => return Err(format!("only the editor has the value of {shown}")),
-            _ if editor.project_variable == Some(name) => "${workspaceFolder}".to_owned(),
+            _ if editor.project_variable == Some(name) => self.project_folder(),
+            _ if name == "PWD" && self.project.is_some() && !is_secret => self.project_folder(),
             _ if is_secret && !takes_secrets => {
                 return Err(format!(
                     "{path} takes {shown}, which a plugin can get only as a secret, and no secret goes into a command line"

@@ -45,7 +45,7 @@ pub struct EntryFlags {
     pub name: String,
     /// Have all editors and windows with this entry share one background server
     #[arg(long)]
-    shared: bool,
+    pub shared: bool,
     #[command(flatten)]
     pub flags: Flags,
 }

@@ -6,7 +6,7 @@ use std::path::{self, Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use bx_editors::{Candidate, CheckedFile, Draft, Editor, Endpoint, Plugin, Role, count};
+use bx_editors::{Candidate, CheckedFile, Draft, Editor, Endpoint, Inherits, Plugin, Role, count};
 use bx_supervisor::secrets::Store;
 use tracing::Level;
 
@@ -87,6 +87,7 @@ impl Import<'_> {
         let (shown, title, folder) = (file.display(), self.editor.title, self.folder.display());
         say(&format!("Importing {shown}, of {title}, into {folder}"));
         let (mut imported, mut variables, mut failures) = (Vec::new(), BTreeSet::new(), 0);
+        let mut inherits_variables = false;
         for candidate in candidates {
             let name = &candidate.name;
             let outcome = match &candidate.role {
@@ -107,6 +108,9 @@ impl Import<'_> {
                         .notes
                         .iter()
                         .for_each(|note| say(&format!("    {note}")));
+                    let gets_only_basics = matches!(self.editor.inherits, Inherits::BasicsAnd(_))
+                        && plugin.variables.is_empty();
+                    inherits_variables |= plugin.is_local() && !gets_only_basics;
                     variables.extend(plugin.variables);
                     imported.push(candidate);
                 }
@@ -130,6 +134,11 @@ impl Import<'_> {
             if moves_secrets {
                 say("That copy still holds the secrets. Delete it once the servers work.");
             }
+            if inherits_variables && self.is_shared() {
+                say(&format!(
+                    "warning: shared servers no longer inherit the variables of {title}, but for basic ones such as PATH and HOME. If one needs more, such as AWS_PROFILE, add \"AWS_PROFILE\": \"${{env:AWS_PROFILE}}\" to its plugin's `env`, or list it in `shared_env` in bx-mcp.toml."
+                ));
+            }
         } else {
             say(&format!(
                 "{shown} is unchanged. With --replace, one entry for bx-mcp takes the place of {servers}."
@@ -141,6 +150,16 @@ impl Import<'_> {
             );
         }
         Ok(ExitCode::from(u8::from(failures > 0)))
+    }
+
+    /// Whether the entry that `--replace` writes or keeps is a relay to a shared server.
+    fn is_shared(&self) -> bool {
+        let Some(Role::Own(Some(own))) = self.own.map(|it| &it.role) else {
+            return self.args.entry.shared || self.config.sharing.is_on;
+        };
+        let config = own_entry::config(own);
+        own.args.contains(&"--shared")
+            || !own.args.contains(&"--no-shared") && config.is_some_and(|it| it.sharing.is_on)
     }
 
     /// Asks, if there is something to move and a user to ask.
@@ -279,9 +298,10 @@ fn ensure_loads(own: &Candidate, folder: &Path) -> Result<()> {
         let Role::Own(Some(invocation)) = &own.role else {
             return None;
         };
-        let mut flags = own_entry::flags(invocation).ok()?;
-        flags.work_dir = Some("/".into());
-        let plugin_dirs = Config::load(&flags).ok()?.supervisor.plugin_dirs.clone();
+        let plugin_dirs = own_entry::config(invocation)?
+            .supervisor
+            .plugin_dirs
+            .clone();
         (invocation.args.contains(&"--stdio") && plugin_dirs.iter().any(|it| it == folder))
             .then_some(())
     };

@@ -62,6 +62,13 @@ pub fn faults(invocation: &Invocation) -> Vec<(String, &'static str)> {
     faults
 }
 
+/// The invocation's settings, but for its work dir, which may hold a placeholder.
+pub fn config(invocation: &Invocation) -> Option<Config> {
+    let mut flags = flags(invocation).ok()?;
+    flags.work_dir = Some("/".into());
+    Config::load(&flags).ok()
+}
+
 /// The invocation's flags, with its variables as flags too and its paths made absolute.
 pub fn flags(invocation: &Invocation) -> Result<Flags, clap::Error> {
     let words = [PROGRAM].into_iter().chain(invocation.args.iter().copied());

@@ -4,13 +4,14 @@ use std::io::{Write, stderr, stdout};
 use std::path::{self, Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use bx_editors::{PROGRAM, count, escape, is_plaintext_secret, literal};
+use bx_core::{Kind, Sets};
+use bx_editors::{CodeSource, PROGRAM, count, escape, is_plaintext_secret, literal};
 use serde_json::{Map, Value, json};
 use tracing::Level;
 
 use super::check;
 use super::server_file::{self, ServerFile};
-use crate::commands::with_workers;
+use crate::commands::{load_plugins, with_workers};
 use crate::config::{Config, Flags, path_text};
 
 #[derive(clap::Args)]
@@ -26,7 +27,7 @@ pub struct Args {
     #[arg(long, short, value_name = "NAME=VALUE", conflicts_with = "url")]
     env: Vec<String>,
 
-    /// The folder to start the command in [default: the work dir of whoever calls it]
+    /// The folder to start the command in [default: the work dir of whoever calls it, or the current folder if the command takes code from there]
     #[arg(long, value_name = "DIR", conflicts_with = "url")]
     cwd: Option<PathBuf>,
 
@@ -76,35 +77,75 @@ pub fn run(args: Args) -> Result<()> {
     })?;
     let folder = server_file::folder(&config, args.set.as_deref())?;
     let file = ServerFile::new(&folder, &args.name, &config)?;
-    let (entry, name, shown) = (args.entry()?, &args.name, file.path.display());
+    let words = args.command.iter().enumerate();
+    let words = words.map(|(index, word)| anchored(word, index == 0));
+    let words = words.collect::<Result<Vec<_>>>()?;
+    let (entry, name, shown) = (args.entry(&words)?, &args.name, file.path.display());
     let is_there = file.holds(&entry);
     ensure!(
         is_there || args.force || !file.exists(),
         "{shown} exists; choose another name, or replace it with --force"
     );
-    let mut tools = None;
-    if !args.no_probe {
-        let tried = with_workers(&config, Level::WARN, async || {
-            file.try_entry(&entry, &config).await
-        });
-        tools = Some(tried.with_context(|| format!("`{name}` was not added"))?);
-    }
-    if is_there {
-        writeln!(stdout(), "`{name}` is already in {shown}")?;
-    } else {
-        file.write(&entry)?;
-        writeln!(stdout(), "Added `{name}` as {shown}")?;
-    }
-    if let Some(tools) = tools {
-        let line = format!("  {}: {}", count(tools.len(), "tool"), tools.join(", "));
-        writeln!(stdout(), "{}", escape(line.trim_end_matches([':', ' '])))?;
+    with_workers(&config, Level::WARN, async || {
+        let mut tools = None;
+        if !args.no_probe {
+            let tried = file.try_entry(&entry, &config).await;
+            tools = Some(tried.with_context(|| format!("`{name}` was not added"))?);
+        }
+        if is_there {
+            writeln!(stdout(), "`{name}` is already in {shown}")?;
+        } else {
+            file.write(&entry)?;
+            writeln!(stdout(), "Added `{name}` as {shown}")?;
+        }
+        match tools {
+            Some(tools) => print_tools(name, tools, &config).await,
+            None => Ok(()),
+        }
+    })?;
+    match CodeSource::of(&words) {
+        CodeSource::CurrentFolder if args.cwd.is_none() => writeln!(
+            stdout(),
+            "  It always starts in this folder, since its command can run code of the folder that it starts in.\n  To start it in each project, and trust them all, give --cwd '${{workspaceFolder}}'."
+        )?,
+        CodeSource::WorkDir => writeln!(
+            stderr(),
+            "warning: it runs code of whichever project is open, even a stranger's; give an absolute path, or a --plugin-dir that only trusted projects use"
+        )?,
+        _ => {}
     }
     warn_of_secrets(&entry);
     Ok(())
 }
 
+/// Prints the `tools` of the plugin `name` as they are served beside all other plugins.
+async fn print_tools(name: &str, mut tools: Vec<String>, config: &Config) -> Result<()> {
+    let patience = config.supervisor.load_timeout;
+    let supervisor = load_plugins(config, &[Sets::Every], patience).await?;
+    let catalog = supervisor.catalog(&Sets::Every).borrow().clone();
+    let mut is_renamed = false;
+    if let Some(plugin) = catalog.plugins.iter().find(|it| it.name == name) {
+        let items = plugin.manifest.items.iter();
+        tools.clear();
+        for item in items.filter(|it| it.kind == Kind::Tool) {
+            let served = catalog.served_as(plugin, item).unwrap_or(&item.key);
+            is_renamed |= served != item.key;
+            tools.push(served.to_owned());
+        }
+    }
+    let line = format!("  {}: {}", count(tools.len(), "tool"), tools.join(", "));
+    writeln!(stdout(), "{}", escape(line.trim_end_matches([':', ' '])))?;
+    if is_renamed {
+        writeln!(
+            stdout(),
+            "  A name that another plugin has gets `{name}_`, under each type that serves both. With --prefix, names never vary."
+        )?;
+    }
+    Ok(())
+}
+
 impl Args {
-    fn entry(&self) -> Result<Map<String, Value>> {
+    fn entry(&self, words: &[String]) -> Result<Map<String, Value>> {
         let is_itself = self
             .command
             .first()
@@ -113,9 +154,14 @@ impl Args {
             !is_itself || self.command.iter().any(|it| it.starts_with("--plugin-dir")),
             "bx-mcp would load itself as its own plugin; give that command another --plugin-dir"
         );
-        let words = self.command.iter().enumerate();
-        let words = words.map(|(index, word)| anchored(word, index == 0));
-        let words = words.collect::<Result<Vec<_>>>()?;
+        let cwd = match &self.cwd {
+            Some(cwd) => Some(typed_folder(cwd)?),
+            // Otherwise it would run the files of every project that the user opens.
+            None if CodeSource::of(words) == CodeSource::CurrentFolder => {
+                Some(absolute(Path::new("."))?)
+            }
+            None => None,
+        };
         let entry = [
             ("command", json!(words.first())),
             (
@@ -126,7 +172,7 @@ impl Args {
                 "env",
                 pairs(&self.env, '=').context("--env takes NAME=VALUE")?,
             ),
-            ("cwd", json!(self.cwd.as_deref().map(absolute).transpose()?)),
+            ("cwd", json!(cwd)),
             ("url", json!(self.url)),
             (
                 "headers",
@@ -153,9 +199,18 @@ fn anchored(word: &str, is_program: bool) -> Result<String> {
 }
 
 fn absolute(path: &Path) -> Result<String> {
-    match path_text(path)? {
-        placeholder if placeholder.starts_with("${") => Ok(placeholder),
-        _ => Ok(literal(&path_text(&path::absolute(path)?)?)),
+    Ok(literal(&path_text(&path::absolute(path)?)?))
+}
+
+/// Makes `--cwd` absolute. Its `~` and its placeholders are left for the plugin to expand.
+fn typed_folder(path: &Path) -> Result<String> {
+    let typed = path_text(path)?;
+    if path.is_absolute() || path.starts_with("~") || typed.starts_with("${") {
+        Ok(typed)
+    } else if typed.contains("${") {
+        Ok(format!("{}/{typed}", absolute(Path::new("."))?))
+    } else {
+        absolute(path)
     }
 }
 

@@ -4,6 +4,7 @@ mod entries;
 mod faults;
 mod late_start;
 mod life;
+mod names;
 mod remote;
 
 use std::fs;

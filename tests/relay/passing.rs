@@ -45,7 +45,7 @@ fn everything_passes(mock: &Mounted, revision: &str) {
 }
 
 fn tools_pass(client: &mut Client) {
-    let names = "ask echo fail grow hold odd_name raw remote_ref roots talk touch typed";
+    let names = "ask echo fail grow hold odd_name_208bf5e1 raw remote_ref roots talk touch typed";
     assert_eq!(client.tool_names().join(" "), names);
     let listed = client.request("tools/list", json!({}))["result"]["tools"][11].take();
     assert_eq!(listed["x-vendor"], 1);
@@ -54,8 +54,7 @@ fn tools_pass(client: &mut Client) {
         "#/definitions/count"
     );
 
-    let params =
-        json!({"name": "odd_name", "arguments": {"a": "读取"}, "_meta": {"traceparent": "t"}});
+    let params = json!({"name": "odd_name_208bf5e1", "arguments": {"a": "读取"}, "_meta": {"traceparent": "t"}});
     let received = json_in(&client.request("tools/call", params)["result"]);
     assert_eq!(received["name"], "odd name");
     assert_eq!(received["arguments"], json!({"a": "读取"}));

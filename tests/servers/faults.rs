@@ -86,6 +86,7 @@ fn a_bad_file_is_reported_with_its_line_and_cause() {
             key("\"cwd\": \"nowhere\""),
             "nowhere, which is not a folder",
         ),
+        (key("\"cwd\": \"/nowhere\""), "line 2: its server did not"),
         (key("\"envFile\": \"nowhere\""), "line 2: cannot read "),
         (
             "{\n\"command\": \"no-such-program\"}".into(),
@@ -156,6 +157,49 @@ fn a_secret_that_is_typed_in_the_file_is_neither_printed_nor_cached() {
     assert!(!list.contains(SECRET) && client.log.lines_with(SECRET).is_empty());
     let cache = sandbox.path("home/.cache");
     assert!(holds(&cache, "Says nothing") && !holds(&cache, SECRET));
+}
+
+#[test]
+fn one_entrys_values_leave_other_servers_names_and_caches_alone() {
+    let sandbox = sandbox();
+    let env = json!({"AUTH_MODE": "file", "PASSWORD": "read", "TOOLS": "open_file"});
+    mount(&sandbox, "a", json!({"env": env}));
+    mount(&sandbox, "b", json!({"env": {"TOOLS": "read_file"}}));
+    let list = plugin_list(&sandbox);
+    assert_contains(&list, "tools: open_file\n");
+    assert_contains(&list, "tools: read_file\n");
+    assert!(holds(&sandbox.path("home/.cache"), "read_file"));
+}
+
+#[test]
+fn a_server_whose_limits_are_misplaced_is_not_served() {
+    let cases = [
+        ("[plugins.gh]\nsandbox = true", json!({})),
+        ("[limits.GH]\nsandbox = true", json!({})),
+        ("[limits.file]\nsandbox = true", json!({})),
+        ("[limits.'*']\nsandbox = true", json!({})),
+        ("", json!({"sandbox": true})),
+        ("[limits.gh]\nnetwork = false", json!({"sandbox": true})),
+    ];
+    for (config, more) in cases {
+        let sandbox = sandbox();
+        sandbox.configure(config);
+        write(&sandbox, "file", &json!({"gh": entry(&sandbox, more)}));
+        assert_contains(&plugin_list(&sandbox), "put the limits under [limits.gh]");
+        assert_eq!(line_count(&sandbox, "starts"), 0, "{config}");
+    }
+}
+
+#[test]
+fn asking_for_a_sandbox_in_the_entry_stops_the_running_server() {
+    let sandbox = sandbox();
+    sandbox.configure("[limits.A]\nnetwork = false");
+    mount(&sandbox, "A", json!({"disabled": true}));
+    mount(&sandbox, "a", json!({"sandbox": false}));
+    let mut client = serve(&sandbox, &["run"]);
+    mount(&sandbox, "a", json!({"sandbox": true}));
+    wait_for_tools(&mut client, &[]);
+    client.log.wait_for("[limits.a]");
 }
 
 #[test]

@@ -105,11 +105,19 @@ fn watched_folders_and_named_files_reload_the_server() {
 #[test]
 fn files_that_the_server_writes_do_not_reload_it() {
     let sandbox = sandbox();
-    let args = json!([sandbox.path(SCRIPT), sandbox.path("starts"), "notes.db"]);
+    let args = json!([
+        sandbox.path(SCRIPT),
+        sandbox.path("starts"),
+        "notes.db",
+        "--file",
+        "state.json"
+    ]);
     mount(&sandbox, "a", json!({"args": args}));
     let mut client = serve(&sandbox, &["run"]);
     let first = pid(&mut client, "run");
-    client.call("run", json!({"mark": "notes.db"})).text();
+    for file in ["notes.db", "state.json", "state.json"] {
+        client.call("run", json!({"mark": file})).text();
+    }
     // By the time another server has loaded, the files have been looked at again.
     write(
         &sandbox,
@@ -125,6 +133,21 @@ fn files_that_the_server_writes_do_not_reload_it() {
         sandbox.serve(&["--type", "test"]).tool_names(),
         ["b", "run"]
     );
+}
+
+#[test]
+fn a_server_follows_a_work_dir_that_is_replaced() {
+    let sandbox = sandbox();
+    mount(&sandbox, "a", json!({}));
+    let mut client = serve(&sandbox, &["run"]);
+    let old = pid(&mut client, "run");
+    fs::rename(sandbox.path("work"), sandbox.path("work.old")).unwrap();
+    fs::create_dir(sandbox.path("work")).unwrap();
+    assert_eq!(
+        facts(&mut client, "run")["cwd"],
+        json!(sandbox.path("work"))
+    );
+    eventually("the old server ends", || !is_running(old));
 }
 
 #[test]

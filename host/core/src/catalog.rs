@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 use tokio::sync::Semaphore;
 
 use crate::admission::MAX_CALLS_PER_PLUGIN;
-use crate::{Backend, Item, Kind, Manifest, valid_tool_name};
+use crate::{AbsentServer, Backend, Item, Kind, Manifest, valid_tool_name};
 
 /// One version of a plugin, loaded and valid.
 #[derive(Clone)]
@@ -99,63 +99,102 @@ pub struct Clash {
 pub struct Catalog {
     pub plugins: Vec<Arc<Plugin>>,
     pub clashes: Vec<Clash>,
+    pub(crate) absent: Vec<AbsentServer>,
     entries: BTreeMap<Kind, BTreeMap<String, Entry>>,
+    /// The origin of the plugin that last had each tool's or prompt's name, here or in an earlier catalog.
+    owners: BTreeMap<(Kind, String), String>,
 }
 
 impl Catalog {
     /// If two plugins offer one name, it stays with the one that had it in `previous`. Otherwise it
-    /// goes to the one that comes first in `plugins`. A relayed plugin's tool or prompt gives way to
-    /// any other kind of plugin, since it can still be served as `PLUGIN_name`.
-    pub fn new(plugins: Vec<Arc<Plugin>>, previous: &Self, filter: &ToolFilter) -> Self {
+    /// goes to the one that comes first in `plugins`.
+    ///
+    /// Another server's tool or prompt can be served as `PLUGIN_name`, so it has stricter rules. It
+    /// gives way to any other kind of plugin, and to every server before it, even an `absent` one.
+    /// And it never gets a name that another plugin has had, since a client may still mean that one.
+    pub fn new(
+        plugins: Vec<Arc<Plugin>>,
+        absent: Vec<AbsentServer>,
+        previous: &Self,
+        filter: &ToolFilter,
+    ) -> Self {
         let mut offers = Vec::new();
-        for plugin in &plugins {
+        for (position, plugin) in plugins.iter().enumerate() {
             for item in plugin.manifest.items.iter().filter(|it| filter.allows(it)) {
                 let (plugin, item) = (plugin.clone(), item.clone());
-                offers.push(Entry { plugin, item });
+                offers.push((position, Entry { plugin, item }));
             }
         }
-        offers.sort_by_key(|Entry { plugin, item }| {
+        offers.sort_by_key(|(_, Entry { plugin, item })| {
             let held = previous.get(item.kind, &item.key);
-            (
-                item.is_relayed,
-                held.is_none_or(|held| held.plugin.id != plugin.id),
-            )
+            let is_holder = held.is_some_and(|held| held.plugin.id == plugin.id);
+            (item.is_relayed, can_be_renamed(item) || !is_holder)
         });
         let mut catalog = Self {
             plugins,
+            owners: previous.owners.clone(),
             ..Self::default()
         };
-        // The new names come last, so that none takes a name that a plugin gave its own item.
-        offers.retain(|offer| !catalog.insert(offer));
-        for Entry { plugin, item } in offers {
-            let Item { kind, key, .. } = &*item;
-            let Some(holder) = catalog.get(*kind, key).map(|it| &it.plugin.origin) else {
+        let mut first_offers = BTreeMap::new();
+        let mut losers = Vec::new();
+        for (position, offer) in &offers {
+            let Item { kind, key, .. } = &*offer.item;
+            let first = *first_offers.entry((kind, key)).or_insert(&offer.plugin);
+            let keeps_it = |it: &&AbsentServer| {
+                can_be_renamed(&offer.item)
+                    && it.position <= *position
+                    && it.last_offered.contains(*kind, key)
+            };
+            let reason = if first.id != offer.plugin.id {
+                match catalog.get(*kind, key) {
+                    Some(holder) => format!("is already served by {}", holder.plugin.origin),
+                    None => format!("is also offered by {}", first.origin),
+                }
+            } else if let Some(server) = absent.iter().find(keeps_it) {
+                let owner = catalog.owners.entry((*kind, key.clone()));
+                owner.or_insert_with(|| server.origin.clone());
+                format!("is kept for {}", server.origin)
+            } else if let Err(owner) = catalog.insert(offer) {
+                format!("has been served by {owner} since bx-mcp started")
+            } else {
                 continue;
             };
+            losers.push((offer.clone(), reason));
+        }
+        // The new names come last, so that none takes a name that a plugin gave its own item.
+        for (Entry { plugin, item }, reason) in losers {
             let origin = plugin.origin.clone();
-            let mut cause = format!("name clash: its {kind} `{key}` is already served by {holder}");
+            let mut cause = format!("name clash: its {} `{}` {reason}", item.kind, item.key);
             if let Some(name) = prefixed_name(&plugin, &item) {
                 let item = Arc::new(item.renamed(name.clone()));
                 if !filter.allows(&item) {
                     continue;
                 }
-                if catalog.insert(&Entry { plugin, item }) {
+                if catalog.insert(&Entry { plugin, item }).is_ok() {
                     cause += &format!(", so it is served as `{name}`");
                 }
             }
             catalog.clashes.push(Clash { origin, cause });
         }
-        catalog
+        Self { absent, ..catalog }
     }
 
-    /// Returns false if the name is taken.
-    fn insert(&mut self, entry: &Entry) -> bool {
-        let of_kind = self.entries.entry(entry.item.kind).or_default();
-        let is_free = !of_kind.contains_key(&entry.item.key);
-        if is_free {
-            of_kind.insert(entry.item.key.clone(), entry.clone());
+    /// Fails with the origin of the plugin that the name belongs to.
+    fn insert(&mut self, entry: &Entry) -> Result<(), String> {
+        let (Item { kind, key, .. }, origin) = (&*entry.item, &entry.plugin.origin);
+        if let Some(holder) = self.get(*kind, key) {
+            return Err(holder.plugin.origin.clone());
         }
-        is_free
+        if matches!(kind, Kind::Tool | Kind::Prompt) {
+            let owner = self.owners.entry((*kind, key.clone())).or_default();
+            if entry.item.is_relayed && !owner.is_empty() && owner != origin {
+                return Err(owner.clone());
+            }
+            owner.clone_from(origin);
+        }
+        let of_kind = self.entries.entry(*kind).or_default();
+        of_kind.insert(key.clone(), entry.clone());
+        Ok(())
     }
 
     /// The name under which an item of `plugin`'s manifest is served, if it is served.
@@ -208,6 +247,10 @@ impl Catalog {
         let templates = templates.filter_map(move |entry| Some((entry, variables(entry)?)));
         exact.map(|entry| (entry, Map::new())).chain(templates)
     }
+}
+
+fn can_be_renamed(item: &Item) -> bool {
+    item.is_relayed && matches!(item.kind, Kind::Tool | Kind::Prompt)
 }
 
 /// The name that an item gets if its own is taken, if it can have another.

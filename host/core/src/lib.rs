@@ -7,6 +7,7 @@
 //! This crate must not know protocol revisions, transports, processes or files. Its tests run on a
 //! fake backend.
 
+mod absent;
 mod admission;
 mod backend;
 mod call;
@@ -33,6 +34,7 @@ mod tool_search;
 mod uri_template;
 mod watch;
 
+pub use absent::{AbsentServer, OfferedNames};
 pub use admission::Permit;
 pub use backend::{Backend, Invocation, PluginRequest, Updates};
 pub use call::{Call, Registry};
@@ -42,7 +44,7 @@ pub use health::Health;
 pub use item::Item;
 pub use log_level::{LOG_LEVELS, parse_log_level};
 pub use manifest::{DefinitionCheck, Kind, Manifest};
-pub use names::{rename, valid_tool_name};
+pub use names::{ORIGINAL_NAME, rename, valid_tool_name};
 pub use notice::{ClientHandle, ErrorObject, Listener, Log, Notice, Progress, Question};
 pub use output::{Output, PlainText, tool_error};
 pub use request::{CallError, Completion, Conversation, Request};

@@ -133,7 +133,15 @@ impl Session {
         request: &Request,
         notices: Notices,
     ) -> Outcome {
-        let (entry, _) = self.find(request.kind, &request.key)?;
+        let mut time_left = call.timeout;
+        let (entry, _) = match self.lookup(request.kind, &request.key) {
+            Some(found) => found,
+            None => {
+                Box::pin(self.wait_for_servers(call, request.kind, &request.key)).await;
+                time_left = time_left.saturating_sub(call.started.elapsed());
+                self.find(request.kind, &request.key)?
+            }
+        };
         // The entry is not kept while the call waits, since it would keep an old version running.
         let (plugin, item) = (entry.plugin.id.clone(), entry.item.clone());
         let name = entry.plugin.name.clone();
@@ -149,7 +157,7 @@ impl Session {
             biased;
             result = work => return result,
             () = call.cancelled.notified() => "it was cancelled".to_owned(),
-            () = sleep(call.timeout) => {
+            () = sleep(time_left) => {
                 let cause = format!("it timed out after {:?} (see --call-timeout)", call.timeout);
                 if call.is_running.load(Relaxed) {
                     plugin.last_failure().insert(cause).clone()
@@ -226,11 +234,22 @@ impl Session {
 
     /// What to tell a caller who asked for an item that is not served.
     fn advice(&self, kind: Kind, key: &str) -> String {
+        let catalog = self.catalog();
+        let renamed = catalog.entries(kind).filter(|Entry { plugin, item }| {
+            item.key != key
+                && self.caller.may_use(plugin)
+                && (item.name() == key || item.key == format!("{}_{key}", plugin.name))
+        });
+        let renamed = renamed.map(|it| format!("`{}` of {}", it.item.key, it.plugin.name));
+        let renamed = Vec::from_iter(renamed).join(" and ");
+        if !renamed.is_empty() {
+            return format!("; it is served only as {renamed}");
+        }
         let declares_it = |plugin: &Arc<Plugin>| {
             (plugin.manifest.items.iter()).any(|item| item.kind == kind && item.key == key)
         };
         if kind == Kind::Tool
-            && self.catalog().get(kind, key).is_none()
+            && catalog.get(kind, key).is_none()
             && self.plugins().iter().any(declares_it)
         {
             return "; it is left out by --read-only or --disable".to_owned();

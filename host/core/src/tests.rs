@@ -94,7 +94,12 @@ impl Host {
 
     fn publish(&self, plugins: impl IntoIterator<Item = Plugin>) {
         let plugins = plugins.into_iter().map(Arc::new).collect();
-        let next = Catalog::new(plugins, &self.catalog.borrow(), &ToolFilter::default());
+        let next = Catalog::new(
+            plugins,
+            Vec::new(),
+            &self.catalog.borrow(),
+            &ToolFilter::default(),
+        );
         self.catalog.send_replace(next.into());
     }
 

@@ -1,8 +1,8 @@
 //! Files that make a later start faster: unpacked libraries, and the manifests of lazy plugins and
 //! of other servers.
 //!
-//! An entry is named by a hash of all that it depends on, this very executable included, so it is
-//! never updated and never read by another release. Anyone may delete it at any time.
+//! An entry is named by a hash of all that it depends on. That includes this very executable, but
+//! for a server's list, which must outlast an upgrade. Anyone may delete an entry at any time.
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
@@ -37,9 +37,14 @@ impl CacheEntry {
     pub fn new(settings: &Settings, plugin: &str, key: impl Hash) -> Option<Self> {
         static EXECUTABLE: LazyLock<Option<FileStamp>> =
             LazyLock::new(|| FileStamp::of_path(bx_os::OWN_EXECUTABLE.as_ref()));
+        Self::for_any_release(settings, plugin, ((*EXECUTABLE)?, key))
+    }
+
+    /// An entry that other releases read too, so its `key` must hold the version of its format.
+    pub fn for_any_release(settings: &Settings, plugin: &str, key: impl Hash) -> Option<Self> {
         let folder = settings.cache_dir.as_ref()?.join(VERSION).join(plugin);
         let mut hasher = DefaultHasher::new();
-        ((*EXECUTABLE)?, key).hash(&mut hasher);
+        key.hash(&mut hasher);
         let hash = hasher.finish();
         Some(Self { folder, hash })
     }

@@ -20,6 +20,8 @@ pub enum ErrorKind {
     NotAPlugin,
     /// The user has turned the plugin off, so no earlier version stays.
     Disabled,
+    /// The user asked for limits where they have no effect. No version of the server runs without them.
+    MisplacedLimits,
     /// A remote server did not answer. It is tried again until it does.
     Unreachable,
 }

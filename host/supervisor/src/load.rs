@@ -1,5 +1,6 @@
 //! Takes a file to a plugin that is ready to serve, and keeps its manifest up to date.
 
+use std::borrow::Cow;
 use std::io::{self, BufReader};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -10,8 +11,8 @@ use serde_json::{Value, json};
 
 use crate::backend::{Program, WorkerBackend};
 use crate::error::blocking;
-use crate::secrets::{self, Substitutions};
-use crate::server::{self, ServerBackend, Watched};
+use crate::secrets::Substitutions;
+use crate::server::{self, ServerBackend, TypedSecrets, Watched};
 use crate::snapshot::Snapshot;
 use crate::{Confinement, ErrorKind, PluginError, Settings, Source};
 
@@ -211,7 +212,7 @@ impl Load {
         let launched = program.launch(&self.settings.work_dir).await?;
         let manifest = compile(launched.manifest, &self.settings).await?;
         let is_lazy = manifest.lazy || self.settings.lazy && manifest.refresh_interval.is_none();
-        let is_cached = is_lazy && !secrets::is_quoted_in(&manifest.json);
+        let is_cached = is_lazy && !TypedSecrets::NONE.are_quoted_in(&manifest.json.to_string());
         if let (Some(entry), true, Ok(size)) = (cache, is_cached, snapshot.size()) {
             let stored = json!([size, manifest.json]).to_string();
             blocking(move || {
@@ -268,6 +269,20 @@ impl LoadedPlugin {
         match &self.runner {
             Runner::Worker(backend) => backend.main.connection().await.map(drop),
             Runner::Server(backend) => backend.start().await.map(drop),
+        }
+    }
+
+    /// Hides the secrets in a name that this plugin lists. What is typed into another server's entry
+    /// is left alone, since it can be in this name only by chance.
+    pub fn redact<'a>(&self, name: &'a str) -> Cow<'a, str> {
+        let none = TypedSecrets::NONE;
+        let own = self
+            .runner
+            .server()
+            .map_or(&none, ServerBackend::typed_secrets);
+        match own.are_quoted_in(name) {
+            true => crate::secrets::redact(name),
+            false => name.into(),
         }
     }
 

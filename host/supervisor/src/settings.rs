@@ -7,7 +7,8 @@ use std::time::Duration;
 use bx_core::{DefinitionCheck, ToolFilter};
 use serde_json::{Map, Value};
 
-use crate::Limits;
+use crate::discover::{self, Folder};
+use crate::{Limits, Source};
 
 #[derive(Clone)]
 pub struct Settings {
@@ -56,6 +57,14 @@ pub enum BundledLibrary {
 impl Settings {
     pub(crate) fn data_dir_of(&self, plugin: &str) -> PathBuf {
         self.data_dir.join("data").join(plugin)
+    }
+
+    /// Whether any set has a plugin of that name. This reads the plugin dirs.
+    pub(crate) fn has_plugin(&self, name: &str) -> bool {
+        let folders = discover::folders(&self.plugin_dirs);
+        let files = folders.iter().flat_map(Folder::plugin_files);
+        let mut sources = files.flat_map(Source::all_in);
+        self.bundled_library(name).is_some() || sources.any(|it| it.name() == name)
     }
 
     pub(crate) fn bundled_sets(&self) -> impl Iterator<Item = &'static str> {

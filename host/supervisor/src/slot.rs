@@ -5,14 +5,15 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
-use bx_core::PluginId;
+use bx_core::{AbsentServer, OfferedNames, PluginId};
 use futures::FutureExt;
 use futures::future::BoxFuture;
 
 use crate::backend::launcher::next_backoff;
 use crate::load::{Inputs, Load, Outcome};
+use crate::server::NameRecord;
 use crate::snapshot::Snapshot;
-use crate::{ErrorKind, LoadedPlugin, PluginError, Settings, Source};
+use crate::{ErrorKind, LoadedPlugin, PluginError, START_PATIENCE, Settings, Source};
 
 /// Builds and installers remove a file before they write the new one, and no call may fail between.
 const REMOVAL_GRACE: Duration = Duration::from_millis(500);
@@ -51,6 +52,10 @@ pub struct Slot {
     missing_since: Option<Instant>,
     loading: Option<(Source, BoxFuture<'static, Outcome>)>,
     refreshing: Option<BoxFuture<'static, LoadedPlugin>>,
+    created: Instant,
+    has_finished_a_load: bool,
+    /// What a server offered when it was last served, here or in an earlier process.
+    last_offered: Option<Arc<OfferedNames>>,
 }
 
 pub enum Change {
@@ -64,7 +69,11 @@ pub enum Change {
 
 impl Slot {
     pub(crate) fn new(id: &SlotId, source: Source, settings: Arc<Settings>) -> Self {
+        let record = (source.server()).map(|it| NameRecord::new(&settings, &it.to_string()));
         let mut slot = Self {
+            created: Instant::now(),
+            has_finished_a_load: false,
+            last_offered: record.and_then(|it| it.read()).map(Arc::new),
             inputs: Inputs::new(&settings),
             settings,
             id: PluginId::default(),
@@ -93,6 +102,30 @@ impl Slot {
 
     pub(crate) fn is_loading(&self) -> bool {
         self.loading.is_some()
+    }
+
+    /// Whether this is a server whose names were unknown when it was found.
+    pub(crate) fn is_new_server(&self) -> bool {
+        self.source.server().is_some() && self.last_offered.is_none()
+    }
+
+    /// Whether this is a new server that may be about to list its names.
+    pub(crate) fn is_about_to_list(&self) -> bool {
+        self.is_new_server() && !self.has_finished_a_load && self.created.elapsed() < START_PATIENCE
+    }
+
+    /// Describes a server to a catalog that does not have it. It is `None` for any other plugin.
+    pub(crate) fn as_absent(&self, position: usize) -> Option<AbsentServer> {
+        let server = self.source.server()?;
+        let is_coming = !self.has_finished_a_load || self.serving.is_some();
+        let deadline = self.created.checked_add(self.settings.load_timeout);
+        Some(AbsentServer {
+            name: server.name.clone(),
+            origin: server.to_string(),
+            position,
+            last_offered: self.last_offered.clone().unwrap_or_default(),
+            awaited_until: deadline.filter(|_| is_coming).map(Into::into),
+        })
     }
 
     /// Takes in what a scan found, and returns whether the slot stays. A file that was `touched`
@@ -170,7 +203,7 @@ impl Slot {
             && let Poll::Ready(outcome) = loading.poll_unpin(context)
         {
             let is_fallback = matches!(source, Source::Bundled(_)) && *source != self.source;
-            self.loading = None;
+            (self.loading, self.has_finished_a_load) = (None, true);
             return Poll::Ready(self.finish_load(outcome, is_fallback));
         }
         let Some(refreshing) = &mut self.refreshing else {
@@ -210,11 +243,13 @@ impl Slot {
         let wait = next_backoff(self.backoff.map(|(_, wait)| wait));
         self.backoff = (error.kind == ErrorKind::Unreachable).then(|| (Instant::now(), wait));
         let must_go = |serving: &mut LoadedPlugin| {
-            error.kind == ErrorKind::Disabled || serving.inputs.substitutions.is_revoked()
+            matches!(error.kind, ErrorKind::Disabled | ErrorKind::MisplacedLimits)
+                || serving.inputs.substitutions.is_revoked()
         };
         let withdrawn = self.serving.take_if(must_go);
         self.error = Some(error);
-        if withdrawn.is_some() {
+        if let Some(LoadedPlugin { plugin, .. }) = withdrawn {
+            self.last_offered = Some(OfferedNames::of(&plugin.manifest).into());
             self.refreshing = None;
             Change::Withdrawn
         } else if is_repeat {

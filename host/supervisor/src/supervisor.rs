@@ -7,13 +7,13 @@ use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
-use bx_core::{Catalog, Kind, Plugin, Sets, metrics};
+use bx_core::{AbsentServer, Catalog, Kind, Plugin, Sets, metrics};
 use futures::FutureExt;
 use tokio::sync::watch::{Receiver, Sender};
 use tokio::time::{MissedTickBehavior, interval, timeout};
 
 use crate::discover::{self, FileKind, Folder};
-use crate::server::ServerFiles;
+use crate::server::{ServerFiles, is_near};
 use crate::slot::{Change, SlotId};
 use crate::watch::Watcher;
 use crate::{ErrorKind, Settings, Slot, Source};
@@ -31,6 +31,10 @@ pub struct Supervisor {
     server_files: ServerFiles,
     /// One catalog for each choice of sets. They share the workers.
     views: BTreeMap<Sets, Sender<Arc<Catalog>>>,
+    /// Whether clients may have seen a catalog. Until then, a name can still change hands.
+    is_followed: bool,
+    /// Whether a server has loaded, and is left out of a catalog until one before it has too.
+    is_holding_back: bool,
 }
 
 impl Supervisor {
@@ -48,6 +52,8 @@ impl Supervisor {
             slots: BTreeMap::new(),
             server_files: ServerFiles::default(),
             views: views.collect(),
+            is_followed: false,
+            is_holding_back: false,
         };
         supervisor.scan(&folders, &HashSet::new());
         let is_awaited = |slot: &Slot| {
@@ -73,7 +79,7 @@ impl Supervisor {
     pub async fn wait_for_tool(&mut self, name: &str) {
         let has_it = |view: &Sender<Arc<Catalog>>| view.borrow().get(Kind::Tool, name).is_some();
         while self.slots().any(Slot::is_loading) && !self.views.values().any(has_it) {
-            self.next_change().await;
+            let _ = timeout(POLL_INTERVAL, self.next_change()).await;
             self.publish();
         }
     }
@@ -98,19 +104,20 @@ impl Supervisor {
     /// These are not errors, since a name may be meant for a plugin that is added later.
     fn warn_of_unknown_names(&self) {
         let settings = &self.settings;
-        let is_plugin = |name: &str| {
-            let folders = discover::folders(&settings.plugin_dirs);
-            let files = folders.iter().flat_map(Folder::plugin_files);
-            let mut sources = files.flat_map(Source::all_in);
-            settings.bundled_library(name).is_some() || sources.any(|it| it.name() == name)
-        };
-        let limited = settings.limits.keys();
-        for name in settings.plugin_settings.keys().chain(limited) {
-            if !self.slots().any(|slot| slot.source.name() == name) && !is_plugin(name) {
-                tracing::warn!(
-                    "the config names the plugin `{name}`, and there is none of that name yet"
-                );
+        let configured = settings.plugin_settings.keys().map(|it| ("plugins", it));
+        for (table, name) in configured.chain(settings.limits.keys().map(|it| ("limits", it))) {
+            let mut names = self.slots().map(|slot| slot.source.name());
+            if names.clone().any(|it| it == name) || settings.has_plugin(name) {
+                continue;
             }
+            let advice = match names.find(|it| is_near(name, it)) {
+                Some(meant) => format!("; write [{table}.{meant:?}] for that plugin"),
+                None if table == "limits" => ", so those limits confine nothing".to_owned(),
+                None => String::new(),
+            };
+            tracing::warn!(
+                "the config names the plugin `{name}`, and there is none of that name yet{advice}"
+            );
         }
         for name in &settings.tool_filter.disabled {
             let mut items = self.plugins().flat_map(|plugin| &plugin.manifest.items);
@@ -120,7 +127,7 @@ impl Supervisor {
         }
     }
 
-    pub fn slots(&self) -> impl Iterator<Item = &Slot> {
+    pub fn slots(&self) -> impl Iterator<Item = &Slot> + Clone {
         self.slots.values()
     }
 
@@ -137,6 +144,7 @@ impl Supervisor {
 
     /// Reloads plugins as their files change. It never returns.
     pub async fn follow(mut self) {
+        self.is_followed = true;
         tokio::time::sleep(WATCH_DELAY).await;
         let mut watcher = Watcher::new();
         let mut poll = interval(POLL_INTERVAL);
@@ -153,7 +161,7 @@ impl Supervisor {
             let folders = discover::folders(&self.settings.plugin_dirs);
             // Watched before they are listed, so that no change falls between the two.
             watcher.watch(&folders);
-            if self.scan(&folders, &touched) {
+            if self.scan(&folders, &touched) || self.is_holding_back {
                 self.publish();
             }
         }
@@ -171,28 +179,36 @@ impl Supervisor {
         .await
     }
 
-    fn announce(&self, id: &SlotId, change: Change) {
+    fn announce(&mut self, id: &SlotId, change: Change) {
+        // Calls may be waiting for a server's first load, so they must learn of a refusal too.
+        let is_server = matches!(
+            id,
+            SlotId::File {
+                server: Some(_),
+                ..
+            }
+        );
+        match change {
+            Change::Nothing => {}
+            Change::Refused if !is_server => {}
+            _ => self.publish(),
+        }
         let Some(slot) = self.slots.get(id) else {
             return;
         };
         match (change, &slot.serving) {
             (Change::Loaded, Some(loaded)) => {
-                self.publish();
                 metrics::count_reload(&loaded.plugin.name);
                 tracing::info!("loaded {}", loaded.plugin.origin);
                 slot.log_warnings();
             }
-            (Change::Refreshed, _) => self.publish(),
-            (Change::Refused, _) => slot.log_error(),
-            (Change::Withdrawn, _) => {
-                self.publish();
-                slot.log_error();
-            }
+            (Change::Refused | Change::Withdrawn, _) => slot.log_error(),
             _ => {}
         }
     }
 
-    /// Starts a load for each file that is new or changed, and returns whether a plugin has gone.
+    /// Starts a load for each file that is new or changed, and returns whether a plugin has gone
+    /// or a server has come.
     fn scan(&mut self, folders: &[Folder], touched: &HashSet<PathBuf>) -> bool {
         let mut files = self.sources_by_slot(folders, touched);
         let count = self.slots.len();
@@ -206,7 +222,8 @@ impl Supervisor {
             }
             stays
         });
-        let has_shrunk = self.slots.len() < count;
+        let has_changed =
+            self.slots.len() < count || files.values().any(|it| it.server().is_some());
         let bundled = self.settings.bundled_sets();
         let bundled = bundled.filter(|set| self.serves(Some(set)));
         let bundled = bundled.map(|set| (SlotId::Bundled(set), Source::Bundled(set)));
@@ -216,7 +233,7 @@ impl Supervisor {
         }
         let paths = || self.slots.values().filter_map(|slot| slot.source.path());
         (self.server_files).retain(|path| paths().any(|it| it == path));
-        has_shrunk
+        has_changed
     }
 
     fn sources_by_slot(
@@ -256,13 +273,36 @@ impl Supervisor {
         self.views.keys().any(|sets| sets.include(set))
     }
 
-    fn publish(&self) {
-        let mut new_clashes = BTreeSet::new();
+    /// The plugins of a view, in their order, and its servers that are not among them.
+    ///
+    /// A new server waits a little for the new ones before it. If it were listed first, a name that
+    /// both offer would be seen as its own, and could then be given to neither.
+    fn members(&self, sets: &Sets, previous: &Catalog) -> (Vec<Arc<Plugin>>, Vec<AbsentServer>) {
+        let (mut plugins, mut absent, mut must_wait) = (Vec::new(), Vec::new(), false);
+        for slot in self.slots().filter(|it| sets.include(it.source.set())) {
+            let is_ready = |plugin: &&Arc<Plugin>| {
+                !(must_wait && slot.is_new_server())
+                    || previous.plugins.iter().any(|it| it.id == plugin.id)
+            };
+            match slot.serving.as_ref().map(|it| &it.plugin).filter(is_ready) {
+                Some(plugin) => plugins.push(plugin.clone()),
+                None => absent.extend(slot.as_absent(plugins.len())),
+            }
+            must_wait |= slot.is_about_to_list();
+        }
+        (plugins, absent)
+    }
+
+    fn publish(&mut self) {
+        let (mut new_clashes, unseen) = (BTreeSet::new(), Catalog::default());
+        self.is_holding_back = false;
         for (sets, published) in &self.views {
             let previous = published.borrow().clone();
-            let plugins = self.plugins().filter(|it| sets.include(it.set.as_deref()));
-            let filter = &self.settings.tool_filter;
-            let catalog = Catalog::new(plugins.cloned().collect(), &previous, filter);
+            let (plugins, absent) = self.members(sets, &previous);
+            let loaded = self.plugins().filter(|it| sets.include(it.set.as_deref()));
+            self.is_holding_back |= loaded.count() > plugins.len();
+            let seen = if self.is_followed { &previous } else { &unseen };
+            let catalog = Catalog::new(plugins, absent, seen, &self.settings.tool_filter);
             let is_new = |clash: &&_| !previous.clashes.contains(clash);
             new_clashes.extend(catalog.clashes.iter().filter(is_new).cloned());
             published.send_replace(Arc::new(catalog));

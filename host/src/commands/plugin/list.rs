@@ -8,7 +8,6 @@ use std::time::Duration;
 use anyhow::Result;
 use bx_core::{Catalog, Item, Kind, Sets};
 use bx_supervisor::discover::{self, Folder};
-use bx_supervisor::secrets::redact;
 use bx_supervisor::{LoadedPlugin, Slot, Source};
 use futures::future::join_all;
 use tracing::Level;
@@ -27,20 +26,22 @@ pub fn run(args: Args) -> Result<()> {
     let chosen = config.sets_are_chosen.then(|| config.sets.clone());
     let sets = chosen.unwrap_or(Sets::Every);
     with_workers(&config, Level::ERROR, async || {
-        let views = std::slice::from_ref(&sets);
-        let mut supervisor = load_plugins(&config, views, Duration::MAX).await?;
+        let views = [config.sets.clone(), sets.clone()];
+        let mut supervisor = load_plugins(&config, &views, Duration::MAX).await?;
         let start = async |slot: &Slot| slot.serving.as_ref()?.ensure_started().await.err();
         let start_errors = join_all(supervisor.slots().map(start)).await;
         // A server that was listed from the cache has now said what it offers today.
         supervisor.catch_up();
-        let catalog = supervisor.catalog(&sets).borrow().clone();
+        let [of_type, of_all] = views.map(|view| supervisor.catalog(&view).borrow().clone());
         for (slot, start_error) in supervisor.slots().zip(start_errors) {
             if let Some(error) = &slot.error {
                 print_heading(slot.source.name(), slot.source.set(), &slot.source)?;
                 print_error(&error.cause)?;
             }
             if let Some(plugin) = &slot.serving {
-                print_plugin(plugin, &catalog)?;
+                // A clash with a set that the type leaves out renames nothing.
+                let is_of_type = config.sets.include(slot.source.set());
+                print_plugin(plugin, if is_of_type { &of_type } else { &of_all })?;
             }
             if let Some(error) = start_error {
                 print_error(&error.cause)?;
@@ -65,7 +66,7 @@ pub fn run(args: Args) -> Result<()> {
 
 fn print_heading(title: &str, set: Option<&str>, origin: impl Display) -> io::Result<()> {
     let set = set.map_or("every set".to_owned(), |set| format!("set {set}"));
-    writeln!(stdout(), "{} ({set}): {origin}", redact(title))
+    writeln!(stdout(), "{title} ({set}): {origin}")
 }
 
 /// A cause may end in several lines of a server's output.
@@ -73,10 +74,14 @@ fn print_error(cause: &str) -> io::Result<()> {
     writeln!(stdout(), "  not served: {}", cause.replace('\n', "\n    "))
 }
 
-fn print_names<'a>(label: &str, items: impl Iterator<Item = &'a Arc<Item>>) -> io::Result<()> {
+fn print_names<'a>(
+    loaded: &LoadedPlugin,
+    label: &str,
+    items: impl Iterator<Item = &'a Arc<Item>>,
+) -> io::Result<()> {
     match Vec::from_iter(items.map(|item| item.key.as_str())).join(", ") {
         names if names.is_empty() => Ok(()),
-        names => writeln!(stdout(), "  {label}: {}", redact(&names)),
+        names => writeln!(stdout(), "  {label}: {}", loaded.redact(&names)),
     }
 }
 
@@ -85,16 +90,20 @@ fn print_plugin(loaded: &LoadedPlugin, catalog: &Catalog) -> io::Result<()> {
     let plugin = &loaded.plugin;
     let mut title = plugin.name.clone();
     title.extend(plugin.manifest.version.iter().map(|it| format!(" {it}")));
-    print_heading(&title, plugin.set.as_deref(), &plugin.origin)?;
+    print_heading(
+        &loaded.redact(&title),
+        plugin.set.as_deref(),
+        &plugin.origin,
+    )?;
     for kind in [Tool, Prompt, Resource, ResourceTemplate] {
         let own = catalog.entries(kind).filter(|it| it.plugin.id == plugin.id);
-        print_names(&format!("{kind}s"), own.map(|entry| &entry.item))?;
+        print_names(loaded, &format!("{kind}s"), own.map(|entry| &entry.item))?;
     }
     let items = plugin.manifest.items.iter();
     let withheld = items.filter(|item| {
         catalog.get(item.kind, &item.key).is_none() && catalog.served_as(plugin, item).is_none()
     });
-    print_names("left out by --read-only or --disable", withheld)?;
+    print_names(loaded, "left out by --read-only or --disable", withheld)?;
     let clashes = catalog.clashes.iter();
     for clash in clashes.filter(|clash| clash.origin == plugin.origin) {
         writeln!(stdout(), "  {}", clash.cause)?;

@@ -8,18 +8,18 @@ use std::path::Path;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use bx_core::{Backend, Invocation, Manifest, Updates};
+use bx_core::{Backend, Invocation, Manifest, OfferedNames, Updates};
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::Watched;
 use super::definition::{Definition, Endpoint};
 use super::link::{CallError, Link, start_timeout};
 use super::listing::ListCache;
+use super::{NameRecord, TypedSecrets, Watched};
 use crate::backend::launcher::{Launcher, next_backoff};
 use crate::error::blocking;
 use crate::{Confinement, PluginError, Settings};
@@ -92,6 +92,10 @@ impl ServerBackend {
         self.server.definition == *definition && !self.server.watched.is_outdated()
     }
 
+    pub fn typed_secrets(&self) -> &TypedSecrets {
+        &self.server.definition.secrets
+    }
+
     pub fn manifest(&self) -> Option<Arc<Manifest>> {
         self.server.manifest.borrow().clone()
     }
@@ -141,7 +145,15 @@ impl ServerBackend {
         let mut may_resend = true;
         loop {
             let connection = self.connection().await?;
-            match connection.link.call(invocation).await {
+            let calling = self.server.watched.calling();
+            let answer = connection.link.call(invocation).await;
+            if calling.is_some_and(|it| it.has_found_output())
+                && let Some(manifest) = self.manifest()
+            {
+                // The cached list must no longer depend on that file.
+                self.server.cache_list(&manifest);
+            }
+            match answer {
                 Ok(result) => return Ok(result),
                 Err(CallError::Unsent(_)) if may_resend => may_resend = false,
                 Err(CallError::Unsent(error) | CallError::Failed(error)) => return Err(error),
@@ -212,14 +224,28 @@ impl Server {
         let this = self.clone();
         let manifest = blocking(move || {
             let manifest = Manifest::parse(json)?;
-            // After a change of its files, the list may belong to either version.
-            if !this.watched.is_outdated() {
-                this.cache.write(&manifest.json, &this.watched);
+            let (names, definition) = (OfferedNames::of(&manifest), &this.definition);
+            if !definition.secrets.are_quoted_in(&json!(names).to_string()) {
+                NameRecord::new(&this.settings, &definition.origin).write(&names);
             }
+            this.cache_list(&manifest);
             Ok(manifest)
         });
         self.manifest.send_replace(Some(Arc::new(manifest.await?)));
         Ok(())
+    }
+
+    fn cache_list(&self, manifest: &Manifest) {
+        let Definition {
+            origin, secrets, ..
+        } = &self.definition;
+        // After a change of its files, the list may belong to either version.
+        if !self.watched.is_outdated() && !self.cache.write(&manifest.json, &self.watched, secrets)
+        {
+            tracing::warn!(
+                "{origin} lists what looks like one of its secrets, so its list is not cached, and it starts whenever bx-mcp does"
+            );
+        }
     }
 
     /// Follows a running server until it should take no more calls, and then sees that it gets none.

@@ -9,7 +9,7 @@ use bx_client::{HttpTransport, Url};
 use super::entry::{Entry, Text};
 use super::listing::Selection;
 use super::watched::Roots;
-use super::{Declaration, plaintext};
+use super::{Declaration, TypedSecrets};
 use crate::secrets::Substitutions;
 use crate::{Limits, PluginError, Settings};
 
@@ -29,6 +29,7 @@ pub struct Definition {
     /// `None` for a server that is the same in every work dir.
     pub work_dir: Option<PathBuf>,
     pub names_work_dir: bool,
+    pub secrets: TypedSecrets,
 }
 
 #[derive(PartialEq)]
@@ -60,7 +61,7 @@ impl Definition {
         settings: &Settings,
         substitutions: &Substitutions,
     ) -> Result<Self, PluginError> {
-        plaintext::hide_in_entry(entry);
+        let mut secrets = TypedSecrets::hide_in(entry);
         let expander = Expander {
             substitutions,
             work_dir: &settings.work_dir,
@@ -72,7 +73,9 @@ impl Definition {
             watched.listed.push(expander.path(text, expander.folder)?);
         }
         let endpoint = match (&entry.command, &entry.url) {
-            (Some(command), _) => expander.local(entry, command, &origin, &mut watched)?,
+            (Some(command), _) => {
+                expander.local(entry, command, &origin, &mut watched, &mut secrets)?
+            }
             (None, Some(url)) => expander.remote(entry, url)?,
             (None, None) => return Err(String::from("it needs a `command` or a `url`").into()),
         };
@@ -91,6 +94,7 @@ impl Definition {
             watched,
             work_dir: (!is_shared).then(|| settings.work_dir.clone()),
             names_work_dir,
+            secrets,
         })
     }
 
@@ -106,6 +110,7 @@ impl Expander<'_> {
         command: &Text,
         origin: &str,
         watched: &mut Roots,
+        secrets: &mut TypedSecrets,
     ) -> Result<Endpoint, PluginError> {
         let ancestors = env::var(ANCESTORS).unwrap_or_default();
         if ancestors.lines().any(|it| it == origin) {
@@ -151,7 +156,7 @@ impl Expander<'_> {
             let unreadable = |error| format!("cannot read {}: {error}", path.display());
             let content = fs::read_to_string(&*path).map_err(|it| text.locate(unreadable(it)))?;
             env = variables_in(&content);
-            (env.iter()).for_each(|(name, value)| plaintext::hide(name, value));
+            (env.iter()).for_each(|(name, value)| secrets.hide(name, value));
         }
         env.extend(self.table(&entry.env)?);
         env.push((ANCESTORS.to_owned(), format!("{ancestors}{origin}\n")));

@@ -8,6 +8,7 @@ use jsonc_parser::ast::{Object, ObjectProp, Value};
 use jsonc_parser::common::Ranged;
 
 use super::listing::Selection;
+use super::misplaced_limits::LIMIT_KEYS;
 use crate::{ErrorKind, PluginError};
 
 const URL_KEYS: [&str; 3] = ["url", "serverurl", "httpurl"];
@@ -31,6 +32,8 @@ pub struct Entry {
     pub is_unwatched: bool,
     pub idle_limit: Option<Duration>,
     pub warnings: Vec<String>,
+    /// The keys that ask for confinement, which an entry cannot give.
+    pub limit_keys: Vec<Text>,
 }
 
 /// An entry is the same wherever it stands in its file.
@@ -238,6 +241,17 @@ impl Entry {
                 self.idle_limit = Some(limit).filter(|it| !it.is_zero());
             }
             "disabled" | "enabled" | "name" | "description" | "$schema" => {}
+            name if LIMIT_KEYS.contains(&name) || matches!(name, "limits" | "sandboxenabled") => {
+                let cause = format!(
+                    "the key `{key}` is ignored here; limits go under [limits.NAME] in bx-mcp.toml"
+                );
+                self.warnings.push(file.error(value, &cause).cause);
+                // `"sandbox": false` and `"network": true` ask for nothing.
+                if value.as_boolean_lit().map(|it| it.value) != Some(name == "network") {
+                    let (value, line) = (name.to_owned(), file.line(value));
+                    self.limit_keys.push(Text { value, line });
+                }
+            }
             // Entries are pasted from other programs, which have keys of their own.
             _ => {
                 let cause = format!("the key `{}` is unknown, and ignored", key.escape_debug());

@@ -4,14 +4,17 @@ use std::collections::BTreeSet;
 use std::io::Read;
 use std::path::PathBuf;
 
-use bx_core::{Manifest, rename, valid_tool_name};
+use bx_core::{Manifest, ORIGINAL_NAME, rename, valid_tool_name};
 use globset::{Glob, GlobSet};
 use serde_json::{Value, json};
 
-use super::Watched;
 use super::definition::{Definition, Endpoint};
+use super::{TypedSecrets, Watched};
 use crate::cache::{CacheEntry, LIST};
-use crate::{PluginError, Settings, secrets};
+use crate::{PluginError, Settings};
+
+/// Raise this when a cached list changes in form or meaning, as when tools are named by other rules.
+const LIST_FORMAT: u32 = 1;
 
 /// The keys `prefix`, `tools` and `disabledTools`.
 #[derive(Clone, Default, PartialEq)]
@@ -22,7 +25,7 @@ pub struct Selection {
 }
 
 impl Selection {
-    /// A glob may be written for a tool's own name, or for the name with the prefix.
+    /// A glob may be written for a tool's own name, or for its valid name with or without the prefix.
     pub fn apply(&self, manifest: &mut Value) -> Result<(), PluginError> {
         let compile = |globs: &Vec<Glob>| GlobSet::new(globs).map_err(|it| it.to_string());
         let included = self.included.as_ref().map(compile).transpose()?;
@@ -32,8 +35,12 @@ impl Selection {
         let prefixed = |definition: &Value| self.prefix.clone() + &name_of(definition);
         if let Some(Value::Array(tools)) = manifest.get_mut("tools") {
             tools.retain(|tool| {
-                let matches =
-                    |set: &GlobSet| set.is_match(name_of(tool)) || set.is_match(prefixed(tool));
+                let matches = |set: &GlobSet| {
+                    let own = tool[ORIGINAL_NAME].as_str();
+                    own.is_some_and(|it| set.is_match(it))
+                        || set.is_match(name_of(tool))
+                        || set.is_match(prefixed(tool))
+                };
                 included.as_ref().is_none_or(matches) && !matches(&excluded)
             });
             for tool in tools.iter_mut().filter(|_| !self.prefix.is_empty()) {
@@ -68,8 +75,10 @@ impl ListCache {
             Endpoint::Remote { .. } => None,
         };
         let name = &definition.name;
-        let key = (typed, command, settings.limits_of(name));
-        let entry = |work_dir: Option<&PathBuf>| CacheEntry::new(settings, name, (&key, work_dir));
+        let key = (LIST_FORMAT, typed, command, settings.limits_of(name));
+        let entry = |work_dir: Option<&PathBuf>| {
+            CacheEntry::for_any_release(settings, name, (&key, work_dir))
+        };
         let work_dir = definition.work_dir.as_ref();
         Self {
             for_any_work_dir: entry(None).filter(|_| !definition.names_work_dir),
@@ -91,7 +100,8 @@ impl ListCache {
         })
     }
 
-    pub fn write(&self, manifest: &Value, watched: &Watched) {
+    /// Returns false if the list may not be stored, because it quotes a secret.
+    pub fn write(&self, manifest: &Value, watched: &Watched, secrets: &TypedSecrets) -> bool {
         let has_resources = (manifest["resources"].as_array()).is_some_and(|it| !it.is_empty());
         let (here, anywhere) = (&self.for_this_work_dir, &self.for_any_work_dir);
         let is_local = here.is_some() && (has_resources || anywhere.is_none());
@@ -99,12 +109,14 @@ impl ListCache {
         let written = watched.written();
         let names = Vec::from_iter(written.iter().map(|it| it.to_string_lossy()));
         let stored = json!([names, watched.digest(&written), manifest]);
-        if secrets::is_quoted_in(&stored) {
-            return self.entries().for_each(|entry| entry.remove(LIST));
+        if secrets.are_quoted_in(&stored.to_string()) {
+            self.entries().for_each(|entry| entry.remove(LIST));
+            return false;
         }
         if !is_local {
             here.iter().for_each(|entry| entry.remove(LIST));
         }
         (entry.iter()).for_each(|entry| entry.store(LIST, stored.to_string().as_bytes()));
+        true
     }
 }

@@ -2,14 +2,15 @@
 
 use serde_json::Value;
 
-use super::definition::Definition;
-use super::{Declaration, ServerBackend};
+use super::definition::{Definition, Endpoint};
+use super::{Declaration, ServerBackend, misplaced_limits};
 use crate::load::{Load, Outcome, Runner};
 use crate::{Confinement, Limits, PluginError, Settings};
 
 /// With a cached list it finishes when it is first polled, and starts nothing.
 pub async fn load(load: &Load, declaration: &Declaration) -> Result<Outcome, PluginError> {
     let (entry, settings, inputs) = (declaration.entry.clone()?, &load.settings, &load.inputs);
+    misplaced_limits::check(declaration, &entry, settings)?;
     let definition = Definition::new(declaration, &entry, settings, &inputs.substitutions)?;
     let serving = load.serving.as_ref().and_then(|it| it.runner.server());
     if let Some(serving) = serving.filter(|it| it.is_current(&definition)) {
@@ -33,7 +34,11 @@ pub async fn load(load: &Load, declaration: &Declaration) -> Result<Outcome, Plu
         Some(predicted) if may_start_late && backend.known_manifest().is_some() => predicted,
         predicted => {
             let started = backend.start().await;
-            let place = entry.command.as_ref().or(entry.url.as_ref());
+            let place = match &backend.server.definition.endpoint {
+                Endpoint::Local { cwd, .. } if entry.cwd.is_some() && !cwd.is_dir() => &entry.cwd,
+                Endpoint::Local { .. } => &entry.command,
+                Endpoint::Remote { .. } => &entry.url,
+            };
             let locate = |error| match place {
                 Some(text) => text.locate(error),
                 None => error,

@@ -11,6 +11,8 @@ mod file;
 mod link;
 mod listing;
 mod load;
+mod misplaced_limits;
+mod offered;
 mod plaintext;
 mod watched;
 
@@ -23,6 +25,9 @@ pub(crate) use backend::ServerBackend;
 pub(crate) use file::ServerFiles;
 pub use file::{Declaration, FILE_SUFFIX, check_name};
 pub(crate) use load::load;
+pub(crate) use misplaced_limits::is_near;
+pub(crate) use offered::NameRecord;
+pub(crate) use plaintext::TypedSecrets;
 pub(crate) use watched::Watched;
 
 use crate::load::Load;

@@ -39,6 +39,8 @@ pub struct Roots {
 /// The watched files of one version of a server.
 pub struct Watched {
     roots: Roots,
+    /// The paths in the command line that a call may write. Most servers have none.
+    possible_outputs: Vec<PathBuf>,
     state: Mutex<State>,
 }
 
@@ -48,6 +50,7 @@ struct State {
     /// The files that the server has been seen to write.
     written: BTreeSet<PathBuf>,
     starts_under_way: usize,
+    calls_under_way: usize,
     last_start: Option<Instant>,
     quick_reloads: u32,
     is_outdated: bool,
@@ -56,7 +59,25 @@ struct State {
 /// While it lives, a change to a file that is not code is put down to the server.
 pub struct Starting<'a>(&'a Watched);
 
+/// While it lives, a change to a possible output is put down to the server.
+pub struct Calling<'a> {
+    watched: &'a Watched,
+    written_before: usize,
+}
+
 impl Roots {
+    fn possible_outputs(&self) -> Vec<PathBuf> {
+        let is_possible = |path: &&PathBuf| {
+            let may_be_file = path.is_file() || path.extension().is_some() && !path.exists();
+            !self.is_off
+                && may_be_file
+                && !is_code(path)
+                && !has_extension(path, DATA)
+                && !self.listed.contains(path)
+        };
+        self.named.iter().filter(is_possible).cloned().collect()
+    }
+
     /// The files that the server needs in order to run.
     pub fn own_files(&self) -> Vec<PathBuf> {
         let named = self.named.iter().filter(|path| path.is_file());
@@ -85,12 +106,14 @@ impl Roots {
             .cloned()
             .chain(walked);
         let paths = paths.filter(|it| !has_extension(it, DATA) || self.listed.contains(it));
-        let stamped = paths.filter_map(|path| {
-            let metadata = path.metadata().ok().filter(|it| it.is_file())?;
-            Some((path, FileStamp::of(&metadata)))
-        });
+        let stamped = paths.filter_map(|path| stamp(&path).map(|stamp| (path, stamp)));
         stamped.collect()
     }
+}
+
+fn stamp(path: &Path) -> Option<FileStamp> {
+    let metadata = path.metadata().ok().filter(|it| it.is_file())?;
+    Some(FileStamp::of(&metadata))
 }
 
 fn is_code(path: &Path) -> bool {
@@ -113,7 +136,11 @@ impl Watched {
             quick_reloads: previous.map_or(0, |it| it.state.lock().quick_reloads),
             ..State::default()
         });
-        Ok(Self { roots, state })
+        Ok(Self {
+            possible_outputs: roots.possible_outputs(),
+            roots,
+            state,
+        })
     }
 
     /// Whether a file has changed since this version was loaded. Once true, it stays true.
@@ -133,6 +160,13 @@ impl Watched {
                 (state.is_outdated, has_code_changed) = (true, true);
             } else if state.starts_under_way > 0 || is_looping {
                 state.written.insert(path.clone());
+            } else if state.calls_under_way > 0 && self.possible_outputs.contains(path) {
+                if state.written.insert(path.clone()) {
+                    let path = path.display();
+                    tracing::info!(
+                        "{path} changed during a call, so it no longer reloads its server"
+                    );
+                }
             } else if !state.written.contains(path) {
                 state.is_outdated = true;
             }
@@ -152,6 +186,34 @@ impl Watched {
         Starting(self)
     }
 
+    pub(super) fn calling(&self) -> Option<Calling<'_>> {
+        if self.possible_outputs.is_empty() {
+            return None;
+        }
+        // What changed before the call is the user's doing.
+        self.check_possible_outputs();
+        let mut state = self.state.lock();
+        state.calls_under_way += 1;
+        Some(Calling {
+            watched: self,
+            written_before: state.written.len(),
+        })
+    }
+
+    /// Looks at all the files only if one of these few has changed, since this runs with each call.
+    fn check_possible_outputs(&self) {
+        let state = self.state.lock();
+        let mut unsettled = self
+            .possible_outputs
+            .iter()
+            .filter(|it| !state.written.contains(*it));
+        let has_changed = unsettled.any(|it| stamp(it).as_ref() != state.known.get(it));
+        drop(state);
+        if has_changed {
+            self.is_outdated();
+        }
+    }
+
     pub(super) fn written(&self) -> BTreeSet<PathBuf> {
         self.state.lock().written.clone()
     }
@@ -162,6 +224,22 @@ impl Watched {
         let inputs = state.known.iter().filter(|it| !written.contains(it.0));
         inputs.for_each(|it| it.hash(&mut hasher));
         hasher.finish()
+    }
+}
+
+impl Calling<'_> {
+    /// Ends the call, and returns whether it showed that the server writes one more file.
+    pub fn has_found_output(self) -> bool {
+        let (watched, written_before) = (self.watched, self.written_before);
+        drop(self);
+        watched.state.lock().written.len() > written_before
+    }
+}
+
+impl Drop for Calling<'_> {
+    fn drop(&mut self) {
+        self.watched.check_possible_outputs();
+        self.watched.state.lock().calls_under_way -= 1;
     }
 }
 

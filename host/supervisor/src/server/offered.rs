@@ -1,0 +1,47 @@
+//! Records the names that each server last offered, so that they stay its own while it is not served.
+//!
+//! The record is in the data dir. The cache may be deleted at any time, and that must not send a
+//! call to another server.
+
+use std::fs;
+use std::io::{self, Write};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use bx_core::OfferedNames;
+
+use crate::Settings;
+
+pub struct NameRecord(PathBuf);
+
+impl NameRecord {
+    /// The file is named after the `origin`, since two files may each have a server of one name.
+    pub fn new(settings: &Settings, origin: &str) -> Self {
+        let file_name = bx_core::valid_tool_name(origin) + ".json";
+        Self(settings.data_dir.join("names").join(file_name))
+    }
+
+    /// It is `None` for a server that has never listed anything.
+    pub fn read(&self) -> Option<OfferedNames> {
+        let bytes = self.0.is_file().then(|| fs::read(&self.0))?.ok()?;
+        serde_json::from_slice(&bytes).ok()
+    }
+
+    pub fn write(&self, names: &OfferedNames) {
+        let write = || -> io::Result<()> {
+            let folder = self.0.parent().unwrap_or(Path::new("."));
+            let mut builder = fs::DirBuilder::new();
+            builder.recursive(true).mode(0o700).create(folder)?;
+            let mut partial = tempfile::NamedTempFile::new_in(folder)?;
+            partial.write_all(&serde_json::to_vec(names)?)?;
+            partial.persist(&self.0)?;
+            Ok(())
+        };
+        if self.read().as_ref() != Some(names)
+            && let Err(error) = write()
+        {
+            let path = self.0.display();
+            tracing::warn!("cannot record a server's tool names in {path}: {error}");
+        }
+    }
+}

@@ -63,7 +63,80 @@ fn a_kernel_without_landlock_is_named_with_the_plugins_that_it_leaves_open() {
     let found = findings(Finished::of(doctor.env("LD_PRELOAD", shim)));
     assert_found(&found, "warning", "cannot enforce `writes`", "Landlock");
     assert_found(&found, "warning", "todo: 2 tools", "require_confinement");
-    assert_found(&found, "error", "git is not served", "");
+    assert_found(&found, "warning", "cannot enforce `sandbox`", "Linux 6.2");
+    assert_found(&found, "warning", "git will not start", "use such a kernel");
+    assert_found(&found, "error", "git is not served", "use a kernel that");
+}
+
+#[test]
+fn limits_that_miss_their_plugin_come_with_the_line_to_write() {
+    let sandbox = Sandbox::new();
+    let script = sandbox.write("server.py", include_str!("fixtures/indiscreet.py"));
+    let server = |tool| json!({"command": "python3", "args": [script, tool]});
+    sandbox.write("plugins/github.mcp.json", server("a").to_string());
+    let servers = json!({"mcpServers": {"gh": server("b"), "My Notes": server("c")}});
+    sandbox.write("plugins/x.mcp.json", servers.to_string());
+    let tool =
+        "TOOL_DEFINITION = {'name': 'd', 'description': 'D', 'inputSchema': {'type': 'object'}}
+def handle(req_id, arguments, settings): pass";
+    sandbox.write("plugins/shout.py", tool);
+    for (settings, message, fix) in [
+        (
+            "plugins.github.sandbox = true",
+            "[plugins.github]",
+            "[limits.github]",
+        ),
+        (
+            "limits.GitHub.sandbox = true",
+            "[limits.GitHub]",
+            "[limits.github]",
+        ),
+        ("limits.x.sandbox = true", "gh is not served", "[limits.gh]"),
+        (
+            "plugins.my_notes.network = false",
+            "[plugins.my_notes]",
+            "[limits.\"My Notes\"]",
+        ),
+        ("plugins.gh.env.TOKEN = 'x'", "[plugins.gh]", "x.mcp.json"),
+        (
+            "plugins.shout.sandbox = true",
+            "[plugins.shout]",
+            "move `sandbox` under [limits.shout]",
+        ),
+        (
+            "limits.'shout.py'.writes = []",
+            "[limits.\"shout.py\"]",
+            "write [limits.shout]",
+        ),
+        (
+            "limits.Git.writes = []",
+            "[limits.Git]",
+            "write [limits.git]",
+        ),
+    ] {
+        sandbox.configure(settings);
+        let found = examine(&sandbox);
+        let is_refused = fix.starts_with("[limits.");
+        assert_found(
+            &found,
+            if is_refused { "error" } else { "warning" },
+            message,
+            fix,
+        );
+    }
+    sandbox.configure("plugins.shout.sandbox = true\n[limits.shout]");
+    assert!(with_message(&examine(&sandbox), "[plugins.shout]").is_empty());
+}
+
+#[test]
+fn a_misspelled_placeholder_is_found() {
+    let sandbox = Sandbox::new();
+    sandbox.configure("plugins.terminal.env.A = '${secrets:a}'");
+    let entry = json!({"command": "python3", "env": {"B": "${secret：b}"}});
+    sandbox.write("plugins/x.mcp.json", entry.to_string());
+    let found = examine(&sandbox);
+    assert_found(&found, "warning", "${secrets:a}", "write `${secret:a}`");
+    assert_found(&found, "error", "${secret：b}", "write `${secret:b}`");
 }
 
 #[test]

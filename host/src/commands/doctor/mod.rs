@@ -1,6 +1,7 @@
 //! `doctor`: shows what this machine can enforce, and what is wrong with the settings, the plugins
 //! and editors' entries.
 
+mod names;
 mod plaintext;
 mod plugins;
 mod report;

@@ -9,8 +9,8 @@ use bx_supervisor::{ErrorKind, LoadedPlugin, PluginError, Settings, Slot, Source
 use futures::future::join_all;
 use tracing::Level;
 
-use super::plaintext;
 use super::report::Report;
+use super::{names, plaintext};
 use crate::commands::{load_plugins, with_workers};
 use crate::config::Config;
 
@@ -31,7 +31,8 @@ pub fn check(config: &Config, report: &mut Report) -> Result<()> {
             }
         }
         check_server_files(&supervisor, report);
-        check_names(&supervisor, &config.supervisor, report);
+        names::check(&supervisor, &config.supervisor, report);
+        check_disabled_tools(&supervisor, &config.supervisor, report);
         // Tools of sets that are not served together may share a name.
         for clash in &supervisor.catalog(&config.sets).borrow().clashes {
             let message = format!("{}: {}", clash.origin, clash.cause);
@@ -57,6 +58,10 @@ fn report_error(slot: &Slot, error: &PluginError, report: &mut Report) {
     let fix = match (error.kind, source) {
         (ErrorKind::NotAPlugin, _) => return,
         (ErrorKind::Disabled, _) => return report.ok(format!("{name}: disabled")),
+        _ if error.cause.contains("this kernel cannot enforce") => {
+            "use a kernel that can enforce its limits, or remove the setting that demands them"
+                .into()
+        }
         (ErrorKind::Unreachable, _) => format!("start that server, or correct `url` in {source}"),
         (ErrorKind::Config, _) => {
             format!("correct [plugins.{name}] or [limits.{name}] in the settings")
@@ -101,16 +106,7 @@ fn check_server_files(supervisor: &Supervisor, report: &mut Report) {
     }
 }
 
-fn check_names(supervisor: &Supervisor, settings: &Settings, report: &mut Report) {
-    let configured = settings.plugin_settings.keys().map(|it| ("plugins", it));
-    for (table, name) in configured.chain(settings.limits.keys().map(|it| ("limits", it))) {
-        if !supervisor.slots().any(|slot| slot.source.name() == name) {
-            report.warning(
-                format!("[{table}.{name}] has no effect, since no plugin has that name"),
-                "use a name that `bx-mcp plugin list` shows, or remove the table",
-            );
-        }
-    }
+fn check_disabled_tools(supervisor: &Supervisor, settings: &Settings, report: &mut Report) {
     for name in &settings.tool_filter.disabled {
         let serving = supervisor.slots().flat_map(|slot| &slot.serving);
         let mut items = serving.flat_map(|loaded| &loaded.plugin.manifest.items);

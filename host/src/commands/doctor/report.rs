@@ -79,9 +79,11 @@ impl Report {
     }
 }
 
-/// The host's messages put a remedy after a semicolon. One of several lines quotes another program.
+/// The host's messages put a remedy after their last semicolon. One of several lines quotes another program.
 fn split_remedy<'a>(message: &'a str, general_fix: &'a str) -> (&'a str, &'a str) {
-    let parts = message.split_once("; ").filter(|_| !message.contains('\n'));
+    let parts = message
+        .rsplit_once("; ")
+        .filter(|_| !message.contains('\n'));
     parts.unwrap_or((message, general_fix))
 }
 

@@ -13,25 +13,28 @@ pub struct LimitSupport {
 }
 
 pub fn kernel_support() -> Vec<LimitSupport> {
-    let keys: [(_, &[Limit]); 7] = [
-        ("sandbox", &[Limit::Isolation, Limit::Writes]),
-        ("reads", &[Limit::Reads]),
-        ("writes", &[Limit::Writes]),
-        ("network", &[Limit::Tcp]),
-        ("hosts", &[Limit::Isolation]),
-        ("env", &[Limit::Env]),
-        ("memory", &[Limit::Memory]),
+    let sandbox = LimitSupport {
+        limit: "sandbox",
+        is_enforced: Limit::Isolation.is_enforceable() && Limit::Writes.is_enforceable(),
+        requires: "seccomp and Landlock 3 (Linux 6.2), or with `network = true` Landlock 6 (Linux 6.12)",
+    };
+    let others = [
+        ("reads", Limit::Reads),
+        ("writes", Limit::Writes),
+        ("network", Limit::Tcp),
+        ("hosts", Limit::Isolation),
+        ("env", Limit::Env),
+        ("memory", Limit::Memory),
     ];
-    Vec::from(keys.map(|(key, limits)| {
-        let missing = limits.iter().find(|it| !it.is_enforceable());
-        LimitSupport {
-            limit: key,
-            is_enforced: missing.is_none(),
-            requires: missing.or(limits.last()).map_or("", |it| it.requirement()),
-        }
-    }))
+    let others = others.map(|(key, limit)| LimitSupport {
+        limit: key,
+        is_enforced: limit.is_enforceable(),
+        requires: limit.requirement(),
+    });
+    [sandbox].into_iter().chain(others).collect()
 }
 
+/// It has no semicolon, since in the host's messages that begins the remedy.
 pub fn describe_lack(unenforced: &Unenforced) -> String {
     let lacks = unenforced.0.iter().map(|&limit| {
         let what = match limit {
@@ -44,7 +47,7 @@ pub fn describe_lack(unenforced: &Unenforced) -> String {
         };
         format!("{what} needs {}", limit.requirement())
     });
-    let lacks = Vec::from_iter(lacks).join("; ");
+    let lacks = Vec::from_iter(lacks).join(", ");
     format!("this kernel cannot enforce its limits: {lacks}")
 }
 
@@ -69,7 +72,7 @@ impl Settings {
             };
             let lack = describe_lack(&unenforced);
             faults.push(format!(
-                "the plugin {plugin} {outcome}, since {lack}. Use such a kernel, or remove those keys {place}"
+                "the plugin {plugin} {outcome}, since {lack}; use such a kernel, or remove those keys {place}"
             ));
         }
         let is_missing = |it: &&Place| {

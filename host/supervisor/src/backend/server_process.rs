@@ -89,6 +89,9 @@ impl ServerProcess {
         process
             .confine_and_run(program.into(), command.args)
             .await?;
+        let (mut pinned, renewable_temp_dir) = sandbox.folders();
+        pinned.push(command.cwd);
+        process.folders = WorkerFolders::new(pinned, renewable_temp_dir);
         Ok((process, stdin, stdout))
     }
 
@@ -110,8 +113,6 @@ impl ServerProcess {
             return Err(String::from_utf8_lossy(&report).into_owned().into());
         }
         self.sandbox.accept_report(&report)?;
-        let (pinned, renewable_temp_dir) = self.sandbox.folders();
-        self.folders = WorkerFolders::new(pinned, renewable_temp_dir);
         Ok(())
     }
 
@@ -119,7 +120,7 @@ impl ServerProcess {
         self.sandbox.confinement()
     }
 
-    /// It is false once the server has ended, or a folder that it is confined to has been replaced.
+    /// It is false once the server has ended, or a folder that it runs in or is confined to has been replaced.
     pub fn can_serve(&self) -> bool {
         self.ending.borrow().is_none() && self.folders.are_usable()
     }

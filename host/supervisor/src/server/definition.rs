@@ -11,7 +11,7 @@ use super::listing::Selection;
 use super::watched::Roots;
 use super::{Declaration, TypedSecrets};
 use crate::secrets::Substitutions;
-use crate::{Limits, PluginError, Settings};
+use crate::{PluginError, Settings};
 
 /// Names the servers that a process runs below, one on each line.
 const ANCESTORS: &str = "BX_MCP_MOUNTED_AS";
@@ -84,7 +84,7 @@ impl Definition {
         let has_own_place = entry.url.is_some() || entry.cwd.is_some();
         let is_shared = has_own_place
             && !names_work_dir
-            && (entry.url.is_some() || !names_the_work_dir(&settings.limits_of(&declaration.name)));
+            && (entry.url.is_some() || !settings.limits_of(&declaration.name).names_work_dir());
         Ok(Self {
             name: declaration.name.clone(),
             origin,
@@ -215,11 +215,6 @@ impl Expander<'_> {
             _ => return self.substitutions.variable_with_default(body),
         })
     }
-}
-
-fn names_the_work_dir(limits: &Limits) -> bool {
-    let mut places = limits.reads.iter().chain(&limits.writes).flatten();
-    places.any(|place| place.as_str().starts_with("work_dir"))
 }
 
 /// `$${` stands for a plain `${`, as in an argument that the server itself is to expand.

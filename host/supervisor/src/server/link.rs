@@ -1,7 +1,5 @@
 //! One running process of a local server, or one session with a remote one.
 
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -25,9 +23,6 @@ const EXIT_PATIENCE: Duration = Duration::from_secs(2);
 pub struct Link {
     pub relay: Relay,
     process: Option<ServerProcess>,
-    /// A local server's current folder, and its inode. The process stays in that inode when the
-    /// folder is moved away or replaced.
-    cwd: Option<(PathBuf, Option<(u64, u64)>)>,
     name: String,
     usage: Mutex<Usage>,
     /// Signalled when a call is dropped before its answer has come.
@@ -57,10 +52,6 @@ impl Link {
         settings: &Arc<Settings>,
     ) -> Result<(Self, Value), PluginError> {
         let (name, limit) = (&definition.name, start_timeout(settings));
-        let cwd = match &definition.endpoint {
-            Endpoint::Local { cwd, .. } => Some((cwd.clone(), inode(cwd))),
-            Endpoint::Remote { .. } => None,
-        };
         let (target, process) = reach(definition, settings).await?;
         let handshake = async {
             let relay = Relay::connect(name, target, crate::secrets::redact).await?;
@@ -87,7 +78,6 @@ impl Link {
         let link = Self {
             relay,
             process,
-            cwd,
             name: name.clone(),
             usage: Mutex::new(Usage {
                 calls: 0,
@@ -104,12 +94,7 @@ impl Link {
     }
 
     pub fn can_serve(&self) -> bool {
-        !self.relay.is_closed()
-            && self.process.as_ref().is_none_or(ServerProcess::can_serve)
-            && self
-                .cwd
-                .as_ref()
-                .is_none_or(|(path, was)| inode(path) == *was)
+        !self.relay.is_closed() && self.process.as_ref().is_none_or(ServerProcess::can_serve)
     }
 
     /// Dropping the future cancels the call.
@@ -176,10 +161,6 @@ impl Link {
             sleep(limit - idle_time).await;
         }
     }
-}
-
-fn inode(folder: &Path) -> Option<(u64, u64)> {
-    folder.metadata().ok().map(|it| (it.dev(), it.ino()))
 }
 
 async fn reach(

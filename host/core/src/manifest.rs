@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use crate::Item;
@@ -67,13 +68,14 @@ struct ManifestFields {
     unlisted_resources: bool,
     #[serde(default)]
     argument_aliases: Vec<Arc<Alias>>,
-    tools: Vec<Value>,
+    /// Only the type of each list is checked here. To clone a definition is faster than to read it again.
+    tools: Vec<IgnoredAny>,
     #[serde(default)]
-    prompts: Vec<Value>,
+    prompts: Vec<IgnoredAny>,
     #[serde(default)]
-    resources: Vec<Value>,
+    resources: Vec<IgnoredAny>,
     #[serde(default, rename = "resourceTemplates")]
-    resource_templates: Vec<Value>,
+    resource_templates: Vec<IgnoredAny>,
 }
 
 impl Manifest {
@@ -93,18 +95,24 @@ impl Manifest {
         static SERIAL: AtomicU64 = AtomicU64::new(0);
         let declared: ManifestFields = serde_path_to_error::deserialize(&json)
             .map_err(|error| format!("its manifest is invalid: {error}"))?;
-        let mut items = Vec::new();
+        let lists = [
+            &declared.tools,
+            &declared.prompts,
+            &declared.resources,
+            &declared.resource_templates,
+        ];
+        let mut items = Vec::with_capacity(lists.map(Vec::len).iter().sum());
         let mut seen = HashSet::new();
-        for (kind, definitions) in [
-            (Kind::Tool, declared.tools),
-            (Kind::Prompt, declared.prompts),
-            (Kind::Resource, declared.resources),
-            (Kind::ResourceTemplate, declared.resource_templates),
+        for (kind, list) in [
+            (Kind::Tool, "tools"),
+            (Kind::Prompt, "prompts"),
+            (Kind::Resource, "resources"),
+            (Kind::ResourceTemplate, "resourceTemplates"),
         ] {
-            for definition in definitions {
+            for definition in json[list].as_array().into_iter().flatten() {
                 let item = Item::read(
                     kind,
-                    definition,
+                    definition.clone(),
                     &declared.argument_aliases,
                     declared.relayed,
                 )?;

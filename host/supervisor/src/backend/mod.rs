@@ -17,6 +17,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use bx_core::{Backend, Invocation, Manifest};
+use futures::FutureExt;
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
@@ -71,8 +72,8 @@ impl Backend for WorkerBackend {
     }
 
     fn prepare(&self, _work_dir: &Path) {
-        let instance = self.main.clone();
-        tokio::spawn(async move { instance.connection().await.map(drop) });
+        // One poll gives the launch a task of its own, which then runs before the caller's next turn.
+        self.main.connection().now_or_never();
     }
 
     fn refresh_manifest(&self) {

@@ -20,7 +20,7 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections import Counter
+from bisect import bisect
 from pathlib import Path
 
 TRACE_ME, PEEK_USER, POKE_USER, CONTINUE, SET_OPTIONS = 0, 3, 6, 7, 0x4200
@@ -29,6 +29,8 @@ OPTIONS = 0x2 | 0x4 | 0x8 | 0x10 | 0x100000
 INSTRUCTION_POINTER = 128
 ALL_THREADS = 0x40000000
 BREAKPOINT = 0xCC
+# A shorter start of a name would soon match functions that are added later.
+MIN_PATTERN = 60
 
 libc = ctypes.CDLL(None)
 libc.ptrace.argtypes = [ctypes.c_long] * 4
@@ -44,7 +46,7 @@ class Traced:
         symbols = subprocess.check_output(["nm", "--defined-only", source], text=True)
         # By offset in the file. Functions with the same code share one.
         self.names: dict[int, list[str]] = {}
-        for address, name in re.findall(r"^(\w+) [tT] (_(?:ZN|R)\S+)$", symbols, re.MULTILINE):
+        for address, name in re.findall(r"^(\w+) [tT] (_R\S+)$", symbols, re.MULTILINE):
             at = int(address, 16) - int(start, 16) + int(offset, 16)
             self.names.setdefault(at, []).append(name)
         self.original = source.read_bytes()
@@ -112,10 +114,17 @@ def trace(server: int, program: Traced, library: Traced) -> set[str]:
         libc.ptrace(CONTINUE, thread, 0, 0 if stop in (signal.SIGTRAP, signal.SIGSTOP) else stop)
 
 
-def pattern(symbol: str) -> str:
-    """Takes out the hashes, which change with every version of the compiler and of each crate."""
-    symbol = re.sub(r"17h[0-9a-f]{16}E.*", "17h*", symbol)
-    return re.sub(r"Cs[0-9A-Za-z]{9,11}_", "Cs*_", symbol.partition(".llvm.")[0])
+def without_hashes(symbol: str) -> str:
+    """Takes out what changes with every build: crates' hashes, and offsets within the name."""
+    return re.sub(r"(Cs(?=\w{9})|B)[0-9A-Za-z]{1,11}_", r"\1*_", symbol.partition(".llvm.")[0])
+
+
+def shortest_pattern(name: str, unused: list[str]) -> str:
+    """Keeps as much of a name as tells it from those in `unused`, which is sorted."""
+    at = bisect(unused, name)
+    neighbours = unused[max(at - 1, 0) : at + 1]
+    shared = max(len(os.path.commonprefix([name, other])) for other in neighbours)
+    return name[: max(shared + 1, MIN_PATTERN)].rstrip("*") + "*"
 
 
 def main() -> None:
@@ -138,17 +147,13 @@ def main() -> None:
         hit = trace(server.pid, program, library)
     if not answers or b"the first answer" not in answers[-1]:
         sys.exit(f"the server did not read the file; its last answer was {answers[-1:]}")
-    # The name of a generic function matches all its instances, most of which never run. Such names
-    # come last, so that they do not thin out the rest.
     every = [name for file in (program, library) for names in file.names.values() for name in names]
-    unused = Counter(pattern(name) for name in every if name not in hit)
-    groups: dict[int, list[str]] = {}
-    for name in sorted({pattern(name) for name in hit}):
-        groups.setdefault(unused[name].bit_length(), []).append(f".text.{name}")
+    used = {without_hashes(name) for name in hit}
+    unused = sorted({without_hashes(name) for name in every} - used)
+    patterns = sorted({shortest_pattern(name, unused) for name in used})
     print("/* Written by order_functions.py, which says what it is for. */")
     print("SECTIONS { .text.hot : {")
-    for _, group in sorted(groups.items()):
-        print("*(", *group, ")", sep="\n")
+    print("*(", *(f".text.{pattern}" for pattern in patterns), ")", sep="\n")
     print("*(.text.unlikely.*)")
     print("} } INSERT BEFORE .text;")
 

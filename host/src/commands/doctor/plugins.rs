@@ -38,7 +38,7 @@ pub fn check(config: &Config, report: &mut Report) -> Result<()> {
             let message = format!("{}: {}", clash.origin, clash.cause);
             report.warning(
                 message,
-                "rename one of the two, or move its plugin to another set",
+                "rename one of the two, give a server a `prefix`, or move a plugin to another set",
             );
         }
         Ok(())

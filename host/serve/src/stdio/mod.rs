@@ -1,5 +1,6 @@
 //! One client on stdin and stdout, with one message on each line.
 
+mod busy_poll;
 pub(crate) mod lines;
 pub(crate) mod streams;
 
@@ -17,6 +18,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::backlog::Backlog;
 use crate::quota::Quota;
+use busy_poll::BusyPoll;
 use lines::next_line;
 use streams::{Input, Output};
 
@@ -59,6 +61,7 @@ pub(crate) async fn serve_streams(
         outbox,
         backlog: Backlog::new(MAX_OPEN_CALLS, MAX_WAIT),
         unread: Quota::new(MAX_UNREAD, MIN_REPLY_COST),
+        busy_poll: BusyPoll::default(),
     };
     let progress = Arc::new(Notify::new());
     // Both are tasks, since the runtime polls the kernel once more before it wakes its main future.
@@ -94,11 +97,12 @@ struct Reader {
     outbox: Outbox,
     backlog: Backlog,
     unread: Quota,
+    busy_poll: BusyPoll,
 }
 
 impl Reader {
     /// Does not wait for the client to read, so that a cancellation is seen while stdout is full.
-    async fn read(self, input: Input) -> io::Result<()> {
+    async fn read(mut self, input: Input) -> io::Result<()> {
         let mut input = BufReader::with_capacity(BUFFER_SIZE, input);
         while let Some(line) = next_line(&mut input).await? {
             let mut payload = line.parse().await;
@@ -122,7 +126,7 @@ impl Reader {
         Ok(())
     }
 
-    fn start(&self, payload: Payload, room: OwnedSemaphorePermit) {
+    fn start(&mut self, payload: Payload, room: OwnedSemaphorePermit) {
         let reply = self.connection.submit(payload, Some(&self.outbox));
         let outbox = self.outbox.clone();
         let mut call = reply.map(move |reply| {
@@ -133,7 +137,7 @@ impl Reader {
         });
         // The first poll sends the call to its worker, which then runs beside the next read.
         if (&mut call).now_or_never().is_none() {
-            tokio::spawn(call);
+            self.busy_poll.during(tokio::spawn(call));
         }
     }
 }

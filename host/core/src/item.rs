@@ -1,7 +1,7 @@
 //! One tool, prompt, resource or resource template of a manifest.
 
 use std::borrow::Cow;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use serde_json::{Value, json};
 
@@ -20,7 +20,9 @@ pub struct Item {
     /// Whether it belongs to a [relayed](crate::Manifest::relayed) manifest.
     pub is_relayed: bool,
     original_name: Option<String>,
-    input: Option<Arc<Schema>>,
+    aliases: Vec<Arc<Alias>>,
+    /// It is made at its first use, since most tools of a list are never called.
+    input: Arc<OnceLock<Schema>>,
     pub(crate) output: Option<Arc<Schema>>,
     pub(crate) template: Option<UriTemplate>,
 }
@@ -57,7 +59,8 @@ impl Item {
             definition,
             is_relayed,
             original_name: original_name.and_then(|it| Some(it.as_str()?.to_owned())),
-            input: None,
+            aliases: Vec::new(),
+            input: Arc::default(),
             output: None,
             template: None,
         };
@@ -82,8 +85,9 @@ impl Item {
         if self.is_relayed {
             return Ok(());
         }
-        for (field, schema) in [("inputSchema", &self.input), ("outputSchema", &self.output)] {
-            if let Some(Err(cause)) = schema.as_deref().map(Schema::compile) {
+        let (input, output) = (self.input(), self.output.as_deref());
+        for (field, schema) in [("inputSchema", input), ("outputSchema", output)] {
+            if let Some(Err(cause)) = schema.map(Schema::compile) {
                 return Err(format!("its {field} is no valid schema: {cause}"));
             }
         }
@@ -102,22 +106,15 @@ impl Item {
                 let mut aliases = self.take_own_aliases()?;
                 aliases.extend_from_slice(plugin_aliases);
                 aliases.retain(|alias| alias.applies_to(&self.key));
-                let input = self.object_schema("inputSchema")?;
-                let input = input.ok_or("it has no inputSchema")?.with_aliases(aliases);
-                if self.is_relayed {
-                    // Real servers break their own outputSchema, and their clients live with it.
-                    self.input = Some(input.ignoring_formats().into());
-                } else {
-                    self.input = Some(input.into());
-                    self.output = self.object_schema("outputSchema")?.map(Arc::new);
+                self.aliases = aliases;
+                (self.object_schema("inputSchema")?).ok_or("it has no inputSchema")?;
+                // Real servers break their own outputSchema, and their clients live with it.
+                if !self.is_relayed {
+                    let output = self.object_schema("outputSchema")?;
+                    self.output = output.map(|it| Schema::new(it.clone()).into());
                 }
             }
-            Kind::Prompt => {
-                let mut schema = prompt_schema(&self.definition);
-                schema["additionalProperties"] = self.is_relayed.into();
-                self.input = Some(Schema::new(schema).into());
-            }
-            Kind::Resource => {}
+            Kind::Prompt | Kind::Resource => {}
             Kind::ResourceTemplate if self.is_relayed => {
                 self.template = Some(UriTemplate::parse_loosely(&self.key)?);
             }
@@ -136,18 +133,36 @@ impl Item {
             .map_err(|error| format!("in argument_aliases, {error}"))
     }
 
-    fn object_schema(&self, field: &str) -> Result<Option<Schema>, String> {
+    fn object_schema(&self, field: &str) -> Result<Option<&Value>, String> {
         match &self.definition[field] {
             Value::Null => Ok(None),
-            schema if schema["type"] == "object" => Ok(Some(Schema::new(schema.clone()))),
+            schema if schema["type"] == "object" => Ok(Some(schema)),
             _ => Err(format!(
                 r#"its {field} must have "type": "object" at the root"#
             )),
         }
     }
 
+    /// The schema of a tool's or a prompt's arguments.
+    fn input(&self) -> Option<&Schema> {
+        let make = || {
+            if self.kind == Kind::Prompt {
+                let mut schema = prompt_schema(&self.definition);
+                schema["additionalProperties"] = self.is_relayed.into();
+                return Schema::new(schema);
+            }
+            let schema = Schema::new(self.definition["inputSchema"].clone());
+            let schema = schema.with_aliases(self.aliases.clone());
+            match self.is_relayed {
+                true => schema.ignoring_formats(),
+                false => schema,
+            }
+        };
+        matches!(self.kind, Kind::Tool | Kind::Prompt).then(|| self.input.get_or_init(make))
+    }
+
     pub(crate) fn is_compiled(&self) -> bool {
-        self.input.as_deref().is_none_or(Schema::is_compiled)
+        self.input().is_none_or(Schema::is_compiled)
     }
 
     /// Returns arguments that are valid under the item's schema. They are copied only if they may
@@ -160,7 +175,7 @@ impl Item {
         let needs_repair = |schema: &&Schema| {
             !schema.accepts_unchanged(arguments) && (!self.is_relayed || schema.compile().is_ok())
         };
-        let Some(schema) = self.input.as_deref().filter(needs_repair) else {
+        let Some(schema) = self.input().filter(needs_repair) else {
             return Ok(Cow::Borrowed(arguments));
         };
         let mut repaired = arguments.clone();

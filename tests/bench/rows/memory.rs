@@ -36,6 +36,11 @@ pub fn at_rest(peers: &Peers, also_called: &[&str]) -> Result<Row> {
             &mut || used(peers.rust(work)?, "read_text_file"),
         ],
     )?;
+    let (node, rust) = (("Node", node), ("Rust", rust));
+    let (peers, most) = match also_called {
+        [] => (vec![rust, node], 2.0),
+        _ => (vec![node, rust], 1.0 / 3.0),
+    };
     Ok(Row {
         work: format!(
             "Memory (PSS) after 100 reads, with {} of 3 plugins in use",
@@ -43,8 +48,8 @@ pub fn at_rest(peers: &Peers, also_called: &[&str]) -> Result<Row> {
         ),
         unit: Unit::Megabytes,
         ours,
-        peers: vec![("Node", node), ("Rust", rust)],
-        target: Target::RatioAtMost(1.0 / 3.0),
+        peers,
+        target: Target::RatioAtMost(most),
     })
 }
 

@@ -40,6 +40,20 @@ fn a_slow_server_keeps_its_name_without_a_cache_and_a_call_waits_for_it() {
 }
 
 #[test]
+fn a_record_of_version_1_keeps_a_name_for_its_server() {
+    let sandbox = dev_and_prod();
+    mount(&sandbox, "dev", json!({"env": {"FAIL": "broken"}}));
+    let file = sandbox.path("plugins/test/dev.mcp.json");
+    let name = bx_core::valid_tool_name(file.to_str().unwrap());
+    sandbox.write(
+        format!("home/.local/share/bx-mcp/names/v1/{name}.json"),
+        r#"["prompt greet","tool query"]"#,
+    );
+    let mut client = serve(&sandbox, &["prod_query"]);
+    assert_contains(&refusal(&mut client, "query"), "Unknown tool");
+}
+
+#[test]
 fn a_name_that_was_listed_is_never_given_to_another_server() {
     let sandbox = dev_and_prod();
     let mut client = serve(&sandbox, &["query"]);

@@ -12,13 +12,16 @@ use bx_core::OfferedNames;
 
 use crate::Settings;
 
+/// The folder for this version of the format.
+const FOLDER: &str = "names/v1";
+
 pub struct NameRecord(PathBuf);
 
 impl NameRecord {
     /// The file is named after the `origin`, since two files may each have a server of one name.
     pub fn new(settings: &Settings, origin: &str) -> Self {
         let file_name = bx_core::valid_tool_name(origin) + ".json";
-        Self(settings.data_dir.join("names").join(file_name))
+        Self(settings.data_dir.join(FOLDER).join(file_name))
     }
 
     /// It is `None` for a server that has never listed anything.

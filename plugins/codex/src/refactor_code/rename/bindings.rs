@@ -7,24 +7,9 @@ use std::ops::Range;
 
 use tree_sitter::Node;
 
-use crate::syntax::{Language, Source, Symbol};
-
-/// Code nested deeper than this is not analysed, which keeps the time linear.
-pub const MAX_DEPTH: usize = 200;
-
-/// What an expression stands for, as far as its text shows.
-#[derive(Clone, PartialEq)]
-pub enum Value {
-    /// A type, a module or a global variable, such as `sys` or `click.Context`.
-    Named(Vec<String>),
-    /// A value of the named type.
-    Instance(Vec<String>),
-    /// `super` inside the named class.
-    Super(Vec<String>),
-    /// A string, a list or the like.
-    Builtin,
-    Unknown,
-}
+use super::nodes::{for_each_identifier, is_class, is_field, selector};
+use super::value::{Value, constructed, type_named};
+use crate::syntax::{Language, Source};
 
 #[derive(PartialEq, Clone, Copy)]
 pub enum Level {
@@ -99,71 +84,6 @@ fn agreed<'a>(bindings: impl Iterator<Item = &'a Binding> + Clone) -> Value {
     }
 }
 
-/// Calls `each` with the smallest node around each of the sorted `hits`, and its ancestors.
-pub fn for_each_identifier<'t>(
-    source: &'t Source<'_>,
-    hits: &[usize],
-    length: usize,
-    mut each: impl FnMut(Node<'t>, &[Node<'t>]),
-) {
-    source.visit(|node, ancestors| {
-        let next = hits.get(hits.partition_point(|&hit| hit < node.start_byte()));
-        if next.is_none_or(|&hit| hit + length > node.end_byte()) {
-            return false;
-        }
-        let is_leaf = node.named_child_count() == 0;
-        if is_leaf && node.byte_range().len() == length && ancestors.len() <= MAX_DEPTH {
-            each(node, ancestors);
-        }
-        !is_leaf && ancestors.len() < MAX_DEPTH
-    });
-}
-
-/// The token before `node`, if it selects a member as in `a.b`, `a->b` or `a::b`.
-pub fn selector<'t>(
-    source: &Source<'_>,
-    node: Node<'t>,
-    ancestors: &[Node<'t>],
-) -> Option<Node<'t>> {
-    // In `a.b<T>` and `a::$b`, the name is wrapped.
-    let wraps = |parent: &&Node<'_>| {
-        let kind = parent.kind();
-        matches!(
-            kind,
-            "generic_name"
-                | "variable_name"
-                | "template_function"
-                | "template_method"
-                | "template_type"
-        )
-    };
-    let token = previous(
-        ancestors
-            .last()
-            .filter(wraps)
-            .map_or(node, |parent| *parent),
-    )?;
-    let selects = match source.text_of(token) {
-        "." | "?." | "&." | "::" | "?->" | "\\" => true,
-        "->" => ancestors.last().is_some_and(|parent| {
-            parent.kind() == "field_expression"
-                || parent.kind().contains("member")
-                || wraps(&parent)
-        }),
-        _ => false,
-    };
-    selects.then_some(token)
-}
-
-/// The sibling before `node`, comments aside.
-pub fn previous(node: Node<'_>) -> Option<Node<'_>> {
-    std::iter::successors(node.prev_sibling(), Node::prev_sibling).find(|node| !node.is_extra())
-}
-
-pub fn is_field(parent: Node<'_>, field: &str, child: Node<'_>) -> bool {
-    parent.child_by_field_name(field) == Some(child)
-}
-
 fn binding(source: &Source<'_>, node: Node<'_>, ancestors: &[Node<'_>]) -> Option<Binding> {
     if selector(source, node, ancestors).is_some() || is_read(node, ancestors) {
         return None;
@@ -213,10 +133,7 @@ fn binding(source: &Source<'_>, node: Node<'_>, ancestors: &[Node<'_>]) -> Optio
     }
     let is_assignment = child.kind().contains("assignment") && declared.is_none();
     let assigning_binds = binds_by_assignment(source.language);
-    let is_script = matches!(
-        source.language,
-        Language::JavaScript | Language::TypeScript | Language::Tsx
-    );
+    let is_script = source.language.family() == Language::TypeScript;
     if is_assignment && !assigning_binds && !is_script {
         return None;
     }
@@ -392,147 +309,4 @@ fn scope(language: Language, ancestors: &[Node<'_>]) -> (Range<usize>, Level) {
         }
     }
     (0..usize::MAX, Level::File)
-}
-
-/// Whether a node of this kind has members, and a `self` inside them.
-pub fn is_class(kind: &str) -> bool {
-    matches!(
-        kind,
-        "abstract_class_declaration"
-            | "class"
-            | "class_declaration"
-            | "class_definition"
-            | "class_specifier"
-            | "enum_declaration"
-            | "enum_item"
-            | "impl_item"
-            | "interface_declaration"
-            | "record_declaration"
-            | "struct_declaration"
-            | "struct_item"
-            | "struct_specifier"
-            | "trait_declaration"
-            | "trait_item"
-    )
-}
-
-/// Splits `a.b::c(d)` into `a`, `b` and `c`, and the rest.
-pub fn leading_path(mut text: &str) -> (Vec<String>, &str) {
-    let mut words = Vec::new();
-    let mut rest = text;
-    loop {
-        let end = text.find(|c: char| !c.is_alphanumeric() && !"_$#".contains(c));
-        let (word, after) = text.split_at(end.unwrap_or(text.len()));
-        if !Symbol::is_identifier(word) {
-            return (words, rest);
-        }
-        words.push(word.to_owned());
-        rest = after;
-        let separators = ["::", ".", "?.", "->", "\\"];
-        match separators
-            .iter()
-            .find_map(|it| after.trim_start().strip_prefix(it))
-        {
-            Some(next) => text = next.trim_start(),
-            None => return (words, rest),
-        }
-    }
-}
-
-/// The value of a variable whose declared type is `text`.
-fn type_named(text: &str) -> Value {
-    let mut text = text.trim_end_matches(['"', '\'', '?', '*', '&', ' ']);
-    for absent in ["| None", "| null", "| undefined"] {
-        text = text.trim_end_matches(absent).trim_end();
-    }
-    loop {
-        text = text.trim_start_matches([':', ' ', '&', '*', '?', '"', '\\']);
-        let (words, rest) = leading_path(text.trim_start_matches('\''));
-        let Some(last) = words.last().map(String::as_str) else {
-            return Value::Unknown;
-        };
-        let is_pointer =
-            ["Arc", "Box", "Optional", "Rc", "shared_ptr", "unique_ptr"].contains(&last);
-        if rest.starts_with(' ')
-            && (text.starts_with('\'') || ["const", "dyn", "impl", "mut", "struct"].contains(&last))
-        {
-            text = rest;
-        } else if is_pointer
-            && rest.len() > 2
-            && rest.starts_with(['<', '['])
-            && rest.ends_with(['>', ']'])
-        {
-            text = rest[1..rest.len() - 1].trim_end_matches(['"', '\'']);
-        } else if rest.ends_with("[]") || is_builtin(&words) {
-            return Value::Builtin;
-        } else if rest.is_empty() || is_one_group(rest) {
-            return Value::Instance(words);
-        } else {
-            return Value::Unknown;
-        }
-    }
-}
-
-fn is_builtin(path: &[String]) -> bool {
-    let names = "Array Date HashMap HashSet Map Promise Set String Vec bytes dict list set str string tuple";
-    matches!(path, [name] if names.split(' ').any(|builtin| builtin == name))
-}
-
-/// Whether `text` is one pair of brackets and what they hold.
-fn is_one_group(text: &str) -> bool {
-    let (open, close) = match text.chars().next() {
-        Some('(') => ('(', ')'),
-        Some('[') => ('[', ']'),
-        Some('{') => ('{', '}'),
-        Some('<') => ('<', '>'),
-        _ => return false,
-    };
-    let mut depth = 0;
-    let closes = |c: char| {
-        depth += i64::from(c == open) - i64::from(c == close);
-        depth == 0
-    };
-    text.find(closes) == Some(text.len() - 1)
-}
-
-/// The value of an expression that is a literal or makes an object, as `T()` and `new T` do.
-pub fn constructed(source: &Source<'_>, mut node: Node<'_>) -> Value {
-    while matches!(
-        node.kind(),
-        "parenthesized_expression"
-            | "expression_list"
-            | "unary_expression"
-            | "reference_expression"
-    ) && node.named_child_count() == 1
-    {
-        node = node.named_child(0).unwrap_or(node);
-    }
-    let kind = node.kind();
-    let is_literal = matches!(
-        kind,
-        "array" | "dictionary" | "hash" | "list" | "regex" | "set" | "tuple"
-    );
-    if is_literal || kind.contains("string") || kind.ends_with("comprehension") {
-        return Value::Builtin;
-    }
-    let text = |field| node.child_by_field_name(field).map(|it| source.text_of(it));
-    let made = match kind {
-        "new_expression"
-        | "object_creation_expression"
-        | "composite_literal"
-        | "struct_expression" => {
-            let first = node.named_child(0).map(|it| source.text_of(it));
-            text("constructor").or(text("type")).or(first)
-        }
-        "call" if text("method") == Some("new") => text("receiver"),
-        // Whether this is a class shows when the name is looked up.
-        "call" => text("function"),
-        "call_expression" => text("function").and_then(|function| {
-            function
-                .strip_suffix("::new")
-                .or(function.strip_suffix("::default"))
-        }),
-        _ => None,
-    };
-    made.map_or(Value::Unknown, type_named)
 }

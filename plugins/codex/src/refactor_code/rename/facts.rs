@@ -6,11 +6,10 @@ use std::sync::Arc;
 
 use tree_sitter::Node;
 
-use super::bindings::{
-    Binding, Bindings, Level, Value, constructed, for_each_identifier, is_class, is_field,
-    leading_path, previous, selector,
-};
+use super::bindings::{Binding, Bindings, Level};
 use super::imports::{Import, imports};
+use super::nodes::{for_each_identifier, is_class, is_field, previous, selector};
+use super::value::{Value, constructed, leading_path, listed_types};
 use crate::syntax::{Definition, Kind, Language, Source, Symbol};
 
 /// Each variable that is looked into costs a pass over the file.
@@ -432,10 +431,7 @@ impl<'a> Reader<'a> {
 
     /// The class that `self` or `this` means below these ancestors.
     fn class<'t>(&self, ancestors: &[Node<'t>]) -> Option<Node<'t>> {
-        let is_script = matches!(
-            self.source.language,
-            Language::JavaScript | Language::TypeScript | Language::Tsx
-        );
+        let is_script = self.source.language.family() == Language::TypeScript;
         let mut inner = "";
         for node in ancestors.iter().rev() {
             let kind = node.kind();
@@ -486,44 +482,4 @@ impl<'a> Reader<'a> {
 
 fn is_self(word: &str) -> bool {
     ["self", "this", "cls", "Self", "static"].contains(&word)
-}
-
-/// The types that a class header lists, as in `(A, b.B[T])` or `<T> extends A<T> implements B`.
-fn listed_types(header: &str, language: Language) -> Vec<Vec<String>> {
-    let brackets: &[(char, char)] = match language {
-        Language::Python => &[('[', ']')],
-        Language::Ruby => &[('(', ')')],
-        _ => &[('<', '>'), ('(', ')'), ('{', '}')],
-    };
-    let mut depth = 0_usize;
-    let outside: String = (header.chars())
-        .filter(|&c| {
-            depth += usize::from(brackets.iter().any(|pair| pair.0 == c));
-            let was_inside = depth > 0;
-            depth = depth.saturating_sub(usize::from(brackets.iter().any(|pair| pair.1 == c)));
-            !was_inside
-        })
-        .collect();
-    let list = match language {
-        Language::Python => outside.split(':').next(),
-        Language::Ruby => outside.split(['\n', ';']).next(),
-        _ => Some(&outside[..]),
-    };
-    let keywords = [
-        "extends",
-        "final",
-        "implements",
-        "private",
-        "protected",
-        "public",
-        "virtual",
-    ];
-    (list
-        .unwrap_or_default()
-        .split(|c: char| c.is_whitespace() || ",()+<".contains(c)))
-    .take_while(|word| !["permits", "where", "//", "/*", "#"].contains(word))
-    .filter(|word| !word.contains('=') && !keywords.contains(word))
-    .map(|word| leading_path(word.trim_start_matches([':', '\\'])).0)
-    .filter(|path| !path.is_empty())
-    .collect()
 }

@@ -5,7 +5,7 @@ use std::path::{Component, Path};
 use bx_plugin_kit::Root;
 use tree_sitter::Node;
 
-use super::bindings::leading_path;
+use super::value::leading_path;
 use crate::syntax::{Language, Source};
 
 /// Import lists nested deeper than this are not followed.

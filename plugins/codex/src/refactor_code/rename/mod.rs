@@ -9,9 +9,11 @@ mod by_server;
 mod by_syntax;
 mod facts;
 mod imports;
+mod nodes;
 mod plan;
 mod resolve;
 mod sites;
+mod value;
 
 use std::path::Path;
 

@@ -5,9 +5,10 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::bindings::{Level, Value};
+use super::bindings::Level;
 use super::facts::{File, Form, Item, items};
 use super::imports::{Base, Reach, Route, reach};
+use super::value::Value;
 use crate::syntax::search::Search;
 use crate::syntax::{Kind, Language, Symbol};
 

@@ -24,11 +24,7 @@ pub fn install(sandbox: &Sandbox, ledger: &Ledger) -> Result<()> {
         )?;
     }
     // This caches the servers' lists, so that each host has their tools from its start.
-    let work_dir = sandbox.path("work");
-    let mut list = sandbox.command(sandbox.bx_mcp("todo", &work_dir).get_program(), &work_dir);
-    list.args(["plugin", "list"])
-        .env("MCP_PLUGIN_DIR", sandbox.path("plugins"));
-    let output = list.output()?;
+    let output = sandbox.bx_mcp_command(&["plugin", "list"]).output()?;
     ensure!(output.status.success(), "`plugin list` failed: {output:?}");
     Ok(())
 }

@@ -38,7 +38,7 @@ pub use limits::{Limits, Place, VariablePattern};
 pub use load::LoadedPlugin;
 pub use load_file::{load_file, load_source, sources_in};
 pub use sandbox::{LimitSupport, kernel_support};
-pub use settings::{Bundled, BundledLibrary, Settings};
+pub use settings::{Bundled, BundledLibrary, Settings, table_header};
 pub use slot::Slot;
 pub use source::Source;
 pub use supervisor::{START_PATIENCE, Supervisor};

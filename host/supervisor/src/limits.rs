@@ -25,6 +25,10 @@ pub struct Limits {
 }
 
 impl Limits {
+    pub const KEYS: [&str; 7] = [
+        "sandbox", "reads", "writes", "network", "hosts", "env", "memory",
+    ];
+
     /// Spells out what `sandbox` closes.
     pub(crate) fn spelled_out(mut self) -> Self {
         if self.sandbox {

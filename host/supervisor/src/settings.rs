@@ -75,3 +75,12 @@ impl Settings {
         Some(&self.bundled.iter().find(|it| it.set == set)?.library)
     }
 }
+
+/// The header of a plugin's table in `bx-mcp.toml`, such as `[limits.git]` or `[limits."My Notes"]`.
+pub fn table_header(table: &str, plugin: &str) -> String {
+    let is_bare = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_');
+    match plugin.bytes().all(is_bare) {
+        true => format!("[{table}.{plugin}]"),
+        false => format!("[{table}.{plugin:?}]"),
+    }
+}

@@ -1,12 +1,10 @@
-use std::borrow::Cow;
-
+use bx_core::json::replace_lone_surrogates;
 use jsonc_parser::common::Ranged;
 use jsonc_parser::errors::{ParseError, ParseErrorKind};
 use jsonc_parser::tokens::Token;
 use jsonc_parser::{
     CollectOptions, ParseOptions, ParseStringErrorKind, Scanner, ScannerOptions, ast,
 };
-use regex::{Captures, regex};
 
 use super::{LineIndex, Node, Syntax, Value};
 use crate::editor::Editor;
@@ -14,7 +12,9 @@ use crate::report::Report;
 
 pub fn parse(text: &str, editor: &Editor, report: &mut Report) -> Option<Node> {
     let title = editor.title;
-    let text = &*without_lone_surrogates(text);
+    // This keeps every offset the same, so edits still apply to the original text.
+    let repaired = replace_lone_surrogates(text.as_bytes());
+    let text = &*String::from_utf8_lossy(&repaired);
     let mut options = ParseOptions {
         allow_comments: editor.syntax != Syntax::Json,
         allow_trailing_commas: editor.syntax == Syntax::JsonWithCommentsAndCommas,
@@ -78,18 +78,6 @@ pub fn is_only_comments(text: &str) -> bool {
             token => return matches!(token, Ok(None)),
         }
     }
-}
-
-/// JSON allows half a surrogate pair, and JavaScript writes one when it cuts a string inside an emoji.
-/// A Rust string cannot hold it, so it is read as U+FFFD, whose escape keeps every offset the same.
-fn without_lone_surrogates(text: &str) -> Cow<'_, str> {
-    let escape = regex!(
-        r"\\\\|\\u[dD][89abAB][[:xdigit:]]{2}\\u[dD][c-fC-F][[:xdigit:]]{2}|(\\u[dD][89a-fA-F][[:xdigit:]]{2})"
-    );
-    escape.replace_all(text, |found: &Captures| match found.get(1) {
-        Some(_) => r"\ufffd".to_owned(),
-        None => found[0].to_owned(),
-    })
 }
 
 fn report_syntax_error(error: &ParseError, text: &str, report: &mut Report) {

@@ -2,14 +2,10 @@
 
 use std::path::Path;
 
-use bx_supervisor::{ErrorKind, Settings, Slot, Source, Supervisor};
+use bx_supervisor::{ErrorKind, Limits, Settings, Slot, Source, Supervisor, table_header};
 use serde_json::{Map, Value};
 
 use super::report::Report;
-
-const LIMIT_KEYS: [&str; 7] = [
-    "sandbox", "reads", "writes", "network", "hosts", "env", "memory",
-];
 
 pub fn check(supervisor: &Supervisor, settings: &Settings, report: &mut Report) {
     let configured = settings.plugin_settings.keys().map(|it| ("plugins", it));
@@ -39,11 +35,11 @@ fn report_unknown(table: &str, name: &str, supervisor: &Supervisor, report: &mut
     if meant.iter().any(|it| has_misplaced_limits(it)) {
         return;
     }
-    let headers = Vec::from_iter(meant.iter().map(|it| header(table, it.source.name())));
+    let headers = Vec::from_iter(meant.iter().map(|it| table_header(table, it.source.name())));
     report.warning(
         format!(
             "{} has no effect, since no plugin has that name",
-            header(table, name)
+            table_header(table, name)
         ),
         match headers.is_empty() {
             true => "use a name that `bx-mcp plugin list` shows, or remove the table".to_owned(),
@@ -54,7 +50,7 @@ fn report_unknown(table: &str, name: &str, supervisor: &Supervisor, report: &mut
 
 fn check_settings(source: &Source, settings: &Settings, report: &mut Report) {
     let name = source.name();
-    let (plugins, limits) = (header("plugins", name), header("limits", name));
+    let (plugins, limits) = (table_header("plugins", name), table_header("limits", name));
     let keys = settings
         .plugin_settings
         .get(name)
@@ -90,16 +86,8 @@ fn may_be_called(source: &Source, name: &str) -> bool {
 
 /// Lists the keys that look like limits. An `env` that is a table sets variables, and is none.
 fn limits_in(table: &Map<String, Value>) -> String {
-    let keys = LIMIT_KEYS
+    let keys = Limits::KEYS
         .iter()
         .filter(|key| table.get(**key).is_some_and(|it| !it.is_object()));
     Vec::from_iter(keys.map(|key| format!("`{key}`"))).join(", ")
-}
-
-fn header(table: &str, name: &str) -> String {
-    let is_bare = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_');
-    match name.bytes().all(is_bare) {
-        true => format!("[{table}.{name}]"),
-        false => format!("[{table}.{name:?}]"),
-    }
 }

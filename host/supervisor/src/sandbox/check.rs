@@ -52,11 +52,10 @@ pub fn describe_lack(unenforced: &Unenforced) -> String {
 }
 
 pub fn in_settings(plugin: &str) -> String {
-    let is_bare = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_');
-    match plugin.bytes().all(is_bare) {
-        true => format!("under [limits.{plugin}] in bx-mcp.toml"),
-        false => format!("under [limits.{plugin:?}] in bx-mcp.toml"),
-    }
+    format!(
+        "under {} in bx-mcp.toml",
+        crate::table_header("limits", plugin)
+    )
 }
 
 impl Settings {

@@ -8,7 +8,7 @@ use jsonc_parser::ast::{Object, ObjectProp, Value};
 use jsonc_parser::common::Ranged;
 
 use super::listing::Selection;
-use super::misplaced_limits::LIMIT_KEYS;
+use super::misplaced_limits::is_limit_key;
 use crate::{ErrorKind, PluginError};
 
 const URL_KEYS: [&str; 3] = ["url", "serverurl", "httpurl"];
@@ -241,7 +241,7 @@ impl Entry {
                 self.idle_limit = Some(limit).filter(|it| !it.is_zero());
             }
             "disabled" | "enabled" | "name" | "description" | "$schema" => {}
-            name if LIMIT_KEYS.contains(&name) || matches!(name, "limits" | "sandboxenabled") => {
+            name if is_limit_key(name) || matches!(name, "limits" | "sandboxenabled") => {
                 let cause = format!(
                     "the key `{key}` is ignored here; limits go under [limits.NAME] in bx-mcp.toml"
                 );

@@ -108,15 +108,15 @@ impl ListCache {
         let entry = if is_local { here } else { anywhere };
         let written = watched.written();
         let names = Vec::from_iter(written.iter().map(|it| it.to_string_lossy()));
-        let stored = json!([names, watched.digest(&written), manifest]);
-        if secrets.are_quoted_in(&stored.to_string()) {
+        let stored = json!([names, watched.digest(&written), manifest]).to_string();
+        if secrets.are_quoted_in(&stored) {
             self.entries().for_each(|entry| entry.remove(LIST));
             return false;
         }
         if !is_local {
             here.iter().for_each(|entry| entry.remove(LIST));
         }
-        (entry.iter()).for_each(|entry| entry.store(LIST, stored.to_string().as_bytes()));
+        (entry.iter()).for_each(|entry| entry.store(LIST, stored.as_bytes()));
         true
     }
 }

@@ -3,10 +3,12 @@
 
 use super::entry::Entry;
 use super::{Declaration, FILE_SUFFIX};
-use crate::{ErrorKind, PluginError, Settings};
+use crate::{ErrorKind, Limits, PluginError, Settings, table_header};
 
-/// The keys of `[limits.NAME]`, but for `env`, which an entry has in another sense.
-pub const LIMIT_KEYS: [&str; 6] = ["sandbox", "reads", "writes", "network", "hosts", "memory"];
+/// `env` does not count, since an entry has that key in another sense.
+pub fn is_limit_key(key: &str) -> bool {
+    key != "env" && Limits::KEYS.contains(&key)
+}
 
 /// Whether `typed` differs from a plugin's `name` only in case, punctuation or a file's suffix.
 pub fn is_near(typed: &str, name: &str) -> bool {
@@ -26,17 +28,9 @@ pub fn check(
     let name = &declaration.name;
     let own = settings.limits.get(name);
     let refuse = |fault: String| {
-        let is_bare = name
-            .chars()
-            .all(|it| it.is_ascii_alphanumeric() || "_-".contains(it));
-        let key = if is_bare {
-            name.clone()
-        } else {
-            format!("{name:?}")
-        };
-        let cause = format!(
-            "{fault}; put the limits under [limits.{key}] in bx-mcp.toml, and restart bx-mcp"
-        );
+        let header = table_header("limits", name);
+        let cause =
+            format!("{fault}; put the limits under {header} in bx-mcp.toml, and restart bx-mcp");
         Err(ErrorKind::MisplacedLimits.because(cause))
     };
     let is_missing = |key: &str| match key {
@@ -57,7 +51,7 @@ pub fn check(
     for (typed, table) in &settings.plugin_settings {
         let mut keys = table.iter().filter(|(key, value)| {
             let key = key.to_ascii_lowercase();
-            let is_limit = LIMIT_KEYS.contains(&&*key) || key == "limits";
+            let is_limit = is_limit_key(&key) || key == "limits";
             is_limit && is_missing(&key) && value.as_bool() != Some(key == "network")
         });
         if let Some((key, _)) = keys.next().filter(|_| is_meant(typed)) {

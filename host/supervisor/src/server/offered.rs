@@ -4,11 +4,10 @@
 //! call to another server.
 
 use std::fs;
-use std::io::{self, Write};
-use std::os::unix::fs::DirBuilderExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use bx_core::OfferedNames;
+use bx_os::PrivateFile;
 
 use crate::Settings;
 
@@ -31,15 +30,7 @@ impl NameRecord {
     }
 
     pub fn write(&self, names: &OfferedNames) {
-        let write = || -> io::Result<()> {
-            let folder = self.0.parent().unwrap_or(Path::new("."));
-            let mut builder = fs::DirBuilder::new();
-            builder.recursive(true).mode(0o700).create(folder)?;
-            let mut partial = tempfile::NamedTempFile::new_in(folder)?;
-            partial.write_all(&serde_json::to_vec(names)?)?;
-            partial.persist(&self.0)?;
-            Ok(())
-        };
+        let write = || PrivateFile::lock(&self.0)?.replace(&serde_json::to_vec(names)?);
         if self.read().as_ref() != Some(names)
             && let Err(error) = write()
         {

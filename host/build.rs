@@ -25,9 +25,9 @@ fn main() -> Result<(), Box<dyn Error>> {
     let is_dist = profile_folder.ends_with("dist");
     if is_dist || env::var("PROFILE")? == "release" {
         let profile = if is_dist { "dist" } else { "release" };
+        // `scripts/pack_tarball.py` takes the libraries from this folder too.
         let built = build_plugins(profile, &profile_folder.join("bundled"))?;
         for name in contents::SETS.map(|set| format!("{DLL_PREFIX}{set}{DLL_SUFFIX}")) {
-            // The release tarball takes its libraries from here.
             let library = out_dir.join(&name);
             fs::copy(built.join(name), &library)?;
             let manifest = describe::fixed_manifest(&library, &out_dir)?;
@@ -80,7 +80,14 @@ fn build_plugins(profile: &str, target_dir: &Path) -> Result<PathBuf, Box<dyn Er
 fn order_functions(cargo: &mut Command) -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=build/hot-functions.ld");
     let flags = env::var("CARGO_ENCODED_RUSTFLAGS")?;
-    let has_chosen_linker = env::var_os("RUSTC_LINKER").is_some() || flags.contains("link");
+    // The packages are linked by Zig, through a wrapper of this name. Its linker reads the script.
+    let is_zig = |linker: &Path| {
+        let name = linker.file_name().unwrap_or_default();
+        name.to_string_lossy().starts_with("zigcc")
+    };
+    let linker = env::var_os("RUSTC_LINKER");
+    let has_chosen_linker =
+        linker.is_some_and(|linker| !is_zig(linker.as_ref())) || flags.contains("link");
     if env::var("CARGO_CFG_TARGET_OS")? == "linux" && !has_chosen_linker {
         let option = format!(
             "-T{}/build/hot-functions.ld",

@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 use tokio::sync::mpsc;
 
-use crate::{Completion, Conversation, Identity, Notice};
+use crate::{Completion, Conversation, Identity, Notice, TraceContext};
 
 /// Has an item for each change of a resource. Dropping it ends the subscription.
 pub type Updates = BoxStream<'static, ()>;
@@ -44,7 +44,7 @@ pub struct Invocation<'a> {
     pub request: PluginRequest<'a>,
     /// The work dir of the caller's session. It selects the instance of the plugin that runs the call.
     pub work_dir: &'a Path,
-    /// The `_meta` that the client sent.
+    /// The `_meta` that the client sent. While spans are exported, its `traceparent` is the call's own.
     pub meta: &'a Map<String, Value>,
     /// Takes what the plugin says during the call. Its reply waits until every clone is dropped.
     pub notices: Option<mpsc::Sender<Notice>>,
@@ -61,6 +61,8 @@ pub struct PluginRequest<'a> {
     pub caller: Option<&'a Identity>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub uri: Option<&'a str>,
+    #[serde(rename = "_meta", skip_serializing_if = "TraceContext::is_empty")]
+    pub trace: TraceContext<'a>,
     #[serde(flatten)]
     pub conversation: &'a Conversation,
     #[serde(flatten)]

@@ -54,8 +54,12 @@ fn compile(read_only: bool) -> Vec<Arc<Item>> {
 impl Item {
     /// Whether this is one of the two fixed tools.
     pub fn is_late_tool(&self) -> bool {
-        self.kind == Kind::Tool && [LIST, CALL].contains(&self.key.as_str())
+        self.kind == Kind::Tool && is_late_tool(&self.key)
     }
+}
+
+pub fn is_late_tool(name: &str) -> bool {
+    [LIST, CALL].contains(&name)
 }
 
 pub fn add_to(tools: &mut Vec<Arc<Item>>, read_only: bool) {
@@ -75,14 +79,14 @@ impl Session {
     /// The key of the item that `request` would run. For `bx_call_tool`, that is the tool it names.
     pub fn target_key<'r>(&self, request: &'r Request) -> &'r str {
         match request.arguments["name"].as_str() {
-            Some(name) if request.key == CALL && self.dispatcher.settings.late_tools => name,
+            Some(name) if request.key == CALL && self.settings().late_tools => name,
             _ => &request.key,
         }
     }
 
     /// Returns `None` for a request that is not for one of the two tools.
     pub(crate) fn late_call(&self, request: &Request) -> Option<LateCall> {
-        if request.kind != Kind::Tool || !self.dispatcher.settings.late_tools {
+        if request.kind != Kind::Tool || !self.settings().late_tools {
             return None;
         }
         let tool = TOOLS.iter().find(|tool| tool.key == request.key)?;
@@ -112,7 +116,7 @@ impl Session {
     fn find_tools(&self, query: Option<&str>, limit: Option<usize>) -> Value {
         let catalog = self.catalog();
         let visible = (catalog.entries(Kind::Tool))
-            .filter(|entry| self.caller.may_use(&entry.plugin) && !entry.item.is_late_tool());
+            .filter(|entry| self.may_use(entry) && !entry.item.is_late_tool());
         let tools = Vec::from_iter(visible.map(|it| (&it.item.definition, &*it.plugin.name)));
         let all = Vec::from_iter(tools.iter().map(|(definition, _)| *definition));
         let Some(query) = query else {

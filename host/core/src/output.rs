@@ -71,6 +71,17 @@ impl Output {
         matches!(self, Self::Parsed(result) | Self::Relayed(result) if is_input_required(result))
     }
 
+    /// The first block of text in a tool's result.
+    pub(crate) fn first_text(&self) -> Option<String> {
+        match self {
+            Self::Plain(plain) => serde_json::from_str(plain.content[0].0.text.get()).ok(),
+            Self::Parsed(result) | Self::Relayed(result) => {
+                let mut blocks = result["content"].as_array()?.iter();
+                blocks.find_map(|block| Some(block["text"].as_str()?.to_owned()))
+            }
+        }
+    }
+
     pub fn into_value(self) -> Value {
         match self {
             Self::Plain(plain) => {

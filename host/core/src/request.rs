@@ -5,9 +5,10 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use crate::{ClientHandle, ErrorObject, Kind};
+use crate::{ClientHandle, ErrorObject, Kind, TaskMark};
 
 /// A request to call a tool, get a prompt or read a resource.
+#[derive(Clone)]
 pub struct Request {
     pub kind: Kind,
     /// The name of the tool or prompt, or the URI of the resource.
@@ -40,10 +41,19 @@ pub struct Conversation {
     /// Counts the times that the client has said that its roots changed.
     #[serde(skip)]
     pub roots_version: u64,
+    /// Whether the host itself repeats the request with answers, which the rate limit does not count.
+    #[serde(skip)]
+    pub is_next_round: bool,
+    /// Set if the request may become a task.
+    #[serde(skip)]
+    pub task: Option<Arc<TaskMark>>,
+    /// The protocol's revision and the request's id, for its span. Set while spans are exported.
+    #[serde(skip)]
+    pub envelope: Option<Arc<(String, String)>>,
 }
 
 /// The argument to suggest values for, in the form that plugins receive.
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub struct Completion {
     pub r#ref: Value,
     pub argument: Value,
@@ -56,6 +66,9 @@ pub enum CallError {
     Unknown(String),
     #[error("{0}")]
     InvalidArguments(String),
+    /// The call was not run, and may be tried again later.
+    #[error("{0}")]
+    Refused(String),
     /// The plugin crashed, timed out, sent a bad result or reported an error.
     #[error("{0}")]
     Failed(String),

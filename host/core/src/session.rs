@@ -9,29 +9,38 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use serde_json::{Map, Value, json};
 use tokio::sync::{mpsc, watch};
-use tokio::time::sleep;
 
 use crate::admission::SessionLimits;
 use crate::late_tools::{self, LateCall};
 use crate::{
     Call, CallError, Caller, Catalog, Entry, Invocation, Item, Kind, Notice, Output, Permit,
-    Plugin, PluginRequest, Registry, Request, schema, tool_error,
+    Plugin, PluginRequest, Registry, Request, TraceContext, tool_error,
 };
 
 #[derive(Clone, Copy)]
 pub struct Settings {
     pub call_timeout: Duration,
+    /// The time limit of a call that has become a task. With zero, none becomes one.
+    pub task_timeout: Duration,
     /// Whether to offer the two fixed tools that list and call the others.
     pub late_tools: bool,
+    /// Whether clients are shown only those two. The others can still be called.
+    pub late_tools_only: bool,
     pub read_only: bool,
 }
 
 /// What the sessions on one choice of tool sets share.
 #[derive(Clone)]
 pub struct Dispatcher {
-    pub settings: Settings,
+    pub settings: watch::Receiver<Settings>,
     pub catalog: watch::Receiver<Arc<Catalog>>,
     pub registry: Arc<Registry>,
+}
+
+impl Dispatcher {
+    pub fn settings(&self) -> Settings {
+        *self.settings.borrow()
+    }
 }
 
 /// One client's view of the catalog, and its way to call what is in it.
@@ -68,6 +77,16 @@ impl Session {
         self.dispatcher.catalog.borrow().clone()
     }
 
+    pub fn settings(&self) -> Settings {
+        self.dispatcher.settings()
+    }
+
+    /// Whether the caller may see and use an entry of the catalog.
+    pub fn may_use(&self, Entry { plugin, item }: &Entry) -> bool {
+        let is_barred = self.caller.read_only && item.kind == Kind::Tool && !item.is_read_only();
+        self.caller.may_use(plugin) && !is_barred
+    }
+
     /// The plugins that the caller may use.
     pub fn plugins(&self) -> Vec<Arc<Plugin>> {
         let mut plugins = self.catalog().plugins.clone();
@@ -77,11 +96,11 @@ impl Session {
 
     /// The items that the caller may use, sorted by name.
     pub fn list(&self, kind: Kind) -> Vec<Arc<Item>> {
-        let (catalog, settings) = (self.catalog(), self.dispatcher.settings);
-        let visible = (catalog.entries(kind)).filter(|entry| self.caller.may_use(&entry.plugin));
+        let (catalog, settings) = (self.catalog(), self.settings());
+        let visible = (catalog.entries(kind)).filter(|entry| self.may_use(entry));
         let mut items: Vec<_> = visible.map(|entry| entry.item.clone()).collect();
         if kind == Kind::Tool && settings.late_tools {
-            late_tools::add_to(&mut items, settings.read_only);
+            late_tools::add_to(&mut items, settings.read_only || self.caller.read_only);
         }
         items
     }
@@ -103,26 +122,39 @@ impl Session {
     ///
     /// A tool that exists always has a result, so that the model can read what went wrong.
     pub async fn run(&self, request: &Request, notices: Notices) -> Outcome {
+        let outcome = self.try_run(request, notices).await;
+        outcome.or_else(|error| self.recover(error, request))
+    }
+
+    /// Like [`Session::run`], but a tool's call that got no result from its plugin is an error.
+    pub async fn try_run(&self, request: &Request, notices: Notices) -> Outcome {
         let late = self.late_call(request);
         let target = match &late {
             Some(LateCall::Forward(inner)) => inner,
             _ => request,
         };
-        let mut registration = self.register(target);
-        if request.completion.is_some() {
-            registration.outcome = None;
-        }
-        let answer = |result| Ok((Output::Parsed(result), Permit::default()));
+        let registration = self.register(target, request.completion.is_none());
         let result = match &late {
-            Some(LateCall::Answer(result)) => answer(result.clone()),
+            Some(LateCall::Answer(result)) => {
+                Ok((Output::Parsed(result.clone()), Permit::default()))
+            }
             _ => self.execute(&registration.call, target, notices).await,
         };
         registration.finish(result.as_ref().map(|(output, _)| output));
-        match result {
-            // The model chose the name inside a late call, so it must be able to read that error too.
-            Err(CallError::Unknown(_) | CallError::Relayed(_)) if late.is_none() => result,
-            Err(error) if request.kind == Kind::Tool => answer(tool_error(&error.to_string())),
-            result => result,
+        result
+    }
+
+    /// Turns the error of a tool's call into a result, unless the protocol has it stay an error.
+    pub fn recover(&self, error: CallError, request: &Request) -> Outcome {
+        // The model chose the name inside a late call, so it must be able to read that error too.
+        let is_late = self.settings().late_tools && late_tools::is_late_tool(&request.key);
+        match error {
+            _ if request.kind != Kind::Tool => Err(error),
+            CallError::Unknown(_) | CallError::Relayed(_) if !is_late => Err(error),
+            _ => Ok((
+                Output::Parsed(tool_error(&error.to_string())),
+                Permit::default(),
+            )),
         }
     }
 
@@ -133,23 +165,28 @@ impl Session {
         request: &Request,
         notices: Notices,
     ) -> Outcome {
-        let mut time_left = call.timeout;
+        let registry = &self.dispatcher.registry;
+        if call.is_recorded && !request.conversation.is_next_round {
+            registry.rate_limiter.admit(&call.caller)?;
+        }
         let (entry, _) = match self.lookup(request.kind, &request.key) {
             Some(found) => found,
             None => {
                 Box::pin(self.wait_for_servers(call, request.kind, &request.key)).await;
-                time_left = time_left.saturating_sub(call.started.elapsed());
                 self.find(request.kind, &request.key)?
             }
         };
         // The entry is not kept while the call waits, since it would keep an old version running.
-        let (plugin, item) = (entry.plugin.id.clone(), entry.item.clone());
-        let name = entry.plugin.name.clone();
+        let (plugin, name) =
+            (call.plugin).get_or_init(|| (entry.plugin.id.clone(), entry.plugin.name.clone()));
+        let item = entry.item.clone();
         drop(entry);
-        let _ = call.plugin.set(plugin.clone());
         let work = async {
-            let permit = self.limits.admit(&plugin).await;
+            let permit = self.limits.admit(plugin).await;
             let _running = plugin.running().acquire().await;
+            if let Some(catch_up) = registry.catch_up().filter(|_| call.is_recorded) {
+                catch_up.await.map_err(CallError::Refused)?;
+            }
             call.is_running.store(true, Relaxed);
             Ok((self.invoke(call, request, notices).await?, permit))
         };
@@ -157,16 +194,12 @@ impl Session {
             biased;
             result = work => return result,
             () = call.cancelled.notified() => "it was cancelled".to_owned(),
-            () = sleep(time_left) => {
-                let cause = format!("it timed out after {:?} (see --call-timeout)", call.timeout);
-                if call.is_running.load(Relaxed) {
-                    plugin.last_failure().insert(cause).clone()
-                } else {
-                    format!("{cause}, still waiting for the plugin's other calls to end")
-                }
+            cause = call.time_out() => match call.is_running() {
+                true => plugin.last_failure().insert(cause).clone(),
+                false => format!("{cause}, still waiting for the plugin's other calls to end"),
             }
         };
-        Err(plugin_failed(&name, &item.key, &cause))
+        Err(plugin_failed(name, &item.key, &cause))
     }
 
     async fn invoke(
@@ -193,6 +226,7 @@ impl Session {
             Kind::Prompt => ("prompts/get", valid_arguments()?),
             _ => ("resources/read", Cow::Owned(variables.into())),
         };
+        let meta = call.meta_for_plugin();
         let invocation = Invocation {
             request: PluginRequest {
                 method,
@@ -200,11 +234,12 @@ impl Session {
                 arguments: &arguments,
                 caller: call.caller.identity.as_ref(),
                 uri: (method == "resources/read").then_some(&request.key),
+                trace: TraceContext::of(&meta),
                 conversation: &request.conversation,
                 completion: request.completion.as_ref(),
             },
             work_dir: &call.work_dir,
-            meta: &call.meta,
+            meta: &meta,
             notices,
         };
         let answer = plugin.backend.call(invocation).await;
@@ -216,7 +251,7 @@ impl Session {
     fn lookup(&self, kind: Kind, key: &str) -> Option<Match> {
         let catalog = self.catalog();
         let may_use = |plugin: &Plugin| self.caller.may_use(plugin);
-        let listed = (catalog.matches(kind, key)).find(|(entry, _)| may_use(&entry.plugin));
+        let listed = (catalog.matches(kind, key)).find(|(entry, _)| self.may_use(entry));
         match listed {
             Some((entry, variables)) => Some((entry.clone(), variables)),
             None if kind == Kind::Resource => Some((catalog.unlisted(key, may_use)?, Map::new())),
@@ -230,37 +265,6 @@ impl Session {
             let advice = self.advice(kind, key);
             CallError::Unknown(format!("Unknown {kind} `{shown}`{advice}"))
         })
-    }
-
-    /// What to tell a caller who asked for an item that is not served.
-    fn advice(&self, kind: Kind, key: &str) -> String {
-        let catalog = self.catalog();
-        let renamed = catalog.entries(kind).filter(|Entry { plugin, item }| {
-            item.key != key
-                && self.caller.may_use(plugin)
-                && (item.name() == key || item.key == format!("{}_{key}", plugin.name))
-        });
-        let renamed = renamed.map(|it| format!("`{}` of {}", it.item.key, it.plugin.name));
-        let renamed = Vec::from_iter(renamed).join(" and ");
-        if !renamed.is_empty() {
-            return format!("; it is served only as {renamed}");
-        }
-        let declares_it = |plugin: &Arc<Plugin>| {
-            (plugin.manifest.items.iter()).any(|item| item.kind == kind && item.key == key)
-        };
-        if kind == Kind::Tool
-            && catalog.get(kind, key).is_none()
-            && self.plugins().iter().any(declares_it)
-        {
-            return "; it is left out by --read-only or --disable".to_owned();
-        }
-        let known = self.list(kind);
-        match schema::nearest(key, known.iter().map(|item| item.key.as_str())) {
-            // Only a late tool is listed but not in the catalog.
-            Some(name) if name == key => "; call it directly".to_owned(),
-            Some(name) => format!("; did you mean `{name}`?"),
-            None => String::new(),
-        }
     }
 }
 

@@ -1,5 +1,7 @@
 //! The life of a call, on a fake backend and a paused clock.
 
+mod record;
+
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
@@ -75,11 +77,14 @@ impl Host {
     fn new() -> Self {
         let catalog = watch::Sender::default();
         let dispatcher = Arc::new(Dispatcher {
-            settings: Settings {
+            settings: watch::channel(Settings {
                 call_timeout: TIMEOUT,
+                task_timeout: TIMEOUT * 12,
                 late_tools: false,
+                late_tools_only: false,
                 read_only: false,
-            },
+            })
+            .1,
             catalog: catalog.subscribe(),
             registry: Arc::default(),
         });
@@ -169,7 +174,7 @@ async fn a_backend_gets_repaired_arguments_the_caller_and_the_sessions_work_dir(
     let ann = host.session_of(
         Caller {
             identity,
-            sets: Sets::Every,
+            ..Caller::LOCAL
         },
         "/ann",
     );
@@ -195,6 +200,7 @@ async fn invalid_arguments_and_forbidden_tools_never_reach_a_backend() {
     let only_b = Caller {
         identity: None,
         sets: Sets::Only(["b".into()].into()),
+        ..Caller::LOCAL
     };
     let session = host.session_of(only_b, "/work");
     let result = session.run(&request("a", json!({})), None).await;

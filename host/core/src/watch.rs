@@ -144,7 +144,7 @@ impl Session {
             .backend
             .clone();
         let work_dir = self.work_dir.lock().clone();
-        let limit = self.dispatcher.settings.call_timeout;
+        let limit = self.settings().call_timeout;
         timeout(limit, backend.subscribe(uri, &work_dir))
             .await
             .ok()?
@@ -153,15 +153,21 @@ impl Session {
     fn list_fingerprint(&self, kinds: &[Kind]) -> u64 {
         let catalog = self.catalog();
         let entries = kinds.iter().flat_map(|kind| catalog.entries(*kind));
-        let visible = entries.filter(|entry| self.caller.may_use(&entry.plugin));
+        let visible = entries.filter(|entry| self.may_use(entry));
         let versions = visible.map(|entry| (&entry.item.key, entry.plugin.manifest.serial));
-        hash(Vec::from_iter(versions))
+        let it = self.settings();
+        let late_tools = (
+            it.late_tools,
+            it.late_tools_only,
+            it.late_tools && it.read_only,
+        );
+        let late_tools = kinds.contains(&Kind::Tool).then_some(late_tools);
+        hash((Vec::from_iter(versions), late_tools))
     }
 
     async fn resource_fingerprint(&self, uri: &str) -> u64 {
         let request = Request::new(Kind::Resource, uri, Map::new());
-        let mut registration = self.register(&request);
-        registration.outcome = None;
+        let registration = self.register(&request, false);
         let result = self.execute(&registration.call, &request, None).await;
         hash(result.ok().map(|(output, _)| output.into_value()))
     }

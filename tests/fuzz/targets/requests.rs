@@ -12,11 +12,14 @@ use serde_json::Value;
 
 async fn serve(input: &[u8]) -> Result<(), Box<dyn std::error::Error>> {
     let dispatcher = Dispatcher {
-        settings: Settings {
+        settings: tokio::sync::watch::channel(Settings {
             call_timeout: Duration::from_secs(1),
+            task_timeout: Duration::from_secs(1),
             late_tools: true,
+            late_tools_only: false,
             read_only: false,
-        },
+        })
+        .1,
         catalog: tokio::sync::watch::channel(Arc::default()).1,
         registry: Arc::default(),
     };

@@ -1,5 +1,8 @@
 //! What plugins offer beyond text tools, on the revisions that differ in it.
 
+mod official_client;
+mod tasks;
+
 use std::fs;
 
 use serde_json::{Value, json};

@@ -12,6 +12,18 @@ import pytest
 
 SUITE = Path(__file__).with_name("node_modules") / "@modelcontextprotocol/conformance"
 
+# The suite runs these too, but does not score them.
+PENDING = {
+    "2025-11-25": {"json-schema-2020-12"},
+    "2026-07-28": {
+        "json-schema-2020-12",
+        "http-header-validation",
+        "http-custom-header-server-validation",
+    },
+}
+# The suite skips every check of this one.
+SKIPPED_BY_SUITE = {"tasks-status-notifications"}
+
 
 def mount_the_plugin(sandbox, serve_http, route):
     inner = sandbox.root / "inner"
@@ -43,4 +55,8 @@ def test_every_scored_scenario_passes(sandbox, serve_http, revision, count, rout
 
     passed = set(re.findall(r"(\S+): [1-9]\d* passed, 0 failed", report))
     assert scored - passed == set()
+    if route == "direct":
+        tasks = set(re.findall(r"scenario: (tasks-\S+)", requirements)) - SKIPPED_BY_SUITE
+        assert len(tasks) == (9 if revision == "2026-07-28" else 0)
+        assert (tasks | PENDING[revision]) - passed == set()
     assert run.returncode == 0

@@ -6,8 +6,10 @@ use bx_core::json::Budget;
 use bx_core::{Completion, Kind, Request};
 use rmcp::model::{CompleteRequestParams, LoggingLevel, Reference, SubscriptionFilter};
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
+use crate::tasks::TaskAction;
 use crate::{Revision, clip, known_revision};
 
 /// What a session keeps of a request is outside the memory budget, so it must be small.
@@ -23,6 +25,8 @@ pub enum Action {
     SetLevel(LoggingLevel),
     List(Kind),
     Unsubscribe(String),
+    /// It holds the task's id.
+    Task(String, TaskAction),
     Deferred(Deferred),
     Unknown,
 }
@@ -31,7 +35,16 @@ pub enum Action {
 pub enum Deferred {
     Call(Box<Request>),
     Subscribe(String),
-    Listen(SubscriptionFilter),
+    Listen(Filter),
+}
+
+/// What a `subscriptions/listen` asks to hear of.
+#[derive(Deserialize, Serialize)]
+pub struct Filter {
+    #[serde(flatten)]
+    pub changes: SubscriptionFilter,
+    #[serde(rename = "taskIds", skip_serializing_if = "Option::is_none")]
+    pub task_ids: Option<Vec<String>>,
 }
 
 /// A request's parameters, from which each is taken out as it is read.
@@ -100,6 +113,12 @@ impl Params {
             "resources/unsubscribe" => Action::Unsubscribe(self.required("uri")?),
             "subscriptions/listen" => {
                 Action::Deferred(Deferred::Listen(self.required("notifications")?))
+            }
+            "tasks/get" => Action::Task(self.required("taskId")?, TaskAction::Get),
+            "tasks/cancel" => Action::Task(self.required("taskId")?, TaskAction::Cancel),
+            "tasks/update" => {
+                let answers = self.required("inputResponses")?;
+                Action::Task(self.required("taskId")?, TaskAction::Update(answers))
             }
             _ => Action::Unknown,
         })

@@ -3,19 +3,22 @@
 use std::sync::Arc;
 
 use bx_core::{CallError, ClientHandle, Kind, Notice, Output, Permit, tool_error};
+use parking_lot::Mutex;
 use rmcp::model::LoggingLevel;
 use serde_json::Value;
 use tokio::sync::mpsc;
 
 use crate::action::Deferred;
 use crate::connection::{Client, Shared};
+use crate::memory::Reservation;
 use crate::questions::Questions;
 use crate::{ErrorCode, Outbox, Outgoing, Request, RequestId, Revision, RpcError, request_state};
 
 /// How many notices can wait for a slow client. Further ones are dropped.
 pub const NOTICE_BACKLOG: usize = 1024;
-/// Before 2026-07-28 the server drives the questions, so only it can end an endless exchange.
-const MAX_ROUNDS: usize = 32;
+/// In a task, and before 2026-07-28, the server drives the questions, so only it can end an endless
+/// exchange.
+pub const MAX_ROUNDS: usize = 32;
 
 pub type Outcome = Result<(Output, Permit), CallError>;
 
@@ -31,6 +34,8 @@ pub struct Exchange {
     /// The level that the request names for itself.
     pub log_level: Option<LoggingLevel>,
     roots_version: u64,
+    /// What the request takes of the memory budget.
+    pub memory: Mutex<Reservation>,
 }
 
 impl Exchange {
@@ -52,6 +57,22 @@ impl Exchange {
             progress_token: token.filter(|it| it.is_string() || it.is_number()).cloned(),
             log_level: request.log_level().unwrap_or_default(),
             roots_version: client.roots_version,
+            memory: Mutex::default(),
+        }
+    }
+
+    /// A copy for work that goes on after the reply. It takes over the request's memory.
+    pub fn detached(&self) -> Self {
+        Self {
+            shared: self.shared.clone(),
+            id: self.id.clone(),
+            revision: self.revision.clone(),
+            capabilities: self.capabilities.clone(),
+            outbox: None,
+            progress_token: None,
+            log_level: None,
+            roots_version: self.roots_version,
+            memory: std::mem::take(&mut *self.memory.lock()).into(),
         }
     }
 
@@ -61,7 +82,7 @@ impl Exchange {
         match action {
             Deferred::Call(request) => self.call(request).await,
             Deferred::Subscribe(uri) => self.reply(Box::pin(self.subscribe(uri)).await),
-            Deferred::Listen(filter) => self.reply(Ok(Box::pin(self.listen(filter)).await)),
+            Deferred::Listen(filter) => self.reply(Box::pin(self.listen(filter)).await),
         }
     }
 
@@ -84,6 +105,7 @@ impl Exchange {
             Box::pin(self.follow_roots()).await?;
         }
         self.introduce_client(&mut request)?;
+        self.allow_task(&mut request)?;
         if self.may_suspend(&request) {
             return Box::pin(self.run_suspendably(request.into())).await;
         }
@@ -101,6 +123,9 @@ impl Exchange {
         conversation.is_stateless = !self.revision.has_initialize();
         conversation.log_level = self.chosen_log_level().map(|level| level as usize);
         conversation.roots_version = self.roots_version;
+        if self.shared.session.dispatcher.registry.needs_spans() {
+            conversation.envelope = Some((self.revision.to_string(), self.id.to_string()).into());
+        }
         let sealed = conversation.state.take();
         if self.revision.has_initialize() {
             conversation.responses.clear();
@@ -118,7 +143,7 @@ impl Exchange {
         notices: Option<mpsc::Sender<Notice>>,
     ) -> Result<Outgoing, RpcError> {
         for _ in 0..MAX_ROUNDS {
-            let outcome = self.shared.session.run(request, notices.clone()).await;
+            let outcome = self.shared.session.try_run(request, notices.clone()).await;
             match outcome {
                 Ok((output, permit))
                     if self.revision.has_initialize() && asks(&output, request) =>
@@ -128,13 +153,22 @@ impl Exchange {
                     self.check_capabilities(&questions, &request.key)?;
                     request.conversation.responses = Box::pin(self.ask_all(&questions)).await?;
                     request.conversation.state = questions.state;
+                    request.conversation.is_next_round = true;
                 }
                 outcome => return self.conclude(outcome, request),
             }
         }
-        let name = &request.key;
-        let text = format!("{name} asked for input {MAX_ROUNDS} times, which is the limit.");
-        Err(RpcError::internal(text))
+        Err(too_many_rounds(request))
+    }
+
+    /// Turns a call's error into a result or a JSON-RPC error, whichever the protocol prescribes.
+    pub fn settle(
+        &self,
+        outcome: Outcome,
+        request: &bx_core::Request,
+    ) -> Result<(Output, Permit), RpcError> {
+        let outcome = outcome.or_else(|error| self.shared.session.recover(error, request));
+        outcome.map_err(|error| RpcError::from_call(error, request.kind, &request.key))
     }
 
     /// Makes the reply. If it asks for input, the client will repeat the request with its answers.
@@ -143,8 +177,7 @@ impl Exchange {
         outcome: Outcome,
         request: &bx_core::Request,
     ) -> Result<Outgoing, RpcError> {
-        let failed = |error| RpcError::from_call(error, request.kind, &request.key);
-        let (mut output, permit) = outcome.map_err(failed)?;
+        let (mut output, permit) = self.settle(outcome, request)?;
         if asks(&output, request)
             && let Output::Parsed(result) | Output::Relayed(result) = &mut output
         {
@@ -159,6 +192,13 @@ impl Exchange {
         reply.hold(permit);
         Ok(reply)
     }
+}
+
+pub fn too_many_rounds(request: &bx_core::Request) -> RpcError {
+    let name = &request.key;
+    RpcError::internal(format!(
+        "{name} asked for input {MAX_ROUNDS} times, which is the limit."
+    ))
 }
 
 fn asks(output: &Output, request: &bx_core::Request) -> bool {

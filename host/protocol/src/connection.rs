@@ -24,11 +24,14 @@ use crate::questions::OpenQuestions;
 use crate::subscriptions::Subscriptions;
 use crate::{Message, Outbox, Outgoing, Payload, Request, RequestId, Revision, RpcError};
 
-const PANICKED: &str = "bx-mcp failed while serving this request; see its log.";
+pub(crate) const PANICKED: &str = "bx-mcp failed while serving this request; see its log.";
 
 /// Takes a folder, and gives the name that its plugins know it by, or why they cannot serve there.
 pub type EnterWorkDir =
     Arc<dyn Fn(PathBuf) -> BoxFuture<'static, Result<PathBuf, String>> + Send + Sync>;
+
+/// Gives a future that resolves once the caller is no longer let in.
+pub type Revoked = Arc<dyn Fn() -> BoxFuture<'static, ()> + Send + Sync>;
 
 #[derive(Clone, Default)]
 pub struct Options {
@@ -38,11 +41,11 @@ pub struct Options {
     pub work_dir_from_roots: bool,
     /// Readies the plugins in a folder before it becomes the session's work dir.
     pub enter_work_dir: Option<EnterWorkDir>,
-    /// Whether `tools/list` shows only the two fixed tools. The others can still be called.
-    pub late_tools_only: bool,
+    /// Ends the tasks that began on this connection, which outlive it.
+    pub revoked: Option<Revoked>,
 }
 
-/// Dropping it cancels all its requests.
+/// Dropping it cancels all its requests, but not its tasks.
 pub struct Connection(pub(crate) Arc<Shared>);
 
 /// What a connection shares with its requests.
@@ -170,15 +173,15 @@ impl Connection {
             let text = "A request with this id is still open";
             return Err(RpcError::invalid_request(text));
         }
-        let exchange = Exchange::new(shared, &client, &request, revision, outbox);
+        let mut exchange = Exchange::new(shared, &client, &request, revision, outbox);
         let result = match request.action {
             Ok(Action::Deferred(action)) => {
                 let (sender, interrupted) = oneshot::channel();
                 client.requests.insert(request.id, sender);
+                *exchange.memory.get_mut() = memory;
                 let open = OpenRequest {
                     exchange,
                     interrupted,
-                    _memory: memory,
                 };
                 return Ok(open.serve(action).boxed());
             }
@@ -186,6 +189,10 @@ impl Connection {
                 client.revision = Some(revision.clone());
                 client.capabilities = Some(Arc::new(capabilities));
                 shared.initialize(&revision)
+            }
+            Ok(Action::Task(id, action)) => {
+                drop(client);
+                return Ok(ready(Some(exchange.reply(exchange.serve_task(&id, action)))).boxed());
             }
             Ok(Action::Discover) => shared.discover(),
             Ok(Action::List(kind)) => exchange.list(kind),
@@ -214,7 +221,6 @@ impl Drop for Connection {
 struct OpenRequest {
     exchange: Exchange,
     interrupted: oneshot::Receiver<RpcError>,
-    _memory: Reservation,
 }
 
 impl OpenRequest {

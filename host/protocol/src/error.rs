@@ -64,6 +64,7 @@ impl RpcError {
                 Self::new(ErrorCode::RESOURCE_NOT_FOUND, text).with_data(json!({"uri": key}))
             }
             CallError::Failed(text) => Self::internal(text),
+            CallError::Refused(text) => Self::new(BUSY, text),
             CallError::Relayed(error) => Self {
                 data: error.data.map(Box::new),
                 is_relayed: true,

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::Revision;
 use crate::connection::Shared;
+use crate::{Revision, tasks};
 
 pub fn server_info() -> Value {
     json!({"name": "bx-mcp", "version": env!("CARGO_PKG_VERSION")})
@@ -16,7 +16,11 @@ impl Shared {
     }
 
     pub fn discover(&self) -> Value {
-        self.describe(json!({"supportedVersions": Revision::KNOWN_VERSIONS, "ttlMs": 0, "cacheScope": "private"}))
+        let mut result = self.describe(json!({"supportedVersions": Revision::KNOWN_VERSIONS, "ttlMs": 0, "cacheScope": "private"}));
+        if !self.session.settings().task_timeout.is_zero() {
+            result["capabilities"]["extensions"] = json!({tasks::EXTENSION: {}});
+        }
+        result
     }
 
     /// Claims every capability, since a plugin that arrives later may need it.

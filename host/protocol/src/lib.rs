@@ -29,17 +29,20 @@ mod roots;
 mod share;
 mod subscriptions;
 mod suspension;
+mod tasks;
 mod truncated;
 
-pub use connection::{Connection, EnterWorkDir, Options};
+pub use connection::{Connection, EnterWorkDir, Options, Revoked};
 pub use error::{BUSY, DENIED, RpcError};
 pub use outgoing::{Inbox, Outbox, Outgoing};
 pub use payload::{MAX_MESSAGE, Message, Payload};
 pub use replay::Replay;
 pub use request::Request;
+pub use request_state::set_request_state_key;
 pub use result::check_definition;
 pub use rmcp::model::{ErrorCode, ProtocolVersion as Revision, RequestId};
 pub use share::Account;
+pub use tasks::tasks_ended;
 
 /// The revision of that name, if this server speaks it.
 pub fn known_revision(name: &str) -> Option<Revision> {

@@ -65,6 +65,28 @@ impl Outgoing {
         Ok(reply)
     }
 
+    /// JSON that may wait long to be asked for. Unless it is small, it waits in a temp file, so that
+    /// it leaves the budget to results in flight.
+    pub(crate) fn kept(json: &Value) -> io::Result<Self> {
+        let (bytes, mut kept) = (serde_json::to_vec(json)?, Self::default());
+        if bytes.len() <= SMALL_MESSAGE || kept.keep_in_file(&bytes).is_err() {
+            kept.append(bytes)?;
+        }
+        Ok(kept)
+    }
+
+    pub(crate) fn to_json(&self) -> io::Result<Value> {
+        Ok(serde_json::from_slice(&self.to_bytes()?)?)
+    }
+
+    fn to_bytes(&self) -> io::Result<Vec<u8>> {
+        let Some(file) = &self.file else {
+            return Ok(self.bytes.clone());
+        };
+        let mut bytes = vec![0; self.size];
+        file.read_exact_at(&mut bytes, 0).map(|()| bytes)
+    }
+
     pub(crate) fn append(&mut self, more: Vec<u8>) -> io::Result<()> {
         let size = self.size + more.len();
         let limit = match size {
@@ -112,12 +134,7 @@ impl Outgoing {
 
     /// A copy of a reply, without its guards. It has its own place in the budget or on disk.
     pub fn copy_reply(&self) -> io::Result<Self> {
-        let Some(file) = &self.file else {
-            return Self::reply(self.bytes.clone());
-        };
-        let mut bytes = vec![0; self.size];
-        file.read_exact_at(&mut bytes, 0)?;
-        Self::reply(bytes)
+        Self::reply(self.to_bytes()?)
     }
 
     /// Keeps `guard` alive until the message has been sent.

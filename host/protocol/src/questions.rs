@@ -78,6 +78,11 @@ impl Questions {
         let text = format!("The plugin's request for input is malformed: {cause}.");
         Err(RpcError::internal(text))
     }
+
+    /// Each question's key, method and parameters.
+    pub fn iter(&self) -> impl Iterator<Item = (&str, Method, &Map<String, Value>)> {
+        (self.requests.iter()).map(|(key, it)| (key.as_str(), it.method, &it.params))
+    }
 }
 
 /// The questions that one client has been sent and has not answered, by request id.
@@ -222,7 +227,7 @@ impl Exchange {
         if !outbox.send(Outgoing::message(&question)).await {
             return Err(no_stream());
         }
-        let limit = self.shared.session.dispatcher.settings.call_timeout;
+        let limit = self.shared.session.settings().call_timeout;
         let answer = timeout(limit, answer).await.ok().and_then(Result::ok);
         answer.unwrap_or_else(|| Err(failed(&format!("it timed out after {limit:?}"))))
     }

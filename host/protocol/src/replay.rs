@@ -89,7 +89,7 @@ fn envelopes(line: &[u8], takes_batches: bool) -> Vec<Envelope<'_>> {
 }
 
 fn is_repeatable(method: &str) -> bool {
-    let others = ["server/discover", "ping", UNSUBSCRIBE, LISTEN];
+    let others = ["server/discover", "ping", "tasks/get", UNSUBSCRIBE, LISTEN];
     has_lasting_effect(method) || others.contains(&method) || method.ends_with("/list")
 }
 

@@ -59,6 +59,14 @@ impl Request {
         }
     }
 
+    /// The task that it is about, if any.
+    pub fn task_id(&self) -> Option<&str> {
+        match &self.action {
+            Ok(Action::Task(id, _)) => Some(id),
+            _ => None,
+        }
+    }
+
     pub(crate) fn may_take_long(&self) -> bool {
         matches!(self.action, Ok(Action::Deferred(_)))
     }
@@ -86,7 +94,7 @@ impl Request {
                 .unwrap_or(Revision::LATEST_WITH_INITIALIZE),
         };
         let is_absent = match revision.has_initialize() {
-            true => method == "subscriptions/listen",
+            true => method == "subscriptions/listen" || method.starts_with("tasks/"),
             false => REMOVED_IN_2026_07_28.contains(&method),
         };
         if is_absent {

@@ -1,7 +1,7 @@
 //! Seals the state that a plugin keeps with the client while it waits for answers. A sealed state
 //! cannot be altered, and is good only for the same request by the same caller.
 
-use std::sync::LazyLock;
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use bx_core::{Caller, Request, random};
@@ -12,16 +12,32 @@ use crate::RpcError;
 
 const LIFETIME: Duration = Duration::from_secs(60 * 60);
 
-/// The key exists only in this process, so a restart voids the states that clients hold.
-static CODEC: LazyLock<Option<RequestStateCodec>> = LazyLock::new(|| {
-    let key = random::bytes::<{ RequestStateCodec::MIN_KEY_LENGTH }>().ok()?;
-    RequestStateCodec::try_new(key).ok()
-});
+static CODEC: OnceLock<Option<RequestStateCodec>> = OnceLock::new();
+
+/// Gives replicas one key, so that each opens what another has sealed. Call it before serving.
+pub fn set_request_state_key(key: &[u8]) -> Result<(), String> {
+    let (length, least) = (key.len(), RequestStateCodec::MIN_KEY_LENGTH);
+    let codec = RequestStateCodec::try_new(key.to_vec())
+        .map_err(|_| format!("the key has {length} bytes, and needs at least {least}"))?;
+    let is_set = CODEC.set(Some(codec)).is_ok();
+    is_set
+        .then_some(())
+        .ok_or_else(|| "another key is in use".into())
+}
+
+/// Unless a key was set, it exists only in this process, so a restart voids the states that clients hold.
+fn codec() -> Option<&'static RequestStateCodec> {
+    let random = || {
+        let key = random::bytes::<{ RequestStateCodec::MIN_KEY_LENGTH }>().ok()?;
+        RequestStateCodec::try_new(key).ok()
+    };
+    CODEC.get_or_init(random).as_ref()
+}
 
 pub fn seal(state: &str, caller: &Caller, request: &Request) -> Result<String, RpcError> {
     let no_key =
         || RpcError::internal("The system has no randomness with which to seal requestState.");
-    let codec = CODEC.as_ref().ok_or_else(no_key)?;
+    let codec = codec().ok_or_else(no_key)?;
     let binding = binding(caller, request);
     let options = SealOptions::new().associated_data(&binding).ttl(LIFETIME);
     Ok(codec.seal_with(state.as_bytes(), &options))
@@ -29,7 +45,7 @@ pub fn seal(state: &str, caller: &Caller, request: &Request) -> Result<String, R
 
 pub fn open(sealed: &str, caller: &Caller, request: &Request) -> Result<String, RpcError> {
     let binding = binding(caller, request);
-    let state = || String::from_utf8(CODEC.as_ref()?.open_with(sealed, &binding).ok()?).ok();
+    let state = || String::from_utf8(codec()?.open_with(sealed, &binding).ok()?).ok();
     let invalid = "requestState is altered, expired, or from another request or caller; begin again without it";
     state().ok_or_else(|| RpcError::invalid_params(invalid))
 }

@@ -47,15 +47,17 @@ impl Exchange {
         output: Output,
         request: &bx_core::Request,
     ) -> Result<Outgoing, RpcError> {
+        if let Output::Plain(text) = output {
+            let added = self.with_common_fields(json!({}));
+            return Ok(self.encode(PlainResult { text, added }));
+        }
+        Ok(self.reply(Ok(self.result_of(output, request)?)))
+    }
+
+    pub fn result_of(&self, output: Output, request: &bx_core::Request) -> Result<Value, RpcError> {
         let is_question = output.is_input_required();
         let is_relayed = matches!(output, Output::Relayed(_));
-        let result = match output {
-            Output::Plain(text) => {
-                let added = self.with_common_fields(json!({}));
-                return Ok(self.encode(PlainResult { text, added }));
-            }
-            Output::Parsed(result) | Output::Relayed(result) => result,
-        };
+        let result = output.into_value();
         let result = match request.kind {
             _ if is_relayed && is_question => Ok(without_elicitation_ids(result)),
             Kind::Resource if is_relayed => Ok(with_cache_hints(result)),
@@ -72,7 +74,7 @@ impl Exchange {
         let malformed = |it| RpcError::internal(format!("The plugin's result is malformed: {it}."));
         let mut result = result.map_err(malformed)?;
         downgrade(&mut result, &self.revision);
-        Ok(self.reply(Ok(result)))
+        Ok(result)
     }
 
     pub fn list(&self, kind: Kind) -> Value {
@@ -84,7 +86,7 @@ impl Exchange {
         };
         // The catalog holds only definitions that have passed `check_definition`.
         let mut items = self.shared.session.list(kind);
-        if kind == Kind::Tool && self.shared.options.late_tools_only {
+        if kind == Kind::Tool && self.shared.session.settings().late_tools_only {
             items.retain(|item| item.is_late_tool());
         }
         let definitions = items.iter().flat_map(|item| match item.is_relayed {
@@ -95,7 +97,7 @@ impl Exchange {
     }
 
     /// Adds the fields that every result has from 2026-07-28 on, or removes them for an older client.
-    fn with_common_fields(&self, mut result: Value) -> Value {
+    pub fn with_common_fields(&self, mut result: Value) -> Value {
         if let Value::Object(fields) = &mut result {
             if self.revision.has_initialize() {
                 fields.retain(|key, _| !matches!(&**key, "resultType" | "ttlMs" | "cacheScope"));

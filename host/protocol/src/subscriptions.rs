@@ -6,12 +6,12 @@ use std::time::Duration;
 
 use bx_core::{Kind, Session, Watch};
 use futures::future::{join_all, pending};
-use rmcp::model::SubscriptionFilter;
 use serde_json::{Value, json};
 use tokio::sync::{oneshot, watch};
 
+use crate::action::Filter;
 use crate::call::Exchange;
-use crate::{Connection, Outbox, Outgoing, RpcError};
+use crate::{Connection, Outbox, Outgoing, RpcError, tasks};
 
 /// For one session or stream. A subscription can cost its plugin two reads a second.
 const MAX_SUBSCRIPTIONS: usize = 100;
@@ -111,7 +111,7 @@ impl Exchange {
         let (session, subscriptions) = (&self.shared.session, &self.shared.subscriptions.0);
         let exists = session.check_resource_exists(&uri);
         exists.map_err(|error| RpcError::from_call(error, Kind::Resource, &uri))?;
-        let patience = session.dispatcher.settings.call_timeout;
+        let patience = session.settings().call_timeout;
         let topic = Topic::resource(session, &uri, patience).await;
         let is_added = subscriptions.send_if_modified(|Topics { resources, .. }| {
             let has_room = resources.len() < MAX_SUBSCRIPTIONS || resources.contains_key(&uri);
@@ -125,22 +125,29 @@ impl Exchange {
     }
 
     /// Announces the changes that `filter` asks for, until the server closes.
-    pub async fn listen(&self, mut filter: SubscriptionFilter) -> Value {
+    pub async fn listen(&self, mut filter: Filter) -> Result<Value, RpcError> {
+        let mut followed = Vec::new();
+        if let Some(ids) = &mut filter.task_ids {
+            self.check_declares_tasks("`taskIds`")?;
+            ids.truncate(MAX_SUBSCRIPTIONS);
+            followed.extend(ids.iter().filter_map(|id| self.own_task(id)));
+            *ids = followed.iter().map(|task| task.id.clone()).collect();
+        }
         let session = &self.shared.session;
         let meta = json!({"io.modelcontextprotocol/subscriptionId": self.id});
         let listen = async {
             let outbox = self.outbox.as_ref()?;
             let wanted = [
-                &mut filter.tools_list_changed,
-                &mut filter.prompts_list_changed,
-                &mut filter.resources_list_changed,
+                &mut filter.changes.tools_list_changed,
+                &mut filter.changes.prompts_list_changed,
+                &mut filter.changes.resources_list_changed,
             ];
             let mut topics = Vec::new();
             for (list, is_wanted) in LISTS.into_iter().zip(wanted) {
                 *is_wanted = is_wanted.filter(|is_wanted| *is_wanted);
                 topics.extend(is_wanted.map(|_| Topic::list(session, list)));
             }
-            if let Some(uris) = &mut filter.resource_subscriptions {
+            if let Some(uris) = &mut filter.changes.resource_subscriptions {
                 uris.truncate(MAX_SUBSCRIPTIONS);
                 let watch = |uri| Topic::resource(session, uri, LISTEN_PATIENCE);
                 topics.extend(join_all(uris.iter().map(String::as_str).map(watch)).await);
@@ -149,7 +156,9 @@ impl Exchange {
             let method = "notifications/subscriptions/acknowledged";
             let params = json!({"_meta": meta, "notifications": filter});
             outbox.send(Outgoing::notification(method, params)).await;
-            announce(session, topics, &meta, outbox).await;
+            let follow = |task| tasks::announce(task, &meta, outbox);
+            let tasks = join_all(followed.into_iter().map(follow));
+            tokio::join!(tasks, announce(session, topics, &meta, outbox));
             Some(())
         };
         tokio::select! {
@@ -157,6 +166,6 @@ impl Exchange {
             _ = listen => {}
             () = self.shared.options.closing.cancelled() => {}
         }
-        json!({"_meta": meta})
+        Ok(json!({"_meta": meta}))
     }
 }

@@ -2,19 +2,23 @@
 //!
 //! The call is set aside, and its question goes out as an input-required result. When the client
 //! repeats the request with the answer, it is joined to the same call, so nothing runs twice.
+//! A call that takes long may be set aside for good, as a task.
 
 use std::collections::BTreeMap;
+use std::pin::pin;
 use std::sync::Arc;
 
 use bx_core::{CallError, Notice, Output, Permit, Question, Request, random};
 use futures::FutureExt;
-use futures::future::{BoxFuture, MaybeDone, maybe_done};
+use futures::future::{BoxFuture, ready};
 use parking_lot::Mutex;
 use serde_json::{Map, Value, json};
 use tokio::sync::mpsc;
+use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::call::{Exchange, NOTICE_BACKLOG, Outcome};
+use crate::tasks::Support;
 use crate::{Outgoing, RpcError};
 
 /// Begins a `requestState` that names a suspended call.
@@ -27,10 +31,13 @@ static SUSPENDED: Mutex<BTreeMap<String, (RunningCall, AbortOnDropHandle<()>)>> 
     Mutex::new(BTreeMap::new());
 
 /// Dropping it cancels the call.
-struct RunningCall {
-    outcome: BoxFuture<'static, Outcome>,
+pub struct RunningCall {
+    pub request: Arc<Request>,
+    pub outcome: BoxFuture<'static, Outcome>,
+    /// What `outcome` gave, once it has.
+    ended: Option<Outcome>,
     is_spawned: bool,
-    notices: mpsc::Receiver<Notice>,
+    pub notices: mpsc::Receiver<Notice>,
     /// The questions that have no answer yet, by their key in `inputRequests`.
     questions: BTreeMap<String, Question>,
     asked: usize,
@@ -44,50 +51,54 @@ impl Exchange {
             && (["elicitation", "sampling", "roots"]
                 .into_iter()
                 .any(can_answer)
+                || request.conversation.task.is_some()
                 || suspended_state(request).is_some())
     }
 
-    /// Starts or resumes the call, and runs it until it ends or asks a question.
+    /// Starts or resumes the call, and runs it until it ends, asks a question or becomes a task.
     pub async fn run_suspendably(&self, request: Arc<Request>) -> Result<Outgoing, RpcError> {
         let mut call = match suspended_state(&request) {
             Some(state) => RunningCall::resume(state, &request.conversation.responses)?,
             None => self.start(request.clone()),
         };
-        if call.questions.is_empty() {
-            let mut outcome = maybe_done(call.outcome);
-            let question = {
-                let mut asked = Box::pin(self.answerable_question(&mut call.notices));
-                tokio::select! {
-                    biased;
-                    () = &mut outcome => asked.await,
-                    question = &mut asked => question,
+        // Both the request that began the call and this one must allow a task.
+        let mark = (request.conversation.task.as_ref()).and(call.request.conversation.task.clone());
+        let mut last_progress = f64::NEG_INFINITY;
+        if let Some(mark) = mark.filter(|_| call.questions.is_empty()) {
+            let support = self.task_support(&request);
+            let patience = self.patience(support);
+            if !patience.is_zero() {
+                let _ = timeout(patience, self.advance(&mut call, &mut last_progress)).await;
+            }
+            let is_due = match &call.ended {
+                None => call.questions.is_empty(),
+                Some(Ok((output, _))) => {
+                    support == Support::Required && !output.is_input_required()
                 }
+                Some(Err(_)) => false,
             };
-            call.outcome = match (outcome, question) {
-                (MaybeDone::Future(outcome), Some(question)) => {
-                    call.asked += 1;
-                    call.questions
-                        .insert(format!("question_{}", call.asked), question);
-                    outcome
+            if is_due && let Some(task) = self.new_task(&mark) {
+                if let Some(outcome) = call.ended.take() {
+                    call.outcome = ready(outcome).boxed();
                 }
-                (MaybeDone::Future(outcome), None) => {
-                    return self.conclude(outcome.await, &request);
-                }
-                (MaybeDone::Done(outcome), _) => return self.conclude(outcome, &request),
-                (MaybeDone::Gone, _) => {
-                    return Err(RpcError::internal("The call's result is lost"));
-                }
-            };
+                return Ok(self.detach(call, mark, task));
+            }
         }
-        let result = self.suspend(call)?;
-        self.conclude(Ok((Output::Relayed(result), Permit::default())), &request)
+        self.advance(&mut call, &mut last_progress).await;
+        let outcome = match call.ended.take() {
+            Some(outcome) => outcome,
+            None => Ok((Output::Relayed(self.suspend(call)?), Permit::default())),
+        };
+        self.conclude(outcome, &request)
     }
 
-    fn start(&self, request: Arc<Request>) -> RunningCall {
+    pub fn start(&self, request: Arc<Request>) -> RunningCall {
         let (sender, notices) = mpsc::channel(NOTICE_BACKLOG);
-        let shared = self.shared.clone();
+        let (shared, running) = (self.shared.clone(), request.clone());
         RunningCall {
-            outcome: async move { shared.session.run(&request, Some(sender)).await }.boxed(),
+            request,
+            outcome: async move { shared.session.try_run(&running, Some(sender)).await }.boxed(),
+            ended: None,
             is_spawned: false,
             notices,
             questions: BTreeMap::new(),
@@ -95,11 +106,40 @@ impl Exchange {
         }
     }
 
+    /// Runs the call until it has ended or has a question. The future may be dropped, and made anew.
+    async fn advance(&self, call: &mut RunningCall, last_progress: &mut f64) {
+        if !call.questions.is_empty() {
+            return;
+        }
+        let mut asked = pin!(self.answerable_question(&mut call.notices, last_progress));
+        if call.ended.is_some() {
+            return drop(asked.await);
+        }
+        tokio::select! {
+            biased;
+            outcome = &mut call.outcome => {
+                call.ended = Some(outcome);
+                // All that was said in the call goes out before its reply.
+                asked.await;
+            }
+            question = &mut asked => match question {
+                Some(question) => {
+                    call.asked += 1;
+                    call.questions.insert(format!("question_{}", call.asked), question);
+                }
+                None => call.ended = Some((&mut call.outcome).await),
+            },
+        }
+    }
+
     /// Passes on notices and refuses questions, until there is one that the client can answer.
-    async fn answerable_question(&self, notices: &mut mpsc::Receiver<Notice>) -> Option<Question> {
-        let mut last_progress = f64::NEG_INFINITY;
+    async fn answerable_question(
+        &self,
+        notices: &mut mpsc::Receiver<Notice>,
+        last_progress: &mut f64,
+    ) -> Option<Question> {
         loop {
-            let mut question = self.next_question(notices, &mut last_progress).await?;
+            let mut question = self.next_question(notices, last_progress).await?;
             match self.check_question(&mut question) {
                 Ok(_) if question.answer.is_closed() => {}
                 Ok(_) => return Some(question),
@@ -132,10 +172,7 @@ impl Exchange {
             let text = format!("{MAX_SUSPENDED} calls wait for an answer, which is the limit.");
             return Err(RpcError::internal(text));
         }
-        let (key, limit) = (
-            state.clone(),
-            self.shared.session.dispatcher.settings.call_timeout,
-        );
+        let (key, limit) = (state.clone(), self.shared.session.settings().call_timeout);
         let expiry = tokio::spawn(async move {
             tokio::time::sleep(limit).await;
             SUSPENDED.lock().remove(&key);

@@ -5,6 +5,8 @@ mod changes;
 mod prompts;
 mod questions;
 mod resources;
+mod schemas;
+mod tasks;
 mod tools;
 
 const PIXEL: &[u8] = include_bytes!("pixel.png");
@@ -30,6 +32,7 @@ bx_plugin::export!(
     resources::static_text,
     resources::template,
     resources::watched,
+    tasks::greet,
     tools::test_audio_content,
     tools::test_embedded_resource,
     tools::test_error_handling,
@@ -44,6 +47,8 @@ bx_plugin::export!(
 fn setup(plugin: &mut bx_plugin::Plugin) -> bx_plugin::Result<()> {
     changes::add_to(plugin);
     questions::add_to(plugin);
+    schemas::add_to(plugin);
+    tasks::add_to(plugin);
     tools::add_to(plugin);
     Ok(())
 }

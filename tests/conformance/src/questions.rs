@@ -26,7 +26,7 @@ pub fn add_to(plugin: &mut Plugin) {
     }
 }
 
-fn name_form() -> Ask {
+pub fn name_form() -> Ask {
     Ask::form::<Person>("What is your name?")
 }
 
@@ -43,7 +43,7 @@ fn summary(answer: &Answer) -> String {
     )
 }
 
-fn greet(_: NoArguments, context: &Context) -> Result<String> {
+pub fn greet(_: NoArguments, context: &Context) -> Result<String> {
     let person: Person = context
         .ask("user_name", name_form())?
         .form()?

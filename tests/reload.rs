@@ -1,5 +1,7 @@
 //! Replacing plugins under a running server.
 
+mod settings;
+
 use std::fs;
 use std::os::unix::fs::symlink;
 use std::process::Command;

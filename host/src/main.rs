@@ -7,6 +7,7 @@ mod bundled;
 mod commands;
 mod config;
 mod logging;
+mod record;
 
 use std::io::{self, Write};
 use std::process::ExitCode;

@@ -38,6 +38,8 @@ fn the_unit_keeps_odd_paths_as_text_and_systemd_accepts_it() {
         "\nEnvironment=\"TODO_ROOT=/a b/%%i/$x\"\n",
         "\nType=notify\n",
         "\nKillMode=mixed\n",
+        "\nExecReload=/bin/kill -HUP $MAINPID\n",
+        "\nOOMPolicy=continue\n",
     ] {
         assert_contains(&unit, part);
     }

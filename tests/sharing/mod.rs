@@ -141,7 +141,7 @@ fn an_editor_that_restarts_finds_its_plugins_running() {
 }
 
 #[test]
-fn other_settings_get_another_server() {
+fn other_flags_get_another_server_and_each_follows_the_file() {
     let shared = Shared::new();
     let mut plain = shared.relay(&[]);
     let mut read_only = shared.relay(&["--read-only"]);
@@ -149,8 +149,22 @@ fn other_settings_get_another_server() {
     assert!(!read_only.tool_names().contains(&"hold".into()));
     shared.configure("disable = ['echo']");
     assert!(!shared.relay(&[]).tool_names().contains(&"echo".into()));
-    assert!(plain.tool_names().contains(&"echo".into()));
-    assert_eq!(shared.servers().len(), 3);
+    for relay in [&mut plain, &mut read_only] {
+        relay.message("notifications/tools/list_changed");
+        assert!(!relay.tool_names().contains(&"echo".into()));
+    }
+    assert_eq!(shared.servers().len(), 2);
+}
+
+#[test]
+fn a_shared_server_follows_the_files_type() {
+    let shared = Shared::new();
+    shared.configure("type = 'todo'");
+    let mut relay = shared.serve(&["--shared"]);
+    shared.configure("type = 'test'");
+    eventually("the other set is served", || {
+        relay.tool_names().contains(&"echo".into())
+    });
 }
 
 #[test]

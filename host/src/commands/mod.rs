@@ -99,6 +99,7 @@ fn with_workers_on<T>(
     command: impl AsyncFnOnce() -> Result<T>,
 ) -> Result<T> {
     let _log = logging::start(config.log_level.unwrap_or(default_level))?;
+    let _record = crate::record::Flush;
     let runtime = runtime.enable_all().build()?;
     let outcome = runtime.block_on(command());
     // A thread that is reading from a terminal would never end by itself.

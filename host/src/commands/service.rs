@@ -8,11 +8,14 @@ use anyhow::{Result, ensure};
 use crate::config::{Config, Flags, HttpConfig, HttpFlags, path_text, text_variable};
 
 /// A user's service manager has none of the shell's variables. `PATH` is for the programs that tools run.
-const CARRIED_VARIABLES: [&str; 10] = [
+const CARRIED_VARIABLES: [&str; 13] = [
     "MCP_REQUIRE_AUTH",
     "MCP_AUTH_METHOD",
     "MCP_FORGEJO_SERVER",
     "MCP_FORGEJO_ALLOW",
+    "MCP_OAUTH_ISSUER",
+    "MCP_OAUTH_AUDIENCE",
+    "MCP_OAUTH_ALLOW",
     "MCP_LOG_LEVEL",
     "TODO_ROOT",
     "XDG_CACHE_HOME",
@@ -37,7 +40,7 @@ pub enum Command {
 
 pub fn run(Command::Print { flags, http }: Command) -> Result<()> {
     let config = Config::load(&flags)?;
-    let settings = HttpConfig::load(&config, &flags, &http)?.settings;
+    let settings = HttpConfig::load(&config, &http)?.settings;
     let stop_seconds = (settings.shutdown_timeout.as_secs()).saturating_add(STOP_MARGIN_SECONDS);
 
     let program = path_text(&env::current_exe()?)?;
@@ -64,10 +67,13 @@ Description=bx-mcp, an MCP server
 [Service]
 Type=notify
 ExecStart={command}
+ExecReload=/bin/kill -HUP $MAINPID
 {environment}Restart=on-failure
 RestartSec=2
 # Only the server gets SIGTERM, so that its workers can finish their calls.
 KillMode=mixed
+# A plugin or a command that runs out of memory must not take the server with it.
+OOMPolicy=continue
 TimeoutStopSec={stop_seconds}
 
 [Install]

@@ -30,7 +30,7 @@ pub fn run(args: Args) -> Result<()> {
         report_start(&supervisor)?;
         Ok(config.local_session(&supervisor, sets).list(Kind::Tool))
     })?;
-    tools.retain(|tool| tool.is_late_tool() || !config.late_tools_only);
+    tools.retain(|tool| tool.is_late_tool() || !config.calls.late_tools_only);
     if args.json {
         let definitions = tools.iter().map(|tool| tool.definition.clone());
         writeln!(stdout(), "{:#}", Value::from_iter(definitions))?;

@@ -6,6 +6,8 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail};
+use bx_core::RateLimit;
+use bx_os::FileStamp;
 use bx_supervisor::{Limits, VariablePattern};
 use serde::Deserialize;
 use serde_json::{Map, Value};
@@ -15,9 +17,14 @@ use super::{Flags, expand_home, settings_file};
 /// The format that this release reads. A file that names none is of this one.
 const VERSION: u32 = 1;
 
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct File {
+    /// The file as it was just before it was read, and its text.
+    #[serde(skip)]
+    pub stamp: Option<FileStamp>,
+    #[serde(skip)]
+    pub text: String,
     version: Option<u32>,
     #[serde(rename = "type")]
     pub sets: Option<String>,
@@ -25,7 +32,9 @@ pub struct File {
     pub work_dir_from_client: bool,
     pub plugin_dirs: Option<Vec<PathBuf>>,
     pub call_timeout: Option<f64>,
+    pub task_timeout: Option<f64>,
     pub load_timeout: Option<f64>,
+    pub project_idle_timeout: Option<f64>,
     pub read_only: bool,
     pub disable: Vec<String>,
     pub late_tools: bool,
@@ -36,6 +45,10 @@ pub struct File {
     pub lazy: bool,
     pub require_confinement: bool,
     pub log_level: Option<String>,
+    pub audit_log: Option<PathBuf>,
+    pub rate_limit: RateLimit,
+    pub otlp_endpoint: Option<String>,
+    pub request_state_key_file: Option<PathBuf>,
     pub python: Option<PathBuf>,
     pub host: Option<String>,
     pub port: Option<u16>,
@@ -53,6 +66,13 @@ pub struct File {
     pub forgejo_allow: Option<Vec<String>>,
     pub forgejo_timeout: Option<f64>,
     pub forgejo_recheck: Option<f64>,
+    pub oauth_issuer: Option<String>,
+    pub oauth_audience: Option<String>,
+    pub oauth_allow: Option<Vec<String>>,
+    pub oauth_scopes: Vec<String>,
+    pub oauth_recheck: Option<f64>,
+    pub oauth_grace: Option<f64>,
+    pub work_dir_template: Option<PathBuf>,
     pub plugins: BTreeMap<String, Map<String, Value>>,
     pub limits: BTreeMap<String, Limits>,
 }
@@ -81,17 +101,35 @@ impl File {
     }
 
     fn read(path: &Path) -> Result<Self> {
-        let shown = path.display();
+        let (stamp, shown) = (FileStamp::of_path(path), path.display());
         let text =
             fs::read_to_string(path).with_context(|| format!("cannot read the config {shown}"))?;
+        Ok(Self {
+            stamp,
+            ..Self::from_text(path, text)?
+        })
+    }
+
+    pub fn from_text(path: &Path, text: String) -> Result<Self> {
+        let shown = path.display();
         let mut file = Self::parse(&text).with_context(|| format!("bad config {shown}"))?;
+        file.text = text;
         // Paths are relative to the file, since an editor may start the server in any folder.
         let base = path.parent().unwrap_or(path);
         // A bare name is looked up in PATH.
         let python = file.python.as_mut().filter(|it| it.iter().count() > 1);
         let plugin_dirs = file.plugin_dirs.iter_mut().flatten();
-        for folder in plugin_dirs.chain(&mut file.work_dir).chain(python) {
-            *folder = base.join(expand_home(folder.clone()));
+        let others = [
+            &mut file.work_dir,
+            &mut file.work_dir_template,
+            &mut file.audit_log,
+            &mut file.request_state_key_file,
+        ];
+        for path in plugin_dirs
+            .chain(python)
+            .chain(others.into_iter().flatten())
+        {
+            *path = base.join(expand_home(path.clone()));
         }
         Ok(file)
     }

@@ -48,6 +48,18 @@ pub struct Flags {
 }
 
 impl Flags {
+    /// The keys of `bx-mcp.toml` that these flags take the place of.
+    pub(super) fn overridden_keys(&self) -> Vec<&'static str> {
+        let given = [
+            self.sets.is_some().then_some("type"),
+            self.call_timeout.map(|_| "call_timeout"),
+            self.read_only.then_some("read_only"),
+            self.late_tools.then_some("late_tools"),
+            self.late_tools_only.then_some("late_tools_only"),
+        ];
+        given.into_iter().flatten().collect()
+    }
+
     /// Arguments that give `config` to a server that starts in another folder and environment.
     pub fn into_arguments(self, config: &Config) -> Result<Vec<String>> {
         let Self {

@@ -2,13 +2,12 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use bx_core::Sets;
-use bx_serve::auth::AuthConfig;
+use bx_serve::auth::{AuthConfig, AuthMethod, KeyRule};
 use bx_serve::http::Settings;
 use url::{Host, Url};
 
-use super::file::File;
 use super::flags::words;
-use super::{Config, Flags, auth, parse_sets, timeout};
+use super::{Config, auth, parse_sets, text_variable, timeout};
 
 pub const DEFAULT_HOST: &str = "127.0.0.1";
 pub const DEFAULT_PORTS: [(&str, u16); 6] = [
@@ -49,6 +48,11 @@ pub struct HttpFlags {
 }
 
 impl HttpFlags {
+    /// The keys of `bx-mcp.toml` that these flags take the place of, and that need no restart.
+    pub fn overridden_keys(&self) -> Vec<&'static str> {
+        Vec::from_iter(self.public_url.is_some().then_some("public_url"))
+    }
+
     /// The arguments that gave these flags.
     pub fn into_arguments(self) -> Vec<String> {
         let Self {
@@ -69,17 +73,21 @@ impl HttpFlags {
 
 pub struct HttpConfig {
     pub host: Host,
-    pub ports: Vec<(Sets, u16)>,
+    /// `settings` has the sets of each.
+    pub ports: Vec<u16>,
+    /// Whether the type has chosen the ports.
+    pub has_default_ports: bool,
     pub settings: Settings,
     pub auth: AuthConfig,
 }
 
 impl HttpConfig {
-    pub fn load(config: &Config, flags: &Flags, http: &HttpFlags) -> Result<Self> {
-        let file = File::chosen_by(flags)?;
+    pub fn load(config: &Config, http: &HttpFlags) -> Result<Self> {
+        let file = &*config.file;
         let host = http.host.as_ref().or(file.host.as_ref());
         let host = parse_host(host.map_or(DEFAULT_HOST, String::as_str))?;
-        let ports = ports(&config.sets, http.port.or(file.port))?;
+        let chosen_port = http.port.or(file.port);
+        let (sets, ports): (Vec<_>, Vec<_>) = ports(&config.sets, chosen_port)?.into_iter().unzip();
         let public_url = http.public_url.as_ref().or(file.public_url.as_ref());
         let public_url = public_url.map(|url| base_url("public_url", url));
         let public_url = public_url.transpose()?;
@@ -102,25 +110,40 @@ impl HttpConfig {
 
         let max_sessions = file.max_sessions.unwrap_or(DEFAULT_MAX_SESSIONS);
         ensure!(max_sessions > 0, "`max_sessions` must be at least 1");
+        let auth = auth::load(file, public_url.as_ref())?;
         let settings = Settings {
             work_dir: config.supervisor.work_dir.as_path().into(),
+            sets,
             public_url,
             allowed_hosts,
             allowed_origins,
-            strict_auth: file.strict_auth,
-            late_tools_only: config.late_tools_only,
+            strict_auth: file.strict_auth || auth.implies_strict_auth(),
             max_sessions,
             session_idle_timeout: timeout("session idle", file.session_idle_timeout, DAY)?,
             upload_timeout: timeout("upload", file.upload_timeout, 60.0)?,
             shutdown_timeout: timeout("shutdown", file.shutdown_timeout, 10.0)?,
         };
-        let auth = auth::load(&file)?;
         Ok(Self {
             host,
             ports,
+            has_default_ports: chosen_port.is_none(),
             settings,
             auth,
         })
+    }
+
+    pub fn warn_of_weak_auth(&self) {
+        let AuthMethod::Keys(rule) = self.auth.method else {
+            return;
+        };
+        if text_variable("MCP_FORGEJO_SERVER").is_some() {
+            tracing::warn!("MCP_FORGEJO_SERVER has no effect without MCP_AUTH_METHOD=forgejo");
+        }
+        if rule == KeyRule::UnlessLocal && self.settings.public_url.is_some() {
+            tracing::warn!(
+                "a proxy on this machine that adds no forwarding header lets everyone in as local; set MCP_REQUIRE_AUTH=1"
+            );
+        }
     }
 }
 

@@ -1,26 +1,28 @@
 //! The settings in force: flags, over the environment, over `bx-mcp.toml`.
 
 mod auth;
+mod changes;
 mod file;
 mod flags;
 mod http;
 mod sharing;
 
 use std::collections::BTreeSet;
-use std::env;
 use std::ffi::OsString;
 use std::path::{self, Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
+use std::{env, fs};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use bx_core::{Caller, Catalog, Dispatcher, Registry, Session, Sets, ToolFilter, parse_log_level};
+use bx_core::{Caller, Dispatcher, Registry, Session, Sets, ToolFilter, parse_log_level};
 use bx_supervisor::{Supervisor, discover};
 use etcetera::BaseStrategy;
 use tokio::sync::watch;
 use tracing::Level;
 
-use crate::bundled;
+use crate::{bundled, record};
+pub use changes::Changes;
 use file::File;
 pub use flags::{Flags, path_text};
 pub use http::{DEFAULT_HOST, DEFAULT_PORTS, HttpConfig, HttpFlags, parse_host};
@@ -37,12 +39,12 @@ pub struct Config {
     /// Whether a stdio client's first root becomes its work dir.
     pub work_dir_from_roots: bool,
     pub log_level: Option<Level>,
-    /// Whether `tools/list` shows only the two fixed tools.
-    pub late_tools_only: bool,
     pub sharing: Sharing,
     pub supervisor: Arc<bx_supervisor::Settings>,
-    calls: bx_core::Settings,
-    registry: Arc<Registry>,
+    pub calls: bx_core::Settings,
+    pub record: record::Settings,
+    pub registry: Arc<Registry>,
+    file: Arc<File>,
 }
 
 impl Config {
@@ -63,7 +65,21 @@ impl Config {
         })
     }
 
+    /// The settings that a new version of the file gives. The work dir stays, wherever it came from.
+    fn with_file(&self, flags: &Flags, file: File) -> Result<Self> {
+        Ok(Self {
+            work_dir_from_roots: self.work_dir_from_roots,
+            ..Self::in_folder(flags, file, self.supervisor.work_dir.clone())?
+        })
+    }
+
     fn new(flags: &Flags, file: File) -> Result<Self> {
+        let work_dir = usable_work_dir(chosen_work_dir(flags).or(file.work_dir.clone()))?;
+        Self::in_folder(flags, file, work_dir)
+    }
+
+    fn in_folder(flags: &Flags, file: File, work_dir: PathBuf) -> Result<Self> {
+        let whole = Arc::new(file.clone());
         let (data_dir, cache_dir) = (data_dir()?, cache_dir()?);
         let sharing = Sharing::new(&file)?;
         let default_plugin_dirs = vec![
@@ -76,11 +92,12 @@ impl Config {
             .or(file.plugin_dirs)
             .unwrap_or_else(|| default_plugin_dirs.clone());
         let plugin_dirs = absolute_folders(plugin_dirs)?;
-        let work_dir = usable_work_dir(chosen_work_dir(flags).or(file.work_dir))?;
 
         let mut protected_paths = [plugin_dirs.clone(), default_plugin_dirs].concat();
         protected_paths.extend([config_dir()?, data_dir.clone(), cache_dir.clone()]);
         protected_paths.extend(flags.config.as_ref().map(path::absolute).transpose()?);
+        protected_paths.extend(file.request_state_key_file);
+        protected_paths.extend(file.audit_log.clone());
         protected_paths.sort();
         protected_paths.dedup();
 
@@ -96,21 +113,36 @@ impl Config {
             sets_are_chosen: chosen_sets.is_some(),
             work_dir_from_roots: false,
             log_level: log_level.map_err(|cause| anyhow!(cause))?,
-            late_tools_only,
             sharing,
             calls: bx_core::Settings {
                 call_timeout: timeout("call", flags.call_timeout.or(file.call_timeout), 300.0)?,
+                task_timeout: match file.task_timeout {
+                    Some(0.0) => Duration::ZERO,
+                    seconds => timeout("task", seconds, 3600.0)?,
+                },
+                late_tools_only,
                 late_tools: flags.late_tools || file.late_tools || late_tools_only,
                 read_only,
             },
-            registry: Arc::default(),
+            record: record::Settings {
+                audit_log: file.audit_log,
+                rate_limit: file.rate_limit,
+                otlp_endpoint: (file.otlp_endpoint.as_deref())
+                    .map(|url| http::base_url("`otlp_endpoint`", url))
+                    .transpose()?,
+            },
+            registry: record::registry(),
+            file: whole,
             supervisor: Arc::new(bx_supervisor::Settings {
                 work_dir,
                 plugin_dirs,
                 data_dir,
+                project_data_dir: None,
                 cache_dir: Some(cache_dir),
                 protected_paths,
                 load_timeout: timeout("load", file.load_timeout, 10.0)?,
+                idle_timeout: timeout("project idle", file.project_idle_timeout, 600.0)?,
+                stops_when_idle: false,
                 tool_filter: ToolFilter {
                     read_only,
                     disabled,
@@ -128,21 +160,30 @@ impl Config {
 
     /// A session of the user at this machine, on one of the supervisor's views.
     pub fn local_session(&self, supervisor: &Supervisor, view: &Sets) -> Session {
-        self.session(supervisor.catalog(view), &self.supervisor.work_dir)
-    }
-
-    /// A session of the user at this machine, on the plugins that serve `work_dir`.
-    pub fn session(&self, catalog: watch::Receiver<Arc<Catalog>>, work_dir: &Path) -> Session {
         let dispatcher = Dispatcher {
-            settings: self.calls,
-            catalog,
+            settings: watch::channel(self.calls).1,
+            catalog: supervisor.catalog(view),
             registry: self.registry.clone(),
         };
-        Session::new(dispatcher.into(), Caller::LOCAL.into(), work_dir.into())
+        let work_dir = self.supervisor.work_dir.as_path().into();
+        Session::new(dispatcher.into(), Caller::LOCAL.into(), work_dir)
+    }
+
+    /// Has questions sealed with the key that all replicas share, if the settings name one.
+    pub fn set_request_state_key(&self) -> Result<()> {
+        let Some(path) = &self.file.request_state_key_file else {
+            return Ok(());
+        };
+        let unusable = || format!("cannot use the `request_state_key_file` {}", path.display());
+        let key = fs::read(path).with_context(unusable)?;
+        let outcome = bx_protocol::set_request_state_key(key.trim_ascii());
+        outcome
+            .map_err(|cause| anyhow!(cause))
+            .with_context(unusable)
     }
 
     /// The same settings, for another work dir.
-    pub fn in_work_dir(&self, work_dir: &Path) -> Self {
+    fn in_work_dir(&self, work_dir: &Path) -> Self {
         let mut config = self.clone();
         Arc::make_mut(&mut config.supervisor).work_dir = work_dir.to_owned();
         config
@@ -223,7 +264,7 @@ fn absolute_folders(folders: Vec<PathBuf>) -> Result<Vec<PathBuf>> {
     Ok(absolute)
 }
 
-fn usable_work_dir(chosen: Option<PathBuf>) -> Result<PathBuf> {
+pub fn usable_work_dir(chosen: Option<PathBuf>) -> Result<PathBuf> {
     let folder = path::absolute(expand_home(chosen.unwrap_or_else(|| ".".into())))
         .context("cannot find the work dir")?;
     let shown = folder.display();

@@ -68,8 +68,10 @@ impl Config {
         let file = settings_file(&flags)?;
         // The server has no work dir of its own, and takes this one only because it always exists.
         let config = self.in_work_dir(Path::new("/"));
-        let mut arguments = vec!["start".to_owned()];
-        arguments.extend(flags.into_arguments(&config)?);
+        let is_type_fixed = flags.sets.is_some() || variable("MCP_TYPE").is_some();
+        let mut arguments = flags.into_arguments(&config)?;
+        // These begin with the type. Without it, the server follows the file's.
+        arguments.splice(..if is_type_fixed { 0 } else { 2 }, ["start".to_owned()]);
         arguments.push("--shared-server".into());
         Ok(Launcher {
             folder: socket_folder()?,
@@ -93,7 +95,9 @@ impl Config {
         let inherited = self.supervisor.limits.values().flat_map(|it| &it.env);
         agreed.extend(inherited.flatten().chain(&self.sharing.variables).cloned());
         let mut environment = variables(&agreed);
-        let key = format!("{environment:?} {file}");
+        // The server follows the rest of the file while it runs.
+        let fixed = (&self.supervisor.plugin_dirs, self.sharing.idle_timeout);
+        let key = format!("{environment:?} {fixed:?}");
         environment.extend(variables(&patterns(LOGIN_VARIABLES.split_whitespace())));
         environment.push((SHARED_SERVER_VARIABLE.into(), "1".into()));
         ServerSettings { key, environment }

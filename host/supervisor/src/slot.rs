@@ -9,8 +9,10 @@ use bx_core::{AbsentServer, OfferedNames, PluginId};
 use futures::FutureExt;
 use futures::future::BoxFuture;
 
+use crate::backend::WorkerBackend;
 use crate::backend::launcher::next_backoff;
-use crate::load::{Inputs, Load, Outcome};
+use crate::load::{Inputs, Load, Outcome, Runner};
+use crate::report::Reporter;
 use crate::server::NameRecord;
 use crate::snapshot::Snapshot;
 use crate::{ErrorKind, LoadedPlugin, PluginError, START_PATIENCE, Settings, Source};
@@ -34,13 +36,20 @@ pub enum SlotId {
 }
 
 pub struct Slot {
-    settings: Arc<Settings>,
+    pub(crate) settings: Arc<Settings>,
+    pub(crate) reporter: Reporter,
     id: PluginId,
     /// The bundled plugin, which serves when the file that replaces it is missing or bad.
     fallback: Option<Source>,
     /// What should be serving.
     pub source: Source,
     pub serving: Option<LoadedPlugin>,
+    /// The settings under which that version was loaded.
+    served_under: Arc<Settings>,
+    /// How many versions have been served.
+    pub(crate) versions: u64,
+    /// Whether the version before had a worker for calls to go to.
+    was_in_use: bool,
     /// Why `source` is not serving.
     pub error: Option<PluginError>,
     refused: Option<Arc<Snapshot>>,
@@ -75,6 +84,8 @@ impl Slot {
             has_finished_a_load: false,
             last_offered: record.and_then(|it| it.read()).map(Arc::new),
             inputs: Inputs::new(&settings),
+            reporter: Reporter::new(&settings, &source),
+            served_under: settings.clone(),
             settings,
             id: PluginId::default(),
             fallback: match id {
@@ -83,6 +94,8 @@ impl Slot {
             },
             source: source.clone(),
             serving: None,
+            versions: 0,
+            was_in_use: false,
             error: None,
             refused: None,
             retries: 0,
@@ -102,6 +115,34 @@ impl Slot {
 
     pub(crate) fn is_loading(&self) -> bool {
         self.loading.is_some()
+    }
+
+    /// It is `None` for another server, and while no version is serving.
+    pub(crate) fn workers(&self) -> Option<&WorkerBackend> {
+        match &self.serving.as_ref()?.runner {
+            Runner::Worker(backend) => Some(backend),
+            Runner::Server(_) => None,
+        }
+    }
+
+    /// A reload starts a worker to check the new version. An idle project has no further use for it.
+    pub(crate) fn stop_unneeded_worker(&self) {
+        if let Some(workers) = self.workers().filter(|_| !self.was_in_use) {
+            workers.stop_idle(Duration::ZERO);
+        }
+    }
+
+    /// Loads the plugin again if the new settings touch it.
+    pub(crate) fn reconfigure(&mut self, settings: Arc<Settings>) {
+        let old = std::mem::replace(&mut self.settings, settings);
+        if !self.settings.runs_alike(&old, &self.source) {
+            (self.refused, self.retries, self.backoff) = (None, 0, None);
+            self.load(self.source.clone());
+        }
+    }
+
+    fn serves_old_settings(&self) -> bool {
+        self.serving.is_some() && !self.settings.runs_alike(&self.served_under, &self.source)
     }
 
     /// Whether this is a server whose names were unknown when it was found.
@@ -192,7 +233,8 @@ impl Slot {
             id: self.id.clone(),
             settings: self.settings.clone(),
             inputs: self.inputs.clone(),
-            serving: self.serving.clone(),
+            // Under other settings, the same code is a new version.
+            serving: (self.serving.clone()).filter(|_| !self.serves_old_settings()),
             refused: self.refused.clone(),
         };
         self.loading = Some((source, load.run().boxed()));
@@ -204,7 +246,9 @@ impl Slot {
         {
             let is_fallback = matches!(source, Source::Bundled(_)) && *source != self.source;
             (self.loading, self.has_finished_a_load) = (None, true);
-            return Poll::Ready(self.finish_load(outcome, is_fallback));
+            let change = self.finish_load(outcome, is_fallback);
+            self.report_load(&change);
+            return Poll::Ready(change);
         }
         let Some(refreshing) = &mut self.refreshing else {
             return Poll::Pending;
@@ -221,6 +265,9 @@ impl Slot {
         }
         let change = match outcome {
             Outcome::Loaded(plugin) => {
+                self.was_in_use = self.workers().is_some_and(|it| it.main.is_running());
+                self.served_under = self.settings.clone();
+                self.versions += 1;
                 self.serve(plugin);
                 Change::Loaded
             }
@@ -242,8 +289,13 @@ impl Slot {
         let is_repeat = self.backoff.is_some() && self.error.as_ref() == Some(&error);
         let wait = next_backoff(self.backoff.map(|(_, wait)| wait));
         self.backoff = (error.kind == ErrorKind::Unreachable).then(|| (Instant::now(), wait));
+        // The last good version may not keep limits or settings that the user has taken back.
+        let is_overruled = self.serves_old_settings()
+            && (error.kind == ErrorKind::MissingSettings
+                || !(self.settings).confines_alike(&self.served_under, self.source.name()));
         let must_go = |serving: &mut LoadedPlugin| {
             matches!(error.kind, ErrorKind::Disabled | ErrorKind::MisplacedLimits)
+                || is_overruled
                 || serving.inputs.substitutions.is_revoked()
         };
         let withdrawn = self.serving.take_if(must_go);
@@ -262,35 +314,5 @@ impl Slot {
     fn serve(&mut self, loaded: LoadedPlugin) {
         self.refreshing = Some(loaded.clone().with_next_manifest().boxed());
         self.serving = Some(loaded);
-    }
-
-    pub(crate) fn log_error(&self) {
-        let source = &self.source;
-        match &self.error {
-            Some(error) if self.serving.is_some() => {
-                tracing::warn!("{source} is not served, so the last good version stays: {error}");
-            }
-            Some(error) if error.kind == ErrorKind::Disabled => {
-                tracing::info!("{source} is not served: {error}");
-            }
-            Some(error) if error.kind != ErrorKind::NotAPlugin => {
-                tracing::warn!("{source} is not served: {error}");
-            }
-            _ => {}
-        }
-    }
-
-    pub(crate) fn log_warnings(&self) {
-        for warning in self.warnings().iter().filter(|_| self.serving.is_some()) {
-            tracing::warn!("{}: {warning}", self.source);
-        }
-        if let Some(LoadedPlugin { confinement, .. }) = &self.serving
-            && confinement.unenforced.any()
-        {
-            let name = self.source.name();
-            tracing::warn!(
-                "this kernel's Landlock cannot confine the plugin {name}: {confinement}"
-            );
-        }
     }
 }

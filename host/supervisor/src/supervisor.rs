@@ -1,27 +1,29 @@
 //! Scans the plugin dirs, keeps a slot for each plugin, and publishes the catalogs.
 
+mod log;
+mod trial;
+
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::future::poll_fn;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::task::Poll;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use bx_core::{AbsentServer, Catalog, Kind, Plugin, Sets, metrics};
+use bx_core::{AbsentServer, Catalog, Kind, Plugin, Sets};
 use futures::FutureExt;
 use tokio::sync::watch::{Receiver, Sender};
-use tokio::time::{MissedTickBehavior, interval, timeout};
+use tokio::time::timeout;
 
-use crate::discover::{self, FileKind, Folder};
-use crate::server::{ServerFiles, is_near};
+use crate::backend::WorkerBackend;
+use crate::discover::{self, FileKind};
+use crate::server::ServerFiles;
 use crate::slot::{Change, SlotId};
-use crate::watch::Watcher;
-use crate::{ErrorKind, Settings, Slot, Source};
+use crate::watch::{Listing, Listings, POLL_INTERVAL};
+use crate::{Settings, Slot, Source};
+pub use trial::try_settings;
 
-/// The folders are also polled, since no event tells of a new plugin dir or a change behind a symlink.
-const POLL_INTERVAL: Duration = Duration::from_millis(250);
-/// Watching the folders takes a thread and a second scan, which a client's first requests need not wait for.
-const WATCH_DELAY: Duration = Duration::from_millis(50);
+/// How often workers are looked at within the time that they may be idle.
+const IDLE_CHECKS: u32 = 4;
 /// How long a server waits for slow plugins before it begins without them.
 pub const START_PATIENCE: Duration = Duration::from_secs(3);
 
@@ -30,11 +32,12 @@ pub struct Supervisor {
     slots: BTreeMap<SlotId, Slot>,
     server_files: ServerFiles,
     /// One catalog for each choice of sets. They share the workers.
-    views: BTreeMap<Sets, Sender<Arc<Catalog>>>,
+    views: Vec<(Sets, Sender<Arc<Catalog>>)>,
     /// Whether clients may have seen a catalog. Until then, a name can still change hands.
     is_followed: bool,
     /// Whether a server has loaded, and is left out of a catalog until one before it has too.
     is_holding_back: bool,
+    last_idle_check: Instant,
 }
 
 impl Supervisor {
@@ -45,7 +48,6 @@ impl Supervisor {
         views: impl IntoIterator<Item = Sets>,
         patience: Duration,
     ) -> Self {
-        let folders = discover::folders(&settings.plugin_dirs);
         let views = views.into_iter().map(|sets| (sets, Sender::default()));
         let mut supervisor = Self {
             settings,
@@ -54,8 +56,9 @@ impl Supervisor {
             views: views.collect(),
             is_followed: false,
             is_holding_back: false,
+            last_idle_check: Instant::now(),
         };
-        supervisor.scan(&folders, &HashSet::new());
+        supervisor.scan(&supervisor.list_served_folders());
         let is_awaited = |slot: &Slot| {
             slot.is_loading() && (slot.source.server().is_none() || patience == Duration::MAX)
         };
@@ -77,53 +80,11 @@ impl Supervisor {
 
     /// Waits for the servers that are still starting, but only until a tool of that name is served.
     pub async fn wait_for_tool(&mut self, name: &str) {
-        let has_it = |view: &Sender<Arc<Catalog>>| view.borrow().get(Kind::Tool, name).is_some();
-        while self.slots().any(Slot::is_loading) && !self.views.values().any(has_it) {
+        let has_it =
+            |(_, view): &(_, Sender<Arc<Catalog>>)| view.borrow().get(Kind::Tool, name).is_some();
+        while self.slots().any(Slot::is_loading) && !self.views.iter().any(has_it) {
             let _ = timeout(POLL_INTERVAL, self.next_change()).await;
             self.publish();
-        }
-    }
-
-    /// Fails if the user's settings for a plugin are wrong, and logs every other error.
-    pub fn report_start(&self) -> Result<(), String> {
-        for slot in self.slots() {
-            if let Some(error) = (slot.error.as_ref()).filter(|it| it.kind == ErrorKind::Config) {
-                let name = slot.source.name();
-                return Err(format!("bad config for the plugin {name}: {error}"));
-            }
-        }
-        for slot in self.slots() {
-            metrics::register_plugin(slot.source.name());
-            slot.log_error();
-            slot.log_warnings();
-        }
-        self.warn_of_unknown_names();
-        Ok(())
-    }
-
-    /// These are not errors, since a name may be meant for a plugin that is added later.
-    fn warn_of_unknown_names(&self) {
-        let settings = &self.settings;
-        let configured = settings.plugin_settings.keys().map(|it| ("plugins", it));
-        for (table, name) in configured.chain(settings.limits.keys().map(|it| ("limits", it))) {
-            let mut names = self.slots().map(|slot| slot.source.name());
-            if names.clone().any(|it| it == name) || settings.has_plugin(name) {
-                continue;
-            }
-            let advice = match names.find(|it| is_near(name, it)) {
-                Some(meant) => format!("; write [{table}.{meant:?}] for that plugin"),
-                None if table == "limits" => ", so those limits confine nothing".to_owned(),
-                None => String::new(),
-            };
-            tracing::warn!(
-                "the config names the plugin `{name}`, and there is none of that name yet{advice}"
-            );
-        }
-        for name in &settings.tool_filter.disabled {
-            let mut items = self.plugins().flat_map(|plugin| &plugin.manifest.items);
-            if !items.any(|item| item.key == *name) {
-                tracing::warn!("`{name}` is to be disabled, and there is no tool of that name yet");
-            }
         }
     }
 
@@ -138,33 +99,64 @@ impl Supervisor {
 
     /// The catalog of one of the views.
     pub fn catalog(&self, view: &Sets) -> Receiver<Arc<Catalog>> {
-        let published = self.views.get(view);
-        published.map_or_else(|| Sender::default().subscribe(), Sender::subscribe)
+        let published = self.views.iter().find(|(sets, _)| sets == view);
+        published.map_or_else(|| Sender::default().subscribe(), |it| it.1.subscribe())
     }
 
-    /// Reloads plugins as their files change. It never returns.
-    pub async fn follow(mut self) {
+    /// Reloads plugins as their files change, and stops those that are idle. It never returns, and
+    /// nothing is lost if it is dropped and called again.
+    pub async fn follow(&mut self, listings: &mut Listings) {
         self.is_followed = true;
-        tokio::time::sleep(WATCH_DELAY).await;
-        let mut watcher = Watcher::new();
-        let mut poll = interval(POLL_INTERVAL);
-        poll.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
-            let touched = tokio::select! {
-                (id, change) = self.next_change() => {
-                    self.announce(&id, change);
-                    continue;
+            tokio::select! {
+                (id, change) = self.next_change() => self.announce(&id, change),
+                listing = listings.next() => {
+                    if self.scan(&listing) || self.is_holding_back {
+                        self.publish();
+                    }
+                    self.stop_idle_workers();
                 }
-                () = watcher.next_event() => watcher.settled_paths().await,
-                _ = poll.tick() => HashSet::new(),
-            };
-            let folders = discover::folders(&self.settings.plugin_dirs);
-            // Watched before they are listed, so that no change falls between the two.
-            watcher.watch(&folders);
-            if self.scan(&folders, &touched) || self.is_holding_back {
-                self.publish();
             }
         }
+    }
+
+    /// Takes new settings, and new sets for each view. It reloads only the plugins that they touch.
+    pub fn reconfigure(&mut self, settings: Arc<Settings>, views: &[Sets]) {
+        for ((sets, _), new) in self.views.iter_mut().zip(views) {
+            sets.clone_from(new);
+        }
+        let mut slots = std::mem::take(&mut self.slots);
+        slots.retain(|_, slot| {
+            let stays = self.serves(slot.source.set());
+            match stays {
+                true => slot.reconfigure(settings.clone()),
+                false => slot.log_removal(),
+            }
+            stays
+        });
+        (self.slots, self.settings) = (slots, settings);
+        self.scan(&self.list_served_folders());
+        self.publish();
+        self.warn_of_unknown_names();
+    }
+
+    fn list_served_folders(&self) -> Listing {
+        let folders = discover::folders(&self.settings.plugin_dirs).into_iter();
+        let served = folders.filter(|it| self.serves(it.set.as_deref()));
+        Listing::of(served, HashSet::new())
+    }
+
+    fn stop_idle_workers(&mut self) {
+        let limit = self.settings.idle_timeout;
+        if self.last_idle_check.elapsed() >= limit / IDLE_CHECKS {
+            self.last_idle_check = Instant::now();
+            (self.slots().filter_map(Slot::workers)).for_each(|it| it.stop_idle(limit));
+        }
+    }
+
+    /// Whether a library or a Python plugin has a process.
+    pub fn has_workers(&self) -> bool {
+        (self.slots().filter_map(Slot::workers)).any(WorkerBackend::is_running)
     }
 
     async fn next_change(&mut self) -> (SlotId, Change) {
@@ -180,37 +172,22 @@ impl Supervisor {
     }
 
     fn announce(&mut self, id: &SlotId, change: Change) {
-        // Calls may be waiting for a server's first load, so they must learn of a refusal too.
-        let is_server = matches!(
-            id,
-            SlotId::File {
-                server: Some(_),
-                ..
-            }
-        );
-        match change {
-            Change::Nothing => {}
-            Change::Refused if !is_server => {}
-            _ => self.publish(),
+        if let (Change::Loaded, Some(slot)) = (&change, self.slots.get(id)) {
+            slot.stop_unneeded_worker();
         }
-        let Some(slot) = self.slots.get(id) else {
-            return;
-        };
-        match (change, &slot.serving) {
-            (Change::Loaded, Some(loaded)) => {
-                metrics::count_reload(&loaded.plugin.name);
-                tracing::info!("loaded {}", loaded.plugin.origin);
-                slot.log_warnings();
-            }
-            (Change::Refused | Change::Withdrawn, _) => slot.log_error(),
+        // Even a refusal is news: calls may be waiting for a server's first load, and the console shows it.
+        self.publish();
+        match (change, self.slots.get(id)) {
+            (Change::Loaded, Some(slot)) => slot.log_load(),
+            (Change::Refused | Change::Withdrawn, Some(slot)) => slot.log_refusal(),
             _ => {}
         }
     }
 
     /// Starts a load for each file that is new or changed, and returns whether a plugin has gone
     /// or a server has come.
-    fn scan(&mut self, folders: &[Folder], touched: &HashSet<PathBuf>) -> bool {
-        let mut files = self.sources_by_slot(folders, touched);
+    fn scan(&mut self, listing: &Listing) -> bool {
+        let (mut files, touched) = (self.sources_by_slot(listing), &listing.touched);
         let count = self.slots.len();
         self.slots.retain(|id, slot| {
             let file = files.remove(id);
@@ -218,7 +195,7 @@ impl Supervisor {
                 (file.as_ref().and_then(Source::path)).is_some_and(|it| touched.contains(it));
             let stays = slot.observe(file, is_touched);
             if !stays {
-                tracing::info!("removed {}", slot.source);
+                slot.log_removal();
             }
             stays
         });
@@ -236,22 +213,21 @@ impl Supervisor {
         has_changed
     }
 
-    fn sources_by_slot(
-        &mut self,
-        folders: &[Folder],
-        touched: &HashSet<PathBuf>,
-    ) -> BTreeMap<SlotId, Source> {
+    fn sources_by_slot(&mut self, listing: &Listing) -> BTreeMap<SlotId, Source> {
         let mut files = BTreeMap::new();
-        for folder in Vec::from_iter(folders.iter().filter(|it| self.serves(it.set.as_deref()))) {
-            for file in folder.plugin_files() {
+        for (folder, found) in &listing.folders {
+            if !self.serves(folder.set.as_deref()) {
+                continue;
+            }
+            for file in found {
                 let id_of = |server| SlotId::File {
                     plugin_dir: folder.plugin_dir,
-                    path: file.path.clone(),
+                    path: file.slot_path().to_owned(),
                     server,
                 };
                 if file.kind == FileKind::Servers {
-                    let is_touched = touched.contains(&file.path);
-                    for server in self.server_files.declarations(&file, is_touched) {
+                    let is_touched = listing.touched.contains(&file.path);
+                    for server in self.server_files.declarations(file, is_touched) {
                         files.insert(id_of(Some(server.name.clone())), Source::Server(server));
                     }
                     continue;
@@ -263,14 +239,17 @@ impl Supervisor {
                 let replaced = self.settings.bundled_sets().find(is_replaced);
                 let id = replaced.map(SlotId::Bundled);
                 let id = id.filter(|id| !files.contains_key(id));
-                files.insert(id.unwrap_or_else(|| id_of(None)), Source::File(file));
+                files.insert(
+                    id.unwrap_or_else(|| id_of(None)),
+                    Source::File(file.clone()),
+                );
             }
         }
         files
     }
 
     fn serves(&self, set: Option<&str>) -> bool {
-        self.views.keys().any(|sets| sets.include(set))
+        self.views.iter().any(|(sets, _)| sets.include(set))
     }
 
     /// The plugins of a view, in their order, and its servers that are not among them.
@@ -302,13 +281,25 @@ impl Supervisor {
             let loaded = self.plugins().filter(|it| sets.include(it.set.as_deref()));
             self.is_holding_back |= loaded.count() > plugins.len();
             let seen = if self.is_followed { &previous } else { &unseen };
-            let catalog = Catalog::new(plugins, absent, seen, &self.settings.tool_filter);
+            let mut catalog = Catalog::new(plugins, absent, seen, &self.settings.tool_filter);
+            let slots = self.slots().filter(|it| sets.include(it.source.set()));
+            catalog.reports = slots.filter_map(Slot::report).collect();
             let is_new = |clash: &&_| !previous.clashes.contains(clash);
             new_clashes.extend(catalog.clashes.iter().filter(is_new).cloned());
             published.send_replace(Arc::new(catalog));
         }
         for clash in new_clashes {
             tracing::warn!("{}: {}", clash.origin, clash.cause);
+        }
+    }
+}
+
+impl Drop for Supervisor {
+    /// A session that outlives its project would keep the workers running. A command that only loads
+    /// the plugins goes on to use them.
+    fn drop(&mut self) {
+        for (_, published) in self.views.iter().filter(|_| self.is_followed) {
+            published.send_replace(Arc::default());
         }
     }
 }

@@ -1,4 +1,5 @@
-//! Watches the plugin folders. An event is only a hint that it is time to scan them again.
+//! Watches the plugin folders, once for the supervisors of all work dirs. An event is only a hint that
+//! it is time to list them again.
 
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
@@ -8,18 +9,86 @@ use std::time::Duration;
 use bx_os::FileStamp;
 use notify::{EventKindMask, RecommendedWatcher, RecursiveMode, Watcher as _};
 use parking_lot::Mutex;
-use tokio::sync::Notify;
-use tokio::time::{Instant, timeout};
+use tokio::sync::{Notify, watch};
+use tokio::time::{Instant, MissedTickBehavior, interval, sleep, timeout};
 
-use crate::discover::Folder;
+use crate::discover::{self, Folder, PluginFile};
 
+/// The folders are also polled, since no event tells of a new plugin dir or a change behind a symlink.
+pub const POLL_INTERVAL: Duration = Duration::from_millis(250);
+/// Watching the folders takes a thread and a second scan, which a client's first requests need not wait for.
+const WATCH_DELAY: Duration = Duration::from_millis(50);
 /// How long events must stop before a scan. It is longer than the gaps between the writes of one `cp`.
 const QUIET: Duration = Duration::from_millis(10);
 /// A folder that is never quiet must not hold up reloads.
 const MAX_DELAY: Duration = Duration::from_millis(100);
 
-pub struct Watcher {
-    /// `None` when the system is out of watches; the supervisor's poll still finds every change.
+/// The plugin files at one moment.
+#[derive(Default)]
+pub(crate) struct Listing {
+    pub folders: Vec<(Folder, Vec<PluginFile>)>,
+    /// The paths that events have named since the listing before.
+    pub touched: HashSet<PathBuf>,
+}
+
+impl Listing {
+    pub fn of(folders: impl IntoIterator<Item = Folder>, touched: HashSet<PathBuf>) -> Self {
+        let with_files = |folder: Folder| {
+            let files = folder.plugin_files();
+            (folder, files)
+        };
+        let folders = folders.into_iter().map(with_files).collect();
+        Self { folders, touched }
+    }
+}
+
+/// Gives a new listing after each change of the plugin dirs, and at each poll. Clones share one
+/// watch, which ends with the last of them.
+pub struct Listings(watch::Receiver<Arc<Listing>>);
+
+impl Listings {
+    pub fn watch(plugin_dirs: Vec<PathBuf>) -> Self {
+        let (sender, receiver) = watch::channel(Arc::default());
+        tokio::spawn(list_again_and_again(plugin_dirs, sender));
+        Self(receiver)
+    }
+
+    pub(crate) async fn next(&mut self) -> Arc<Listing> {
+        if self.0.changed().await.is_err() {
+            std::future::pending::<()>().await;
+        }
+        self.0.borrow_and_update().clone()
+    }
+}
+
+impl Clone for Listings {
+    /// The clone waits for the next listing, since its owner may have seen newer files than the last has.
+    fn clone(&self) -> Self {
+        let mut receiver = self.0.clone();
+        receiver.mark_unchanged();
+        Self(receiver)
+    }
+}
+
+async fn list_again_and_again(plugin_dirs: Vec<PathBuf>, listings: watch::Sender<Arc<Listing>>) {
+    sleep(WATCH_DELAY).await;
+    let mut watcher = Watcher::new();
+    let mut poll = interval(POLL_INTERVAL);
+    poll.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    while !listings.is_closed() {
+        let touched = tokio::select! {
+            () = watcher.next_event() => watcher.settled_paths().await,
+            _ = poll.tick() => HashSet::new(),
+        };
+        let folders = discover::folders(&plugin_dirs);
+        // Watched before they are listed, so that no change falls between the two.
+        watcher.watch(&folders);
+        listings.send_replace(Arc::new(Listing::of(folders, touched)));
+    }
+}
+
+struct Watcher {
+    /// `None` when the system is out of watches; the poll still finds every change.
     inner: Option<RecommendedWatcher>,
     watched: HashMap<PathBuf, FileStamp>,
     events: Arc<Events>,
@@ -32,7 +101,7 @@ struct Events {
 }
 
 impl Watcher {
-    pub fn new() -> Self {
+    fn new() -> Self {
         let events = Arc::<Events>::default();
         let inbox = events.clone();
         let handler = move |event: notify::Result<notify::Event>| {
@@ -54,7 +123,7 @@ impl Watcher {
     }
 
     /// A watch dies with its folder, so a folder that has changed in any way is watched anew.
-    pub fn watch(&mut self, folders: &[Folder]) {
+    fn watch(&mut self, folders: &[Folder]) {
         let Some(inner) = &mut self.inner else { return };
         let mut previous = std::mem::take(&mut self.watched);
         for Folder { path, stamp, .. } in folders {
@@ -69,12 +138,12 @@ impl Watcher {
         }
     }
 
-    pub async fn next_event(&self) {
+    async fn next_event(&self) {
         self.events.arrived.notified().await;
     }
 
     /// Waits for the events to stop, and returns the paths that they named.
-    pub async fn settled_paths(&self) -> HashSet<PathBuf> {
+    async fn settled_paths(&self) -> HashSet<PathBuf> {
         let deadline = Instant::now() + MAX_DELAY;
         while Instant::now() < deadline && timeout(QUIET, self.next_event()).await.is_ok() {}
         std::mem::take(&mut self.events.paths.lock())

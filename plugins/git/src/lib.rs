@@ -40,6 +40,7 @@ mod version;
 struct Settings {
     program: Option<PathBuf>,
     env: BTreeMap<String, String>,
+    author_domain: Option<String>,
 }
 
 bx_plugin::export!(

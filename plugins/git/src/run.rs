@@ -65,14 +65,35 @@ pub struct Git<'a> {
 
 impl<'a> Git<'a> {
     pub fn new(context: &'a Context<'a>, dir: PathBuf) -> Result<Self> {
-        let git = Self {
+        let mut git = Self {
             context,
             dir,
             guard: Guard::default(),
             settings: context.settings()?,
         };
+        if let Some(caller) = context.caller_name() {
+            let Settings {
+                env, author_domain, ..
+            } = &mut git.settings;
+            for (name, value) in bx_plugin_kit::git_author(caller, author_domain.as_deref()) {
+                env.entry(name.into()).or_insert(value);
+            }
+        }
         crate::version::check(&git)?;
         Ok(git)
+    }
+
+    /// Makes the caller the committer too if git knows none, as on a server's own account.
+    pub fn ensure_committer(&mut self) {
+        let ask = || self.read(["var", "GIT_COMMITTER_IDENT"]).answer();
+        if self.context.caller().is_none() || ask().is_ok() {
+            return;
+        }
+        let env = &mut self.settings.env;
+        for part in ["NAME", "EMAIL"] {
+            let authors = env.get(&format!("GIT_AUTHOR_{part}")).cloned();
+            env.extend(authors.map(|it| (format!("GIT_COMMITTER_{part}"), it)));
+        }
     }
 
     pub fn program(&self) -> &Path {

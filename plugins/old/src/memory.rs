@@ -2,7 +2,7 @@ use std::os::unix::ffi::OsStringExt;
 
 use bx_plugin::{Context, Result, bail, tool};
 use bx_plugin_kit::given;
-use rusqlite::{OptionalExtension, params};
+use rusqlite::{Connection, OptionalExtension, params};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use unicode_normalization::UnicodeNormalization;
@@ -47,7 +47,9 @@ pub fn memory(#[args] args: Args, context: &Context) -> Result<String> {
             .canonicalize()?
             .into_os_string()
             .into_vec(),
+        owner: context.caller().unwrap_or_default(),
     };
+    notes.inherit()?;
     let name = || label("name", required("name", &args.name)?);
     match args.action {
         Action::Write => notes.write(name()?, required("content", &args.content)?),
@@ -81,12 +83,30 @@ fn required<'a>(argument: &str, value: &'a Option<String>) -> Result<&'a str> {
     ))?)
 }
 
-struct Notes {
+/// One caller's notes in one work dir.
+struct Notes<'a> {
     store: Store,
     work_dir: Vec<u8>,
+    /// Empty for the user at this machine.
+    owner: &'a str,
 }
 
-impl Notes {
+impl Notes<'_> {
+    /// Gives the caller, once, a copy of the notes from the time when all callers shared them.
+    fn inherit(&self) -> Result<()> {
+        let scope = params![self.work_dir, self.owner];
+        let is_due = |db: &Connection| db.query_row(HAS_INHERITANCE, scope, |row| row.get(0));
+        if self.owner.is_empty() || !self.store.read::<bool>(is_due)? {
+            return Ok(());
+        }
+        self.store.write(|db| {
+            if db.execute("INSERT OR IGNORE INTO heirs VALUES (?, ?)", scope)? > 0 {
+                db.execute(INHERIT, scope)?;
+            }
+            Ok(())
+        })
+    }
+
     fn write(&self, name: &str, content: &str) -> Result<String> {
         if content.len() > MAX_NOTE_BYTES {
             bail!(
@@ -95,10 +115,10 @@ impl Notes {
             );
         }
         let replaced = self.store.write(|db| {
-            let replaced = db.execute(DELETE, params![self.work_dir, name])? > 0;
+            let replaced = db.execute(DELETE, params![self.work_dir, self.owner, name])? > 0;
             db.execute(
-                "INSERT INTO notes (work_dir, name, content) VALUES (?, ?, ?)",
-                params![self.work_dir, name, content],
+                "INSERT INTO notes (work_dir, owner, name, content) VALUES (?, ?, ?, ?)",
+                params![self.work_dir, self.owner, name, content],
             )?;
             Ok(replaced)
         })?;
@@ -111,8 +131,8 @@ impl Notes {
     fn read(&self, name: &str) -> Result<String> {
         let content = self.store.read(|db| {
             db.query_row(
-                "SELECT content FROM notes WHERE work_dir = ? AND name = ?",
-                params![self.work_dir, name],
+                "SELECT content FROM notes WHERE work_dir = ? AND owner = ? AND name = ?",
+                params![self.work_dir, self.owner, name],
                 |row| row.get(0),
             )
             .optional()
@@ -123,7 +143,7 @@ impl Notes {
     fn delete(&self, name: &str) -> Result<String> {
         match self
             .store
-            .write(|db| db.execute(DELETE, params![self.work_dir, name]))?
+            .write(|db| db.execute(DELETE, params![self.work_dir, self.owner, name]))?
         {
             0 => Err(missing(name).into()),
             _ => Ok(format!("Deleted note {name}.")),
@@ -134,9 +154,9 @@ impl Notes {
         self.store.read(|db| {
             db.prepare(
                 "SELECT format('%s (%d bytes, %s)', name, octet_length(content), time)
-                 FROM notes WHERE work_dir = ? ORDER BY name",
+                 FROM notes WHERE work_dir = ? AND owner = ? ORDER BY name",
             )?
-            .query_map([&self.work_dir], |row| row.get(0))?
+            .query_map(params![self.work_dir, self.owner], |row| row.get(0))?
             .collect()
         })
     }
@@ -150,9 +170,10 @@ impl Notes {
             bail!("`query` has more than {MAX_QUERY_WORDS} words. Keep the telling ones.");
         }
         self.store.read(|db| {
-            let mut statement =
-                db.prepare("SELECT name, content FROM notes WHERE work_dir = ? ORDER BY name")?;
-            let mut rows = statement.query([&self.work_dir])?;
+            let mut statement = db.prepare(
+                "SELECT name, content FROM notes WHERE work_dir = ? AND owner = ? ORDER BY name",
+            )?;
+            let mut rows = statement.query(params![self.work_dir, self.owner])?;
             let mut found = Vec::new();
             while let Some(row) = rows.next()? {
                 let (name, content): (String, String) = (row.get(0)?, row.get(1)?);
@@ -166,7 +187,14 @@ impl Notes {
     }
 }
 
-const DELETE: &str = "DELETE FROM notes WHERE work_dir = ? AND name = ?";
+const DELETE: &str = "DELETE FROM notes WHERE work_dir = ? AND owner = ? AND name = ?";
+const HAS_INHERITANCE: &str = "
+    SELECT EXISTS (SELECT 1 FROM notes WHERE work_dir = ?1 AND owner = '' AND inheritable)
+    AND NOT EXISTS (SELECT 1 FROM heirs WHERE work_dir = ?1 AND owner = ?2)";
+const INHERIT: &str = "
+    INSERT OR IGNORE INTO notes (work_dir, owner, name, time, content)
+    SELECT work_dir, ?2, name, time, content FROM notes
+    WHERE work_dir = ?1 AND owner = '' AND inheritable";
 
 fn missing(name: &str) -> String {
     format!("This work dir has no note named {name}. See action=list.")

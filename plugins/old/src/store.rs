@@ -16,7 +16,8 @@ pub const FILE_NAME: &str = "old.sqlite3";
 const LOCK_WAIT: Duration = Duration::from_secs(30);
 
 /// Entry `n` takes a file from version `n` to `n + 1`. Released entries never change.
-const MIGRATIONS: &[&str] = &["
+const MIGRATIONS: &[&str] = &[
+    "
     CREATE TABLE messages (
         id      INTEGER PRIMARY KEY AUTOINCREMENT,
         channel TEXT NOT NULL COLLATE NOCASE,
@@ -32,7 +33,29 @@ const MIGRATIONS: &[&str] = &["
         content  TEXT NOT NULL,
         PRIMARY KEY (work_dir, name)
     ) STRICT;
-"];
+",
+    // Each note gets an owner: a caller's id, or nothing for the user at this machine. Those from
+    // before were open to every caller, so they are `inheritable`, and each of the `heirs` has a copy.
+    "
+    ALTER TABLE notes RENAME TO common_notes;
+    CREATE TABLE notes (
+        work_dir    BLOB NOT NULL,
+        owner       TEXT NOT NULL,
+        name        TEXT NOT NULL COLLATE NOCASE,
+        time        TEXT NOT NULL DEFAULT (strftime('%Y-%m-%dT%H:%M:%SZ')),
+        content     TEXT NOT NULL,
+        inheritable INTEGER NOT NULL DEFAULT 0,
+        PRIMARY KEY (work_dir, owner, name)
+    ) STRICT;
+    INSERT INTO notes SELECT work_dir, '', name, time, content, 1 FROM common_notes;
+    DROP TABLE common_notes;
+    CREATE TABLE heirs (
+        work_dir BLOB NOT NULL,
+        owner    TEXT NOT NULL,
+        PRIMARY KEY (work_dir, owner)
+    ) STRICT;
+",
+];
 const VERSION: u32 = MIGRATIONS.len() as u32;
 
 pub struct Store {

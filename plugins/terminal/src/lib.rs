@@ -25,6 +25,8 @@ bx_plugin::export!(
 
 fn setup(plugin: &mut Plugin) -> Result<()> {
     aliases::declare(plugin);
+    // When a key is revoked, the host can then end all that its holder has started.
+    plugin.per_caller();
     Ok(plugin.settings::<shell::Settings>()?.check()?)
 }
 

@@ -57,6 +57,7 @@ pub struct Settings {
     env: BTreeMap<String, String>,
     encoding: Option<String>,
     kill_on_cancel_ms: Option<u64>,
+    author_domain: Option<String>,
 }
 
 impl Settings {
@@ -105,6 +106,13 @@ impl Settings {
             ));
         }
         Ok(())
+    }
+
+    /// Makes an authenticated caller the author of the commits that commands make, unless `env` names one.
+    pub fn set_author(&mut self, caller: &str) {
+        for (name, value) in bx_plugin_kit::git_author(caller, self.author_domain.as_deref()) {
+            self.env.entry(name.into()).or_insert(value);
+        }
     }
 
     pub fn command(

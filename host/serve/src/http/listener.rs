@@ -6,7 +6,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
-use bx_core::Sets;
 use futures::FutureExt;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
@@ -32,7 +31,6 @@ const ACCEPT_BACKOFF: Duration = Duration::from_millis(50);
 pub struct Listener {
     socket: TcpListener,
     pub address: SocketAddr,
-    pub sets: Sets,
 }
 
 pub fn connection_limit() -> usize {
@@ -41,7 +39,7 @@ pub fn connection_limit() -> usize {
 }
 
 impl Listener {
-    pub async fn bind(host: &Host, port: u16, sets: Sets) -> Result<Self> {
+    pub async fn bind(host: &Host, port: u16) -> Result<Self> {
         let unknown = || format!("cannot find the address of the host {host}");
         let addresses = lookup_host(format!("{host}:{port}")).await.ok();
         // `localhost` has an IPv4 and an IPv6 address, and more clients try the first.
@@ -56,7 +54,6 @@ impl Listener {
         Ok(Self {
             address: socket.local_addr()?,
             socket,
-            sets,
         })
     }
 

@@ -1,5 +1,7 @@
 //! Every HTTP transport on one port: Streamable HTTP, legacy SSE and bare POSTs.
 
+mod callers;
+mod console;
 mod delivery;
 mod guard;
 mod head;
@@ -20,17 +22,18 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use bx_core::{Dispatcher, Sets};
-use bx_protocol::{Connection, Options};
-use futures::future::join_all;
+use bx_core::{Caller, Dispatcher, Sets};
+use bx_protocol::{Connection, Options, Revoked};
+use futures::future::{BoxFuture, join_all, pending};
 use hyper_util::server::graceful::GracefulShutdown;
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, watch};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use url::{Host, Url};
 
 use crate::auth::{Authenticator, Login};
+use callers::Callers;
 use head::Head;
 pub use listener::Listener;
 pub use monitoring::Status;
@@ -42,7 +45,10 @@ use sessions::{Named, Sessions};
 const LAST_ERRORS_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub struct Settings {
+    /// That of the callers who have none of their own.
     pub work_dir: Arc<Path>,
+    /// The tool sets of each port, in the order of the listeners.
+    pub sets: Vec<Sets>,
     /// Ends with a slash.
     pub public_url: Option<Url>,
     pub allowed_hosts: Vec<Host>,
@@ -50,18 +56,40 @@ pub struct Settings {
     pub allowed_origins: Vec<String>,
     /// Whether every request must carry its token in the `Authorization` header.
     pub strict_auth: bool,
-    /// Whether `tools/list` shows only the two fixed tools.
-    pub late_tools_only: bool,
     pub max_sessions: usize,
     pub session_idle_timeout: Duration,
     pub upload_timeout: Duration,
     pub shutdown_timeout: Duration,
 }
 
+/// What can change while the server runs. Each request takes the latest.
+#[derive(Clone)]
+pub struct Live {
+    pub settings: Arc<Settings>,
+    pub authenticator: Arc<Authenticator>,
+}
+
+/// The plugins of the callers who have a work dir of their own, or may only read.
+pub trait Projects: Send + Sync {
+    /// The caller's plugins on the port with that index, or why they cannot serve.
+    fn open<'a>(
+        &'a self,
+        caller: &'a Caller,
+        port: usize,
+    ) -> BoxFuture<'a, Result<Arc<Dispatcher>, String>>;
+
+    /// Whether [`Self::dismiss`] would end anything.
+    fn runs_anything_for(&self, caller: &str) -> bool;
+
+    /// Ends the calls of the caller with this id, and the processes that run for nobody else.
+    fn dismiss(&self, caller: &str);
+}
+
 /// What all ports share.
 struct Server {
-    settings: Settings,
-    authenticator: Authenticator,
+    live: watch::Receiver<Live>,
+    projects: Arc<dyn Projects>,
+    callers: Callers,
     sessions: Sessions,
     started: Instant,
     /// The calls of sessions, which can outlive the request that brought them.
@@ -78,45 +106,61 @@ struct Server {
 struct Port {
     server: Arc<Server>,
     address: SocketAddr,
-    sets: Sets,
+    index: usize,
+    /// The plugins in the server's own work dir.
     dispatcher: Arc<Dispatcher>,
 }
 
 impl Port {
-    /// This port's plugins, as the caller sees them.
-    fn view(&self, login: &Login) -> bx_core::Session {
-        let work_dir = self.server.settings.work_dir.clone();
-        bx_core::Session::new(self.dispatcher.clone(), login.caller.clone(), work_dir)
+    fn sets(&self) -> Sets {
+        let sets = self.server.settings().sets.get(self.index).cloned();
+        sets.unwrap_or(Sets::Every)
     }
 
-    fn connect(&self, view: bx_core::Session) -> Connection {
+    /// This port's plugins in the caller's project, which stays open as long as the result does.
+    async fn view(&self, login: &Login) -> Result<bx_core::Session, HttpError> {
+        let (server, caller) = (&self.server, login.caller.clone());
+        let dispatcher = match caller.work_dir.is_some() || caller.read_only {
+            true => (server.projects.open(&caller, self.index).await).map_err(HttpError::busy)?,
+            false => self.dispatcher.clone(),
+        };
+        server.follow(login);
+        let work_dir =
+            (caller.work_dir.clone()).unwrap_or_else(|| server.settings().work_dir.clone());
+        Ok(bx_core::Session::new(dispatcher, caller, work_dir))
+    }
+
+    fn connect(&self, view: bx_core::Session, login: &Login) -> Connection {
+        let revoked = login.caller.id().map(|_| -> Revoked {
+            let login = login.clone();
+            Arc::new(move || {
+                let login = login.clone();
+                Box::pin(async move { login.barred().await })
+            })
+        });
         // A remote client's roots are not folders of this machine.
         let options = Options {
             closing: self.server.closing.clone(),
-            late_tools_only: self.server.settings.late_tools_only,
+            revoked,
             ..Options::default()
         };
         Connection::new(view, options)
     }
 
     async fn authenticate(&self, head: &Head) -> Result<Login, HttpError> {
-        let (authenticator, token) = (&self.server.authenticator, head.token.as_ref());
+        let (authenticator, token) = (self.server.authenticator(), head.token.as_ref());
         Ok(authenticator.authenticate(token, head.is_local).await?)
     }
 
     /// Checks that a further request of a session comes from the session's owner.
     async fn authenticate_owner(&self, owner: &Login, head: &Head) -> Result<(), HttpError> {
         // Unless `strict_auth` is set, the session's id stands in for the token that opened it.
-        let implied = owner.token().filter(|_| !self.server.settings.strict_auth);
+        let implied = owner
+            .token()
+            .filter(|_| !self.server.settings().strict_auth);
         let token = head.token.as_ref().or(implied);
-        if token.is_none() || token != owner.token() {
-            let login = self.server.authenticator.authenticate(token, head.is_local);
-            if login.await?.caller.id() != owner.caller.id() {
-                let cause = "This session belongs to another caller";
-                return Err(HttpError::forbidden(cause));
-            }
-        }
-        Ok(owner.confirm().await?)
+        let authenticator = self.server.authenticator();
+        Ok((authenticator.authenticate_owner(owner, token, head.is_local)).await?)
     }
 
     /// The session with this id, if it is the caller's.
@@ -130,6 +174,14 @@ impl Port {
 }
 
 impl Server {
+    fn settings(&self) -> Arc<Settings> {
+        self.live.borrow().settings.clone()
+    }
+
+    fn authenticator(&self) -> Arc<Authenticator> {
+        self.live.borrow().authenticator.clone()
+    }
+
     /// Resolves when a call under way must be given up.
     async fn interruption(&self, login: &Login) -> HttpError {
         tokio::select! {
@@ -141,17 +193,31 @@ impl Server {
     }
 }
 
+/// Waits for an authenticator other than `known`.
+async fn next_authenticator(
+    live: &mut watch::Receiver<Live>,
+    known: &Arc<Authenticator>,
+) -> Arc<Authenticator> {
+    let is_new = |it: &Live| !Arc::ptr_eq(&it.authenticator, known);
+    let new = (live.wait_for(is_new).await).map(|it| it.authenticator.clone());
+    match new {
+        Ok(new) => new,
+        Err(_) => pending().await,
+    }
+}
+
 /// Serves until `stop` resolves. Calls may then finish until their time is up, or `stop` resolves again.
 pub async fn serve(
-    settings: Settings,
-    authenticator: Authenticator,
+    live: watch::Receiver<Live>,
+    projects: Arc<dyn Projects>,
     listeners: Vec<(Listener, Arc<Dispatcher>)>,
     mut stop: impl AsyncFnMut(),
 ) {
     let server = Arc::new(Server {
-        sessions: Sessions::new(settings.max_sessions),
-        settings,
-        authenticator,
+        live,
+        projects,
+        callers: Callers::default(),
+        sessions: Sessions::default(),
         started: Instant::now(),
         calls: TaskTracker::new(),
         closing: CancellationToken::new(),
@@ -160,27 +226,29 @@ pub async fn serve(
     });
     let connections = GracefulShutdown::new();
     let room = Arc::new(Semaphore::new(listener::connection_limit()));
-    let accepting = listeners.into_iter().map(|(listener, dispatcher)| {
+    let accepting = (listeners.into_iter().enumerate()).map(|(index, (listener, dispatcher))| {
         let port = Port {
             server: server.clone(),
             address: listener.address,
-            sets: listener.sets.clone(),
+            index,
             dispatcher,
         };
         listener.accept(Arc::new(port), &connections, &room)
     });
     tokio::select! {
         _ = join_all(accepting) => {}
-        () = server.sessions.expire_idle(server.settings.session_idle_timeout) => {}
+        () = server.sessions.expire_idle(server.live.clone()) => {}
+        () = server.recheck_sessions() => {}
         () = stop() => {}
     }
 
-    let limit = server.settings.shutdown_timeout;
+    let limit = server.settings().shutdown_timeout;
     tracing::info!("shutting down; calls have {limit:?} to finish");
     server.closing.cancel();
     server.calls.close();
     let end_streams = async {
         server.calls.wait().await;
+        bx_protocol::tasks_ended().await;
         server.drained.cancel();
     };
     let mut finished = std::pin::pin!(async { tokio::join!(connections.shutdown(), end_streams) });

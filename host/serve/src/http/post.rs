@@ -26,7 +26,8 @@ struct Post<'a> {
 }
 
 pub async fn answer(port: &Arc<Port>, mut head: Head, upload: Upload) -> Answer {
-    let (settings, sessions) = (&port.server.settings, &port.server.sessions);
+    let (settings, sessions) = (port.server.settings(), &port.server.sessions);
+    let authenticator = port.server.authenticator();
     let mut named = (head.session_id.as_ref()).and_then(|id| sessions.find(port, id));
     let mut login = authenticate(port, &head, named.as_ref()).await;
     let (body, memory) = match upload.read(login.is_err(), settings.upload_timeout).await {
@@ -36,11 +37,12 @@ pub async fn answer(port: &Arc<Port>, mut head: Head, upload: Upload) -> Answer 
     let payload = Payload::parse(&body, memory).await;
     drop(body);
 
-    let mut must_authenticate_again = false;
+    // The settings may have changed while the body was on its way.
+    let mut must_authenticate_again = !Arc::ptr_eq(&authenticator, &port.server.authenticator());
     if head.token.is_none() && !settings.strict_auth {
         let key = payload.request().and_then(|it| it.api_key.as_deref());
         head.token = key.and_then(Token::new);
-        must_authenticate_again = head.token.is_some();
+        must_authenticate_again |= head.token.is_some();
     }
     // A stateless request has none of a session's rights. Legacy SSE, like stdio, carries any revision.
     if matches!(&named, Some(Named::Session(session)) if session.legacy_stream.is_none())
@@ -101,12 +103,14 @@ impl Post<'_> {
         let opens_session = self.payload.request().is_some_and(is_handshake);
         let session = match named {
             Some(Named::Session(session)) => session.clone(),
-            Some(Named::Pending(stream)) => match sessions.establish(self.port, stream, login)? {
-                Some(session) => session,
-                None => self.port.own_session(&stream.id, &self.head).await?,
-            },
+            Some(Named::Pending(stream)) => {
+                match Box::pin(sessions.establish(self.port, stream, login)).await? {
+                    Some(session) => session,
+                    None => self.port.own_session(&stream.id, &self.head).await?,
+                }
+            }
             None if opens_session && !is_stateless(&self.head, &self.payload) => {
-                sessions.open(self.port, login)?
+                Box::pin(sessions.open(self.port, login)).await?
             }
             None => return self.without_session(login).await,
         };
@@ -157,11 +161,11 @@ impl Post<'_> {
 
     /// Serves a stateless request, or a script's. Such a caller cancels by hanging up.
     async fn without_session(mut self, login: Login) -> Answer {
-        let view = self.port.view(&login);
+        let view = self.port.view(&login).await?;
         if is_stateless(&self.head, &self.payload) {
             stateless::check(&self.head, &self.payload, &view)?;
         }
-        let (connection, (outbox, inbox)) = (self.port.connect(view), self.channel());
+        let (connection, (outbox, inbox)) = (self.port.connect(view, &login), self.channel());
         let backlog = HttpBacklog::default();
         backlog.admit(&connection, &mut self.payload).await?;
         let (id, server) = (self.payload.id(), self.port.server.clone());

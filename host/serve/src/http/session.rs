@@ -4,6 +4,7 @@ use std::ops::Deref;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use bx_core::Dispatcher;
 use bx_protocol::{Connection, Outbox, Outgoing, Payload};
 use parking_lot::Mutex;
 use tokio::sync::OwnedSemaphorePermit;
@@ -37,6 +38,7 @@ pub struct Session {
     pub streams: CallStreams,
     pub ended: CancellationToken,
     pub last_used: Mutex<Instant>,
+    project: Arc<Dispatcher>,
     backlog: HttpBacklog,
     unread: Quota,
 }
@@ -83,11 +85,17 @@ impl HttpBacklog {
 }
 
 impl Session {
-    pub fn new(port: &Port, id: String, login: Login, legacy_stream: Option<Outbox>) -> Self {
+    pub fn new(
+        port: &Port,
+        id: String,
+        (login, view): (Login, bx_core::Session),
+        legacy_stream: Option<Outbox>,
+    ) -> Self {
         Self {
             id,
             port: port.address.port(),
-            connection: port.connect(port.view(&login)),
+            project: view.dispatcher.clone(),
+            connection: port.connect(view, &login),
             login,
             legacy_stream,
             listener: LatestReader::default(),
@@ -108,7 +116,13 @@ impl InUse {
         mut payload: Payload,
         outbox: Option<Outbox>,
     ) -> Result<impl Future<Output = Outcome> + use<>, HttpError> {
+        // The project has closed if its caller was barred. One who is let in again starts anew.
+        if self.project.catalog.has_changed().is_err() {
+            port.server.sessions.end(self);
+            return Err(HttpError::no_such_session());
+        }
         let room = self.backlog.admit(&self.connection, &mut payload).await?;
+        port.server.follow(&self.login);
         let (id, session, server) = (payload.id(), self.clone(), port.server.clone());
         let reply = self.connection.submit(payload, outbox.as_ref());
         Ok(async move {

@@ -7,19 +7,19 @@ use std::time::Duration;
 use bx_core::random;
 use bx_protocol::Outbox;
 use parking_lot::Mutex;
-use tokio::sync::oneshot;
+use tokio::sync::{oneshot, watch};
 
 use super::response::HttpError;
 use super::session::{InUse, Session};
-use super::{Port, Server};
+use super::{Live, Port, Server};
 use crate::auth::Login;
 
 /// Anyone can open such a stream, since a token may come later with `initialize`. They have a limit
 /// of their own, so that they cannot push out sessions.
 const MAX_PENDING: usize = 256;
 
+#[derive(Default)]
 pub struct Sessions {
-    limit: usize,
     state: Mutex<State>,
 }
 
@@ -58,9 +58,8 @@ impl Drop for SessionGuard {
 }
 
 impl Sessions {
-    pub fn new(limit: usize) -> Self {
-        let state = Mutex::default();
-        Self { limit, state }
+    pub fn all(&self) -> Vec<Arc<Session>> {
+        self.state.lock().open.values().cloned().collect()
     }
 
     pub fn count(&self, port: &Port) -> usize {
@@ -77,9 +76,11 @@ impl Sessions {
         (stream.port == port && !sender.is_closed()).then(|| Named::Pending(stream.clone()))
     }
 
-    pub fn open(&self, port: &Port, login: Login) -> Result<InUse, HttpError> {
-        let session = Session::new(port, new_id()?, login, None);
-        self.state.lock().insert(session, self.limit)
+    pub async fn open(&self, port: &Port, login: Login) -> Result<InUse, HttpError> {
+        let view = port.view(&login).await?;
+        let session = Session::new(port, new_id()?, (login, view), None);
+        let limit = port.server.settings().max_sessions;
+        self.state.lock().insert(session, limit)
     }
 
     pub fn end(&self, session: &Session) {
@@ -88,10 +89,14 @@ impl Sessions {
         session.ended.cancel();
     }
 
-    /// Ends each session that has been idle for `limit`, and never returns.
-    pub async fn expire_idle(&self, limit: Duration) {
+    /// Ends each session that has been idle for too long, and never returns.
+    pub async fn expire_idle(&self, mut live: watch::Receiver<Live>) {
         loop {
-            tokio::time::sleep((limit / 4).min(Duration::from_secs(60))).await;
+            let limit = live.borrow_and_update().settings.session_idle_timeout;
+            tokio::select! {
+                () = tokio::time::sleep((limit / 4).min(Duration::from_secs(60))) => {}
+                Ok(()) = live.changed() => continue,
+            }
             let open = &mut self.state.lock().open;
             open.retain(|_, it| !is_idle(it) || it.last_used.lock().elapsed() < limit);
         }
@@ -123,19 +128,20 @@ impl Sessions {
     }
 
     /// Turns a waiting stream into a session. Returns `None` if it is no longer waiting.
-    pub fn establish(
+    pub async fn establish(
         &self,
         port: &Port,
         stream: &PendingStream,
         login: Login,
     ) -> Result<Option<InUse>, HttpError> {
+        let view = port.view(&login).await?;
         let mut state = self.state.lock();
         let place = state.pending.iter().position(|(it, _)| it.id == stream.id);
         let Some((stream, sender)) = place.and_then(|place| state.pending.remove(place)) else {
             return Ok(None);
         };
-        let session = Session::new(port, stream.id, login, Some(stream.outbox));
-        let session = state.insert(session, self.limit)?;
+        let session = Session::new(port, stream.id, (login, view), Some(stream.outbox));
+        let session = state.insert(session, port.server.settings().max_sessions)?;
         // If the stream has gone, the guard is dropped here, and that takes the lock.
         drop(state);
         let _ = sender.send(SessionGuard {

@@ -63,6 +63,9 @@ pub fn check(head: &Head, payload: &Payload, view: &Session) -> Result<(), HttpE
 
 fn check_headers(headers: &HeaderMap, request: &Request, view: &Session) -> Result<(), String> {
     compare(headers, "Mcp-Method", |it| it == request.method)?;
+    if let Some(id) = request.task_id() {
+        return compare(headers, "Mcp-Name", |it| it == id);
+    }
     let Some(call) = request.call() else {
         return Ok(());
     };

@@ -31,15 +31,15 @@ pub fn listen(port: &Arc<Port>, session: InUse, head: &Head) -> Response {
 }
 
 pub async fn open_legacy(port: &Arc<Port>, head: &Head) -> Result<Response, HttpError> {
-    let server = port.server.clone();
+    let (server, settings) = (port.server.clone(), port.server.settings());
     // A client may also bring its token with `initialize`, unless `strict_auth` forbids that.
-    let login = match head.token.is_some() || server.settings.strict_auth {
+    let login = match head.token.is_some() || settings.strict_auth {
         true => Some(port.authenticate(head).await?).filter(|login| login.token().is_some()),
         false => None,
     };
     let (outbox, inbox) = Outbox::channel();
     let (id, established) = server.sessions.add_pending(port, login, outbox.clone())?;
-    let base = server.settings.public_url.as_ref().map_or("/", Url::as_str);
+    let base = settings.public_url.as_ref().map_or("/", Url::as_str);
     let endpoint = format!("event: endpoint\ndata: {base}?session_id={id}\n\n");
     let life = async {
         if let Ok(Ok(guard)) = timeout(FIRST_MESSAGE_TIMEOUT, established).await {

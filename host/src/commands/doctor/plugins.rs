@@ -66,6 +66,9 @@ fn report_error(slot: &Slot, error: &PluginError, report: &mut Report) {
         (ErrorKind::Config, _) => {
             format!("correct [plugins.{name}] or [limits.{name}] in the settings")
         }
+        (ErrorKind::MissingSettings, _) => {
+            format!("give its settings in [plugins.{name}], or remove {source}")
+        }
         (ErrorKind::System, _) => "check the free memory and disk space, and try again".into(),
         (_, Source::Bundled(_)) => "install bx-mcp again".into(),
         _ => format!("mend or remove {source}; `bx-mcp plugin check` tries one file"),

@@ -1,4 +1,4 @@
-//! Checks the settings file, the secret store and the key file.
+//! Checks the settings file, the secret store, the key file and the logins to remote servers.
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
@@ -7,6 +7,7 @@ use std::path::Path;
 use anyhow::{Error, Result};
 use bx_serve::auth::key_file;
 use bx_supervisor::secrets::Store;
+use bx_supervisor::server::Logins;
 
 use super::plaintext;
 use super::report::Report;
@@ -21,7 +22,7 @@ pub fn check(flags: &Flags, report: &mut Report) -> Result<Option<Config>> {
     let text = fs::read_to_string(&path).unwrap_or_default();
     let config = Config::load(flags);
     match &config {
-        Ok(config) => check_loaded(config, flags, &path, report),
+        Ok(config) => check_loaded(config, &path, report),
         Err(error) => report.fault(&without_quoted_string(&format!("{error:#}")), CORRECT_IT),
     }
     plaintext::check_settings(&path, &text, report);
@@ -38,16 +39,17 @@ pub fn check(flags: &Flags, report: &mut Report) -> Result<Option<Config>> {
     );
     let count = key_file::read(&keys).map(|it| it.len());
     check_private_file(&keys, "API keys", count, report);
+    check_mode(Logins::in_dir(&data_dir).path(), report);
     Ok(config.ok())
 }
 
-fn check_loaded(config: &Config, flags: &Flags, path: &Path, report: &mut Report) {
+fn check_loaded(config: &Config, path: &Path, report: &mut Report) {
     // Naming a port spares a type that has no default one, and may only ever be served on stdio.
     let http = HttpFlags {
         port: Some(0),
         ..HttpFlags::default()
     };
-    match HttpConfig::load(config, flags, &http) {
+    match HttpConfig::load(config, &http) {
         Err(error) => report.fault(&format!("for HTTP, {error:#}"), CORRECT_IT),
         Ok(_) if path.exists() => report.ok(path.to_string_lossy()),
         Ok(_) => report.ok(format!("the defaults apply, with no {}", path.display())),
@@ -83,6 +85,11 @@ fn check_private_file(path: &Path, content: &str, count: Result<usize>, report: 
             report.fault(&format!("{error:#}"), fix);
         }
     }
+    check_mode(path, report);
+}
+
+fn check_mode(path: &Path, report: &mut Report) {
+    let shown = path.display();
     let mode = path.metadata().map_or(0, |it| it.permissions().mode());
     if mode & 0o077 != 0 {
         report.warning(

@@ -1,27 +1,33 @@
 //! `start`: serves on stdio or over HTTP, or relays stdio to a shared server.
 
+mod editor;
+mod place;
 mod projects;
+mod reload;
+mod signals;
 
 use std::io::{Write, stdout};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use bx_core::Kind;
-use bx_serve::auth::{AuthConfig, Authenticator, KeyRule};
+use bx_core::{Caller, Kind, Session, Sets};
 use bx_serve::http::{self, Listener};
 use bx_serve::shared::{self, Workplace};
-use bx_supervisor::START_PATIENCE;
 use futures::FutureExt;
 use sd_notify::NotifyState;
 use tokio::runtime::Builder;
-use tokio::signal::unix::{Signal, SignalKind, signal};
 use tracing::Level;
 
-use super::{load_plugins, report_start, with_workers, with_workers_on};
-use crate::config::{Config, Flags, HttpConfig, HttpFlags, text_variable};
+use super::{with_workers, with_workers_on};
+use crate::config::{Changes, Config, Flags, HttpConfig, HttpFlags};
+use place::Place;
 use projects::Projects;
+use reload::HttpPart;
+use signals::Termination;
 
+const LOG_LEVEL: Level = Level::INFO;
 /// After a burst has freed this much memory, the host gives its free pages back to the system.
 const BURST: usize = 4 << 20;
 const RELEASE_INTERVAL: Duration = Duration::from_secs(2);
@@ -60,87 +66,116 @@ pub fn run(args: Args) -> Result<()> {
         crate::bundled::build_under_cargo_run(std::slice::from_ref(&config.sets))?;
         let launcher = config.launcher(&args.flags)?;
         let relay = async || shared::relay(launcher, Termination::catch()?.next()).await;
-        return with_workers(&config, Level::INFO, relay);
+        return with_workers(&config, LOG_LEVEL, relay);
     }
     // A relay adopts no orphans, since the server that it starts must not stay below it.
     bx_supervisor::adopt_orphans()?;
     bx_os::memory::limit_heap_slack();
+    let flags = &args.flags;
     if args.stdio {
         // One thread serves one client fastest, since no call is handed from thread to thread.
-        return with_workers(&config, Level::INFO, async || serve_stdio(&config).await);
+        return with_workers(&config, LOG_LEVEL, async || {
+            serve_stdio(&config, flags).await
+        });
     }
     bx_os::raise_descriptor_limit();
     if let Some(socket) = &args.shared_server {
-        return with_workers(&config, Level::INFO, async || {
-            serve_relays(&config, socket).await
-        });
+        let serve = async || serve_relays(&config, flags, socket).await;
+        return with_workers(&config, LOG_LEVEL, serve);
     }
-    let http = HttpConfig::load(&config, &args.flags, &args.http)?;
-    let serve = async || serve_http(&config, http).await;
-    with_workers_on(Builder::new_multi_thread(), &config, Level::INFO, serve)
+    let http = HttpConfig::load(&config, &args.http)?;
+    let serve = async || serve_http(&config, &args, http).await;
+    with_workers_on(Builder::new_multi_thread(), &config, LOG_LEVEL, serve)
 }
 
-async fn serve_stdio(config: &Config) -> Result<()> {
-    let projects = Projects::new(config.clone());
-    let work_dir = &config.supervisor.work_dir;
-    let (session, options) = projects
-        .session(work_dir, config.work_dir_from_roots)
-        .await?;
+/// What every server does first. From here on, SIGHUP no longer kills it.
+fn begin(config: &Config, flags: &Flags, views: Vec<Sets>) -> Result<(Arc<Projects>, Changes)> {
+    let changes = config.changes(flags)?.also_on_hangup()?;
+    config.set_request_state_key()?;
+    crate::record::apply(&config.record)?;
     tokio::spawn(release_memory_after_bursts());
+    Ok((Projects::new(config, views)?, changes))
+}
+
+async fn serve_stdio(config: &Config, flags: &Flags) -> Result<()> {
+    let (projects, changes) = begin(config, flags, vec![config.sets.clone()])?;
+    let (work_dir, follows_roots) = (&config.supervisor.work_dir, config.work_dir_from_roots);
+    let (session, options) = editor::session(projects.clone(), work_dir, follows_roots).await?;
     let (count, sets) = (session.list(Kind::Tool).len(), &config.sets);
     tracing::info!(
         "serving {count} tools ({sets}) on stdio, in {}",
         work_dir.display()
     );
-    Ok(bx_serve::stdio::serve(session, options, Termination::catch()?.next()).await?)
+    let mut termination = Termination::catch()?;
+    let server = bx_serve::stdio::serve(session, options, termination.next());
+    Ok(reload::alongside(server, changes, &projects, None).await?)
 }
 
-async fn serve_relays(config: &Config, socket: &Path) -> Result<()> {
-    let idle_timeout = config.sharing.idle_timeout;
-    let projects = Projects::new(config.clone());
+async fn serve_relays(config: &Config, flags: &Flags, socket: &Path) -> Result<()> {
+    let (projects, changes) = begin(config, flags, vec![config.sets.clone()])?;
+    let catch_up = changes.catch_up();
     let open = |place: Workplace| {
-        let projects = projects.clone();
-        let session = async move { projects.session(&place.work_dir, place.follows_roots).await };
-        session
-            .map(|it| it.map_err(|error| format!("{error:#}")))
-            .boxed()
+        let (projects, catch_up) = (projects.clone(), catch_up.clone());
+        async move {
+            // An editor that starts after a save must not be served under the settings before it.
+            catch_up.wait().await;
+            let opened = editor::session(projects, &place.work_dir, place.follows_roots).await;
+            opened.map_err(|error| format!("{error:#}"))
+        }
+        .boxed()
     };
-    tokio::spawn(release_memory_after_bursts());
-    shared::serve(socket, idle_timeout, open, Termination::catch()?.next()).await
+    let mut termination = Termination::catch()?;
+    let server = shared::serve(
+        socket,
+        config.sharing.idle_timeout,
+        open,
+        termination.next(),
+    );
+    reload::alongside(server, changes, &projects, None).await
 }
 
-async fn serve_http(config: &Config, http: HttpConfig) -> Result<()> {
-    let data_dir = &config.supervisor.data_dir;
-    let authenticator = Authenticator::new(&http.auth, data_dir, bx_client::http_client_builder)?;
-    warn_of_weak_auth(&http);
+async fn serve_http(config: &Config, args: &Args, http: HttpConfig) -> Result<()> {
+    let (views, work_dir) = (http.settings.sets.clone(), &config.supervisor.work_dir);
+    let (host, numbers, follows_type) = (
+        http.host.clone(),
+        http.ports.clone(),
+        http.has_default_ports,
+    );
+    let part = HttpPart::new(config, &args.http, http)?;
     let mut listeners = Vec::new();
-    for (sets, port) in &http.ports {
-        listeners.push(Listener::bind(&http.host, *port, sets.clone()).await?);
+    for port in numbers {
+        listeners.push(Listener::bind(&host, port).await?);
     }
-    let views: Vec<_> = listeners.iter().map(|it| it.sets.clone()).collect();
-    let supervisor = load_plugins(config, &views, START_PATIENCE).await?;
-    report_start(&supervisor)?;
-    tokio::spawn(release_memory_after_bursts());
+    let (projects, mut changes) = begin(config, &args.flags, views.clone())?;
+    changes.add_overridden_keys(args.http.overridden_keys());
+    if follows_type {
+        changes.add_restart_key("type");
+    }
+    let (place, mut ports) = (Place::local(work_dir.clone()), Vec::new());
+    for (index, listener) in listeners.into_iter().enumerate() {
+        ports.push((listener, projects.open(&place, index, None).await?));
+    }
 
     let mut termination = Termination::catch()?;
-    let mut ports = Vec::new();
-    for listener in listeners {
-        let Listener { address, sets, .. } = &listener;
-        let session = config.local_session(&supervisor, sets);
-        let count = session.list(Kind::Tool).len();
+    for ((listener, dispatcher), sets) in ports.iter().zip(&views) {
+        let session = Session::new(
+            dispatcher.clone(),
+            Caller::LOCAL.into(),
+            work_dir.as_path().into(),
+        );
+        let (count, address) = (session.list(Kind::Tool).len(), listener.address);
         let line = format!("serving {count} tools ({sets}) on http://{address}/");
         // Whoever started the server need not be reading this.
         let _ = writeln!(stdout(), "{line}");
-        ports.push((listener, session.dispatcher));
     }
-    tokio::spawn(supervisor.follow());
-    tracing::info!("ready, in {}", config.supervisor.work_dir.display());
+    tracing::info!("ready, in {}", work_dir.display());
     notify_systemd(NotifyState::Ready);
     let stop = async || {
         termination.next().await;
         notify_systemd(NotifyState::Stopping);
     };
-    http::serve(http.settings, authenticator, ports, stop).await;
+    let server = http::serve(part.live.subscribe(), projects.clone(), ports, stop);
+    reload::alongside(server, changes, &projects, Some(&part)).await;
     Ok(())
 }
 
@@ -153,40 +188,8 @@ async fn release_memory_after_bursts() {
     }
 }
 
-fn warn_of_weak_auth(http: &HttpConfig) {
-    let AuthConfig::Keys(rule) = http.auth else {
-        return;
-    };
-    if text_variable("MCP_FORGEJO_SERVER").is_some() {
-        tracing::warn!("MCP_FORGEJO_SERVER has no effect without MCP_AUTH_METHOD=forgejo");
-    }
-    if rule == KeyRule::UnlessLocal && http.settings.public_url.is_some() {
-        tracing::warn!(
-            "a proxy on this machine that adds no forwarding header lets everyone in as local; set MCP_REQUIRE_AUTH=1"
-        );
-    }
-}
-
 fn notify_systemd(state: NotifyState<'_>) {
     if let Err(error) = sd_notify::notify(&[state]) {
         tracing::warn!("cannot notify systemd: {error}");
-    }
-}
-
-/// SIGTERM and SIGINT.
-struct Termination([Signal; 2]);
-
-impl Termination {
-    fn catch() -> Result<Self> {
-        let terminate = signal(SignalKind::terminate())?;
-        Ok(Self([terminate, signal(SignalKind::interrupt())?]))
-    }
-
-    async fn next(&mut self) {
-        let [terminate, interrupt] = &mut self.0;
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-        }
     }
 }

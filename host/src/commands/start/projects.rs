@@ -1,165 +1,285 @@
-//! The plugins of each work dir that a stdio session uses.
+//! The plugins of each work dir that is in use, on any transport.
 //!
 //! What a plugin offers can depend on its work dir, so each work dir has a supervisor of its own.
-//! Sessions in one work dir share it, and it ends with all its plugins once none of them is left.
+//! Sessions in one work dir share it, and it ends with all its plugins a while after the last has left.
 
-use std::path::{Path, PathBuf};
-use std::sync::{Arc, Weak};
-use std::time::Duration;
+use std::collections::{HashMap, HashSet};
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock, Weak};
+use std::time::{Duration, Instant};
 
-use anyhow::Result;
-use bx_core::{Catalog, Session};
-use bx_protocol::Options;
-use bx_supervisor::START_PATIENCE;
+use anyhow::{Result, anyhow, ensure};
+use bx_core::{Caller, Dispatcher, Registry, Sets};
+use bx_serve::http;
+use bx_supervisor::{Listings, START_PATIENCE, Supervisor};
 use futures::FutureExt;
+use futures::future::BoxFuture;
 use parking_lot::Mutex;
-use tokio::runtime::Handle;
 use tokio::sync::{OnceCell, watch};
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::commands::{load_plugins, report_start};
+use super::place::Place;
+use crate::bundled;
+use crate::commands::report_start;
 use crate::config::Config;
 
+const MAX_PROJECTS: usize = 4096;
+/// How often a project is looked at within the time that it may go unused.
+const IDLE_CHECKS: u32 = 4;
+
 pub struct Projects {
-    config: Config,
-    open: Mutex<Vec<Weak<Project>>>,
+    current: watch::Sender<Current>,
+    calls: watch::Sender<bx_core::Settings>,
+    open: Mutex<HashMap<Place, Arc<Project>>>,
+    listings: OnceLock<Listings>,
+    /// The server's work dir with its links resolved, as a key may name it.
+    real_work_dir: OnceLock<Option<PathBuf>>,
+    this: Weak<Self>,
+}
+
+/// The settings in force.
+#[derive(Clone)]
+pub struct Current {
+    pub config: Arc<Config>,
+    /// The choices of sets that are served: one for each port, or else just one.
+    pub views: Vec<Sets>,
 }
 
 struct Project {
-    work_dir: PathBuf,
     running: OnceCell<Running>,
+    last_used: Mutex<Instant>,
+    /// The ids of the authenticated callers who have used it.
+    callers: Mutex<HashSet<String>>,
 }
 
 struct Running {
-    catalog: watch::Receiver<Arc<Catalog>>,
+    /// One for each view. Whoever holds one keeps the project open.
+    dispatchers: Vec<Arc<Dispatcher>>,
     _supervisor: AbortOnDropHandle<()>,
 }
 
-/// One session's use of a project.
-struct Membership {
-    project: Arc<Project>,
-    /// How long the project outlasts this, so that an editor's restart does not restart it.
-    linger: Duration,
-    /// Copies the project's catalogs to the session.
-    _forwarder: AbortOnDropHandle<()>,
-}
-
 impl Projects {
-    pub fn new(config: Config) -> Arc<Self> {
-        let open = Mutex::default();
-        Arc::new(Self { config, open })
+    pub fn new(config: &Config, views: Vec<Sets>) -> Result<Arc<Self>> {
+        bundled::build_under_cargo_run(&views)?;
+        Ok(Arc::new_cyclic(|this| Self {
+            calls: watch::Sender::new(config.calls),
+            current: watch::Sender::new(Current {
+                config: Arc::new(config.clone()),
+                views,
+            }),
+            open: Mutex::default(),
+            listings: OnceLock::new(),
+            real_work_dir: OnceLock::new(),
+            this: this.clone(),
+        }))
     }
 
-    /// A session in `work_dir`. Its project stays open as long as the options do.
-    pub async fn session(
-        self: Arc<Self>,
-        work_dir: &Path,
-        follows_roots: bool,
-    ) -> Result<(Session, Options)> {
-        let (project, catalog) = self.open(work_dir).await?;
-        let published = watch::Sender::default();
-        let session = self.config.session(published.subscribe(), work_dir);
-        let membership = Arc::new(Mutex::new(self.join(project, catalog, &published)));
-        let late_tools_only = self.config.late_tools_only;
-        let enter = move |folder: PathBuf| {
-            let (this, published, membership) =
-                (self.clone(), published.clone(), membership.clone());
-            async move {
-                let opened = this.open(&folder).await;
-                let (project, mut catalog) = opened.map_err(|error| format!("{error:#}"))?;
-                if !Arc::ptr_eq(&project, &membership.lock().project) {
-                    let known = plugin_names(&published.borrow());
-                    this.wait_for_plugins(&known, &mut catalog).await;
-                    *membership.lock() = this.join(project, catalog, &published);
-                }
-                Ok(folder)
+    pub fn current(&self) -> Current {
+        self.current.borrow().clone()
+    }
+
+    /// Fails if a plugin that the change touches refuses its settings.
+    pub async fn try_settings(&self, new: &Current) -> Result<()> {
+        let old = self.current();
+        // A shared server's own work dir is no project, so the trial is in one that is open.
+        let places = Vec::from_iter(self.open.lock().keys().cloned());
+        let place = (places.into_iter()).find(|it| !it.is_for_callers() && it.work_dir.is_dir());
+        let place = place.unwrap_or_else(|| Place::local(old.config.supervisor.work_dir.clone()));
+        let (before, after) = (place.settings(&old.config), place.settings(&new.config));
+        let trial = bx_supervisor::try_settings((&before, &old.views), (&after, &new.views));
+        trial.await.map_err(|cause| anyhow!(cause))
+    }
+
+    /// Gives new settings to every project, open or yet to come.
+    pub fn reconfigure(&self, new: Current) {
+        self.calls.send_replace(new.config.calls);
+        self.current.send_replace(new);
+    }
+
+    /// The plugins of one view in a project, which stays open as long as the result is held.
+    pub async fn open(
+        &self,
+        place: &Place,
+        view: usize,
+        caller: Option<&str>,
+    ) -> Result<Arc<Dispatcher>> {
+        let project = self.find_or_add(place, caller)?;
+        let start = || Box::pin(self.start(place));
+        let running = project.running.get_or_try_init(start).await?;
+        let dispatcher = running.dispatchers.get(view).cloned();
+        dispatcher.ok_or_else(|| anyhow!("there is no such port"))
+    }
+
+    fn find_or_add(&self, place: &Place, caller: Option<&str>) -> Result<Arc<Project>> {
+        let mut open = self.open.lock();
+        let project = match open.get(place) {
+            Some(project) => project.clone(),
+            None => {
+                // These did not start, and nobody is trying any more.
+                open.retain(|_, it| it.running.initialized() || Arc::strong_count(it) > 1);
+                let has_room = open.len() < MAX_PROJECTS;
+                ensure!(
+                    has_room,
+                    "the server is at its limit of {MAX_PROJECTS} open projects"
+                );
+                let project = Arc::new(Project {
+                    running: OnceCell::new(),
+                    last_used: Mutex::new(Instant::now()),
+                    callers: Mutex::default(),
+                });
+                open.insert(place.clone(), project.clone());
+                project
             }
-            .boxed()
         };
-        let options = Options {
-            work_dir_from_roots: follows_roots,
-            enter_work_dir: Some(Arc::new(enter)),
-            late_tools_only,
-            ..Options::default()
-        };
-        Ok((session, options))
+        *project.last_used.lock() = Instant::now();
+        if let Some(caller) = caller.filter(|it| !project.callers.lock().contains(*it)) {
+            project.callers.lock().insert(caller.to_owned());
+        }
+        Ok(project)
     }
 
-    async fn open(&self, work_dir: &Path) -> Result<(Arc<Project>, watch::Receiver<Arc<Catalog>>)> {
-        let project = self.find_or_add(work_dir);
-        let load = || async {
-            let config = self.config.in_work_dir(&project.work_dir);
-            let views = std::slice::from_ref(&config.sets);
-            let supervisor = load_plugins(&config, views, START_PATIENCE).await?;
-            report_start(&supervisor)?;
-            anyhow::Ok(Running {
-                catalog: supervisor.catalog(&config.sets),
-                _supervisor: AbortOnDropHandle::new(tokio::spawn(supervisor.follow())),
+    async fn start(&self, place: &Place) -> Result<Running> {
+        let mut changes = self.current.subscribe();
+        let Current { config, views } = changes.borrow_and_update().clone();
+        let settings = place.settings(&config);
+        let patience = match place.is_for_callers() {
+            // The request that opens a caller's project may be a call of any plugin.
+            true => settings.load_timeout.max(START_PATIENCE),
+            false => START_PATIENCE,
+        };
+        let (is_there, shown) = (place.work_dir.is_dir(), place.work_dir.display());
+        ensure!(
+            is_there || !place.is_callers,
+            "the work dir {shown} is gone"
+        );
+        let supervisor = Supervisor::load(settings, views.iter().cloned(), patience).await;
+        report_start(&supervisor)?;
+        let dispatcher = |sets| {
+            Arc::new(Dispatcher {
+                settings: self.calls.subscribe(),
+                catalog: supervisor.catalog(sets),
+                registry: config.registry.clone(),
             })
         };
-        let catalog = project.running.get_or_try_init(load).await?.catalog.clone();
-        Ok((project, catalog))
-    }
-
-    /// Links are not resolved. If one came to point elsewhere, it would take other sessions along.
-    fn find_or_add(&self, work_dir: &Path) -> Arc<Project> {
-        let mut open = self.open.lock();
-        open.retain(|project| project.strong_count() > 0);
-        let is_same = |it: &Arc<Project>| it.work_dir == work_dir;
-        let found = open.iter().filter_map(Weak::upgrade).find(is_same);
-        found.unwrap_or_else(|| {
-            let (work_dir, running) = (work_dir.to_owned(), OnceCell::new());
-            let project = Arc::new(Project { work_dir, running });
-            open.push(Arc::downgrade(&project));
-            project
+        let dispatchers = views.iter().map(dispatcher).collect();
+        let watch = || Listings::watch(config.supervisor.plugin_dirs.clone());
+        let listings = self.listings.get_or_init(watch).clone();
+        let run = run(
+            self.this.clone(),
+            place.clone(),
+            supervisor,
+            listings,
+            changes,
+        );
+        Ok(Running {
+            dispatchers,
+            _supervisor: AbortOnDropHandle::new(tokio::spawn(run)),
         })
     }
 
-    /// A client that moves to its root is about to call a tool that it knows, which may be slow to load.
-    async fn wait_for_plugins(
-        &self,
-        names: &[String],
-        catalog: &mut watch::Receiver<Arc<Catalog>>,
-    ) {
-        let has_all = |catalog: &Arc<Catalog>| {
-            let served = plugin_names(catalog);
-            names.iter().all(|name| served.contains(name))
+    fn close_if_unused(&self, place: &Place, limit: Duration) {
+        let mut open = self.open.lock();
+        let Some(project) = open.get(place) else {
+            return;
         };
-        let limit = self.config.supervisor.load_timeout;
-        let _ = timeout(limit, catalog.wait_for(has_all)).await;
+        let mut dispatchers = project
+            .running
+            .get()
+            .into_iter()
+            .flat_map(|it| &it.dispatchers);
+        if Arc::strong_count(project) > 1 || dispatchers.any(|it| Arc::strong_count(it) > 1) {
+            *project.last_used.lock() = Instant::now();
+        } else if project.last_used.lock().elapsed() > limit {
+            open.remove(place);
+        }
     }
 
-    fn join(
-        &self,
-        project: Arc<Project>,
-        mut catalog: watch::Receiver<Arc<Catalog>>,
-        published: &watch::Sender<Arc<Catalog>>,
-    ) -> Membership {
-        let published = published.clone();
-        published.send_replace(catalog.borrow_and_update().clone());
-        let forward = async move {
-            while catalog.changed().await.is_ok() {
-                published.send_replace(catalog.borrow_and_update().clone());
+    fn place_of(&self, caller: &Caller) -> Place {
+        let current = self.current.borrow();
+        let servers = &current.config.supervisor.work_dir;
+        let real = self
+            .real_work_dir
+            .get_or_init(|| servers.canonicalize().ok());
+        let own = caller.work_dir.as_deref();
+        Place {
+            work_dir: own.unwrap_or(servers).to_owned(),
+            is_callers: own.is_some_and(|it| it != servers && Some(it) != real.as_deref()),
+            read_only: caller.read_only,
+        }
+    }
+}
+
+/// A project's task. Closing the project ends it.
+async fn run(
+    projects: Weak<Projects>,
+    place: Place,
+    mut supervisor: Supervisor,
+    mut listings: Listings,
+    mut changes: watch::Receiver<Current>,
+) {
+    loop {
+        let limit = match (place.is_for_callers(), &changes.borrow().config) {
+            (true, config) => config.supervisor.idle_timeout,
+            (false, config) => config.sharing.idle_timeout,
+        };
+        let interval = limit / IDLE_CHECKS;
+        tokio::select! {
+            () = supervisor.follow(&mut listings) => {}
+            Ok(()) = changes.changed() => {
+                let Current { config, views } = changes.borrow_and_update().clone();
+                supervisor.reconfigure(place.settings(&config), &views);
             }
-        };
-        Membership {
-            project,
-            linger: self.config.sharing.idle_timeout,
-            _forwarder: AbortOnDropHandle::new(tokio::spawn(forward)),
+            () = sleep(interval) => {
+                // A caller's workers stop by themselves, unless one has a command running.
+                let is_busy = place.is_for_callers() && supervisor.has_workers();
+                if let (Some(projects), false) = (projects.upgrade(), is_busy) {
+                    // The last session may have left just before this check.
+                    projects.close_if_unused(&place, limit.saturating_add(interval));
+                }
+            }
         }
     }
 }
 
-fn plugin_names(catalog: &Catalog) -> Vec<String> {
-    catalog.plugins.iter().map(|it| it.name.clone()).collect()
+impl Project {
+    fn is_only_for(&self, caller: &str) -> bool {
+        let callers = self.callers.lock();
+        callers.len() == 1 && callers.contains(caller)
+    }
 }
 
-impl Drop for Membership {
-    fn drop(&mut self) {
-        if let Ok(runtime) = Handle::try_current() {
-            let project = self.project.clone();
-            runtime.spawn(sleep(self.linger).map(|()| drop(project)));
+impl http::Projects for Projects {
+    fn open<'a>(
+        &'a self,
+        caller: &'a Caller,
+        port: usize,
+    ) -> BoxFuture<'a, Result<Arc<Dispatcher>, String>> {
+        async move {
+            let place = self.place_of(caller);
+            let opened = Self::open(self, &place, port, caller.id()).await;
+            opened.map_err(|error| format!("Your project cannot be opened: {error:#}"))
         }
+        .boxed()
+    }
+
+    fn runs_anything_for(&self, caller: &str) -> bool {
+        let is_own = |(place, project): (&Place, &Arc<Project>)| {
+            place.is_for_callers() && project.is_only_for(caller)
+        };
+        bx_supervisor::has_workers_for(caller)
+            || self.open.lock().iter().any(is_own)
+            || (Registry::global().calls().iter()).any(|it| it.caller.id() == Some(caller))
+    }
+
+    fn dismiss(&self, caller: &str) {
+        let calls = Registry::global().calls().into_iter();
+        (calls.filter(|it| it.caller.id() == Some(caller))).for_each(|it| it.cancel());
+        bx_supervisor::end_workers_for(caller);
+        self.open.lock().retain(|place, project| {
+            let is_own = place.is_for_callers() && project.is_only_for(caller);
+            project.callers.lock().remove(caller);
+            !is_own
+        });
     }
 }

@@ -9,6 +9,7 @@ use std::sync::{Arc, Weak};
 use std::time::Instant;
 
 use bx_core::{Log, Notice};
+use bx_process::Subtree;
 use parking_lot::Mutex;
 use tokio::io::BufReader;
 use tokio::sync::{mpsc, oneshot};
@@ -33,6 +34,7 @@ pub struct Connection {
     requests: Weak<Requests>,
     shared: Arc<Shared>,
     next_id: AtomicU64,
+    keeper_id: u32,
     folders: WorkerFolders,
     _hang_up: oneshot::Sender<()>,
 }
@@ -58,7 +60,7 @@ impl Connection {
         worker: (Keeper, Requests, Replies),
     ) -> Self {
         let (keeper, owned, replies) = (worker.0, Arc::new(worker.1), worker.2);
-        let requests = Arc::downgrade(&owned);
+        let (requests, keeper_id) = (Arc::downgrade(&owned), keeper.id);
         let shared = Arc::new(Shared {
             sandbox,
             waiters: Mutex::new(Ok(HashMap::new())),
@@ -71,6 +73,7 @@ impl Connection {
             requests,
             shared,
             next_id: AtomicU64::new(1),
+            keeper_id,
             folders: WorkerFolders::default(),
             _hang_up,
         }
@@ -83,6 +86,14 @@ impl Connection {
 
     pub fn can_serve(&self) -> bool {
         self.requests.strong_count() > 0 && self.folders.are_usable()
+    }
+
+    /// Whether the plugin has started a process that still runs. A system that cannot tell says yes.
+    pub fn has_child_processes(&self) -> bool {
+        let processes = || Subtree::below(self.keeper_id)?.process_ids();
+        // The first is the plugin's own.
+        self.requests.strong_count() > 0
+            && (!Subtree::is_supported() || processes().is_some_and(|it| it.len() > 1))
     }
 
     /// Sends at once; the future only waits. Notices that `notices` has no room for are dropped.
@@ -100,7 +111,9 @@ impl Connection {
         }
         self.send(kind, id, payload);
         let sandbox = &self.shared.sandbox;
-        let denials = (kind != Kind::Confine && sandbox.explains_denials()).then(|| {
+        let denials = (!matches!(kind, Kind::Preconfine | Kind::Confine)
+            && sandbox.explains_denials())
+        .then(|| {
             // The arguments may name the path that an error does not.
             let request = Vec::from(if payload.len() <= MAX_KEPT {
                 payload
@@ -180,9 +193,7 @@ impl Shared {
             _ => cause_of_exit(status),
         };
         if crashed {
-            let plugin = &self.sandbox.plugin;
-            bx_core::metrics::count_crash(plugin);
-            tracing::error!("the plugin {plugin} crashed: {}", failure.cause);
+            (self.sandbox.settings).report_crash(&self.sandbox.plugin, &failure.cause);
         }
         let waiters = std::mem::replace(&mut *self.waiters.lock(), Err(failure.clone()));
         for waiter in waiters.into_iter().flat_map(HashMap::into_values) {
@@ -212,7 +223,9 @@ impl Shared {
             }
             Kind::Progress => Notice::Progress(serde_json::from_slice(&payload).ok()?),
             Kind::Log => Notice::Log(self.record(serde_json::from_slice(&payload).ok()?)),
-            Kind::Confine | Kind::Describe | Kind::Call | Kind::Cancel => return None,
+            Kind::Preconfine | Kind::Confine | Kind::Describe | Kind::Call | Kind::Cancel => {
+                return None;
+            }
         };
         let waiters = self.waiters.lock();
         let notices = waiters.as_ref().ok()?.get(&id)?.notices.as_ref()?;
@@ -225,7 +238,7 @@ impl Shared {
             message: secrets::redact(&log.message).into_owned(),
             ..log
         };
-        log.record();
+        self.sandbox.record(&log);
         log
     }
 }

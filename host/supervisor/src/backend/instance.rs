@@ -1,11 +1,17 @@
-//! A plugin in one work dir, and the worker that serves it there, which is replaced when it must be.
+//! A plugin in one work dir, and the worker that serves it there. The worker is replaced when it must
+//! be, and can be stopped while it is idle.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
 
 use bx_core::Invocation;
+use bx_core::report::Activity;
+use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::runtime::Handle;
+use tokio::sync::watch;
 use tokio::time::timeout;
 
 use super::connection::{Answer, Connection};
@@ -23,6 +29,12 @@ pub struct Instance {
     /// when the listed one came from the cache.
     listed: Arc<ListedManifest>,
     launcher: Launcher<Connection>,
+    activity: Arc<Activity>,
+    /// Whether a call has ended since the last check for idleness.
+    was_used: AtomicBool,
+    idle_since: Mutex<Instant>,
+    /// Whether the worker was stopped for being idle. Only a call starts it again.
+    is_asleep: watch::Sender<bool>,
 }
 
 impl Instance {
@@ -35,11 +47,16 @@ impl Instance {
             program: program.clone(),
             listed: listed.clone(),
             launcher: Launcher::new(connection),
+            activity: program.settings.activity_of(program.source.name()),
+            was_used: AtomicBool::new(false),
+            idle_since: Mutex::new(Instant::now()),
+            is_asleep: watch::Sender::new(false),
         })
     }
 
     /// Dropping the future cancels the call.
     pub async fn call(self: &Arc<Self>, invocation: Invocation<'_>) -> Answer {
+        self.activity.note_caller(invocation.request.caller);
         let connection = self.connection().await?;
         let mut request = serde_json::to_vec(&invocation.request).map_err(|it| it.to_string())?;
         // This joins two JSON objects into one.
@@ -63,6 +80,8 @@ impl Instance {
     }
 
     pub async fn describe(self: &Arc<Self>) -> Result<Value, PluginError> {
+        // A plugin that lists things on a timer would otherwise never stay stopped.
+        let _ = self.is_asleep.subscribe().wait_for(|it| !it).await;
         let connection = self.connection().await?;
         let limit = self.program.settings.load_timeout;
         let Ok(answer) = timeout(limit, connection.describe()).await else {
@@ -79,6 +98,8 @@ impl Instance {
     }
 
     async fn launch(self: Arc<Self>) -> Result<Connection, PluginError> {
+        self.was_used.store(true, Relaxed);
+        self.is_asleep.send_replace(false);
         let launched = self.program.launch(&self.program.settings.work_dir).await;
         let launched = launched.map_err(|PluginError { cause, kind }| {
             kind.because(format!("its worker did not start: {cause}"))
@@ -87,6 +108,24 @@ impl Instance {
             self.listed.outdated.notify_one();
         }
         Ok(launched.connection)
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.launcher.is_running()
+    }
+
+    /// Stops the worker if it has had no call and no child process for `limit`. Only the checks tell
+    /// when it last had one, which spares each call a look at the clock.
+    pub fn stop_if_idle(&self, limit: Duration) {
+        self.launcher.stop_if(|connection| {
+            let mut idle_since = self.idle_since.lock();
+            if self.was_used.swap(false, Relaxed) || connection.has_child_processes() {
+                *idle_since = Instant::now();
+            }
+            let is_idle = idle_since.elapsed() >= limit;
+            self.is_asleep.send_replace(is_idle);
+            is_idle
+        });
     }
 
     /// Sends new calls to a fresh worker. Returns false if they already go to one.
@@ -104,6 +143,7 @@ struct CancelOnDrop<'a> {
 
 impl Drop for CancelOnDrop<'_> {
     fn drop(&mut self) {
+        self.instance.was_used.store(true, Relaxed);
         let Some(answer) = self.connection.cancel(self.id) else {
             return;
         };

@@ -33,7 +33,7 @@ static RUNNING: Mutex<BTreeSet<u32>> = Mutex::new(BTreeSet::new());
 
 pub struct Keeper {
     child: Child,
-    id: u32,
+    pub id: u32,
     spared: Spared,
     temp_dir: PathBuf,
     pub output: Output,
@@ -59,6 +59,7 @@ impl Keeper {
             .args(kind)
             .current_dir(current_dir)
             .envs([sandbox.settings.private_files_variable()])
+            .envs(worker::debugging::variable())
             .env("TMPDIR", &temp_dir)
             .env_remove("NOTIFY_SOCKET")
             .stdin(OwnedFd::from(theirs))

@@ -86,6 +86,20 @@ impl<T: Send + Sync + 'static> Launcher<T> {
         (task.await).map_err(|error| ErrorKind::System.because(error.to_string()))?
     }
 
+    /// A launch that is under way counts as running.
+    pub fn is_running(&self) -> bool {
+        (self.state.try_lock()).map_or(true, |state| matches!(*state, State::Running(_)))
+    }
+
+    /// Stops what is running if nobody else holds it and it `is_idle`.
+    pub fn stop_if(&self, is_idle: impl Fn(&T) -> bool) {
+        if let Ok(mut state) = self.state.try_lock()
+            && matches!(&*state, State::Running(it) if Arc::strong_count(it) == 1 && is_idle(it))
+        {
+            *state = State::Stopped;
+        }
+    }
+
     /// Sends new calls elsewhere, if what is running `is_it`. Returns whether it was.
     pub async fn retire(&self, is_it: impl Fn(&Arc<T>) -> bool) -> bool {
         let mut state = self.state.lock().await;

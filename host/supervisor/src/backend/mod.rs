@@ -11,10 +11,12 @@ mod keeper;
 mod launch;
 pub mod launcher;
 mod output;
+mod per_caller;
 mod server_process;
 
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bx_core::{Backend, Invocation, Manifest};
 use futures::FutureExt;
@@ -26,12 +28,16 @@ use connection::Connection;
 use instance::Instance;
 pub use keeper::wait_for_keepers;
 pub use launch::Program;
+use per_caller::CallerInstances;
+pub use per_caller::{end_workers_for, has_workers_for};
 pub use server_process::{ServerCommand, ServerProcess};
 
 pub struct WorkerBackend {
     pub program: Arc<Program>,
     pub listed: Arc<ListedManifest>,
+    /// It gives the manifest, and runs the calls that no caller's own instance does.
     pub main: Arc<Instance>,
+    per_caller: Option<Arc<CallerInstances>>,
 }
 
 /// The manifest that the catalog shows.
@@ -48,6 +54,7 @@ impl WorkerBackend {
         manifest: Arc<Manifest>,
         connection: Option<Connection>,
     ) -> Arc<Self> {
+        let per_caller = (manifest.json["per_caller"] == true).then(CallerInstances::new);
         let listed = Arc::new(ListedManifest {
             manifest: Mutex::new(manifest),
             outdated: Notify::new(),
@@ -56,7 +63,22 @@ impl WorkerBackend {
             main: Instance::new(&program, &listed, connection),
             program,
             listed,
+            per_caller,
         })
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.main.is_running() || self.per_caller.as_ref().is_some_and(|it| !it.is_empty())
+    }
+
+    /// Stops the workers that run for callers and have been idle for `limit`.
+    pub fn stop_idle(&self, limit: Duration) {
+        if self.program.settings.stops_when_idle {
+            self.main.stop_if_idle(limit);
+        }
+        if let Some(instances) = &self.per_caller {
+            instances.stop_idle(limit);
+        }
     }
 }
 
@@ -67,11 +89,18 @@ impl Backend for WorkerBackend {
             if invocation.work_dir != self.program.settings.work_dir {
                 return Err("the work dir changed while the call was waiting".into());
             }
-            self.main.call(invocation).await.map_err(|it| it.cause)
+            let new = || Instance::new(&self.program, &self.listed, None);
+            let own = (self.per_caller.as_ref().zip(invocation.request.caller))
+                .map(|(instances, caller)| instances.of(&caller.id, new));
+            let instance = own.as_ref().unwrap_or(&self.main);
+            instance.call(invocation).await.map_err(|it| it.cause)
         })
     }
 
     fn prepare(&self, _work_dir: &Path) {
+        if self.per_caller.is_some() && self.program.settings.stops_when_idle {
+            return;
+        }
         // One poll gives the launch a task of its own, which then runs before the caller's next turn.
         self.main.connection().now_or_never();
     }

@@ -28,7 +28,8 @@ pub fn git_commit(#[args] args: Args, context: &Context) -> Result<String> {
     if message.trim().is_empty() {
         bail!("`message` is empty. Say what the commit changes.");
     }
-    let repo = Repo::open(context, args.repo_path.as_deref())?;
+    let mut repo = Repo::open(context, args.repo_path.as_deref())?;
+    repo.git.ensure_committer();
     let files = args.files.unwrap_or_default();
     let all = args.all == Some(true);
     if all && !files.is_empty() {

@@ -10,6 +10,49 @@ use crate::store::FILE_NAME;
 const FILE: &str = "../data/old.sqlite3";
 /// Its notes have `/` as their work dir. Every release must open it, so never regenerate it.
 const VERSION_1: &[u8] = include_bytes!("../../fixtures/version-1.sqlite3");
+/// The same file, after the caller `key:ann` has used it and written a note `mine`.
+const VERSION_2: &[u8] = include_bytes!("../../fixtures/version-2.sqlite3");
+
+#[test]
+fn notes_from_before_they_had_owners_open_for_every_caller_and_new_ones_for_one() {
+    let project = Project::new();
+    project.write(FILE, VERSION_1);
+    let memory = |caller: Option<&str>, action: &str, name: &str, content: &str| {
+        let mut plugin =
+            (bx_plugin::test_plugin!().work_dir("/")).data_dir(project.path("../data"));
+        if let Some(caller) = caller {
+            plugin = plugin.caller(caller);
+        }
+        let arguments = json!({"action": action, "name": name, "content": content});
+        plugin.call("memory", arguments).text().to_owned()
+    };
+    let (ann, bob, old) = (Some("ann"), Some("bob"), "数据库使用 SQLite");
+    assert_eq!(memory(ann, "read", "约定", ""), old);
+    assert_has(&memory(ann, "delete", "约定", ""), "Deleted");
+    assert_has(&memory(ann, "read", "约定", ""), "no note named");
+    for caller in [bob, None] {
+        assert_eq!(memory(caller, "read", "约定", ""), old);
+    }
+    memory(None, "write", "约定", "the local user's");
+    memory(ann, "write", "plan", "ann's");
+    assert_eq!(memory(bob, "read", "约定", ""), old);
+    assert_has(&memory(Some("cy"), "read", "约定", ""), "no note named");
+    for caller in [bob, None] {
+        assert_has(&memory(caller, "read", "plan", ""), "no note named");
+    }
+}
+
+#[test]
+fn a_version_2_file_opens() {
+    let mut project = Project::new();
+    project.write(FILE, VERSION_2);
+    project.plugin = project.plugin.work_dir("/").caller("key:ann");
+    let read = |name| project.ok("memory", json!({"action": "read", "name": name}));
+    assert_eq!(
+        [read("mine"), read("约定")],
+        ["ann's own", "数据库使用 SQLite"]
+    );
+}
 
 #[test]
 fn a_version_1_file_opens() {

@@ -46,6 +46,9 @@ pub fn run_terminal_command(#[args] args: Args, context: &Context) -> Result<Str
         .timeout_ms
         .filter(|&ms| ms > 0)
         .map(Duration::from_millis);
+    if let Some(caller) = context.caller_name() {
+        settings.set_author(caller);
+    }
     // CRLF is left as it is, since quoted text, such as an HTTP request, may need it.
     let has_crlf = args.command.contains("\r\n");
     let launch = Launch {

@@ -8,10 +8,12 @@ use std::thread;
 use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
-use tracing::Level;
-use tracing_subscriber::filter::Targets;
+use tracing::level_filters::LevelFilter;
+use tracing::subscriber::Interest;
+use tracing::{Level, Metadata, Subscriber};
+use tracing_subscriber::layer::Context;
 use tracing_subscriber::prelude::*;
-use tracing_subscriber::{fmt, registry};
+use tracing_subscriber::{Layer, fmt, registry};
 
 /// Lines that find this many bytes waiting are dropped, and counted.
 const MAX_BACKLOG: usize = 4 << 20;
@@ -23,6 +25,7 @@ static BACKLOG: Mutex<Backlog> = Mutex::new(Backlog {
     text: Vec::new(),
     dropped: 0,
 });
+static LEVEL: Mutex<Level> = Mutex::new(Level::INFO);
 static LINE_ADDED: Condvar = Condvar::new();
 /// Held from taking lines to having written them, which keeps them in order.
 static WRITING: Mutex<()> = Mutex::new(());
@@ -35,6 +38,8 @@ struct Backlog {
 
 struct Appender;
 
+struct Filter;
+
 /// Writes out the backlog when dropped.
 pub struct Flush;
 
@@ -46,11 +51,38 @@ pub fn start(level: Level) -> io::Result<Flush> {
             thread::sleep(BATCH_INTERVAL);
         }
     })?;
-    // Only the host's own crates may log. Libraries log whole requests, which can hold tokens.
-    let filter = Targets::new().with_target("bx_", level);
+    *LEVEL.lock() = level;
     let format = fmt::layer().with_target(false).with_writer(|| Appender);
-    registry().with(format).with(filter).init();
+    registry().with(format).with(Filter).init();
     Ok(Flush)
+}
+
+pub fn set_level(level: Level) {
+    *LEVEL.lock() = level;
+    tracing::callsite::rebuild_interest_cache();
+}
+
+/// `tracing` keeps each answer until the level is set again, so a line that is logged takes no lock here.
+impl<S: Subscriber> Layer<S> for Filter {
+    fn register_callsite(&self, metadata: &'static Metadata<'static>) -> Interest {
+        match is_own(metadata) && *metadata.level() <= *LEVEL.lock() {
+            true => Interest::always(),
+            false => Interest::never(),
+        }
+    }
+
+    fn enabled(&self, metadata: &Metadata<'_>, _: Context<'_, S>) -> bool {
+        is_own(metadata) && *metadata.level() <= LevelFilter::current()
+    }
+
+    fn max_level_hint(&self) -> Option<LevelFilter> {
+        Some((*LEVEL.lock()).into())
+    }
+}
+
+/// Only the host's own crates may log. Libraries log whole requests, which can hold tokens.
+fn is_own(metadata: &Metadata<'_>) -> bool {
+    metadata.target().starts_with("bx_")
 }
 
 fn write_backlog() {

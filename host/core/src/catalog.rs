@@ -9,6 +9,7 @@ use serde_json::{Map, Value};
 use tokio::sync::Semaphore;
 
 use crate::admission::MAX_CALLS_PER_PLUGIN;
+use crate::report::Report;
 use crate::{AbsentServer, Backend, Item, Kind, Manifest, valid_tool_name};
 
 /// One version of a plugin, loaded and valid.
@@ -99,6 +100,8 @@ pub struct Clash {
 pub struct Catalog {
     pub plugins: Vec<Arc<Plugin>>,
     pub clashes: Vec<Clash>,
+    /// One for each plugin of these sets, even if it is not served.
+    pub reports: Vec<Report>,
     pub(crate) absent: Vec<AbsentServer>,
     entries: BTreeMap<Kind, BTreeMap<String, Entry>>,
     /// The origin of the plugin that last had each tool's or prompt's name, here or in an earlier catalog.

@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use serde::{Deserialize, Serialize};
 
 use crate::admission::MAX_CALLS_PER_SESSION;
+use crate::report::Report;
 use crate::{Kind, Session};
 
 #[derive(Debug, Default, PartialEq, Deserialize, Serialize)]
@@ -41,7 +42,14 @@ impl Session {
             if health.running >= MAX_CALLS_PER_SESSION {
                 health.problem = Some(format!("{} of its calls have not ended", health.running));
             } else if let Some(cause) = &*plugin.id.last_failure() {
-                health.problem = Some(format!("its last call failed: {cause}"));
+                // The cause may quote the plugin, and the plugin a caller.
+                let is_private = |it: &Report| {
+                    it.name == plugin.name && !it.activity.is_exclusive_to(&self.caller)
+                };
+                health.problem = Some(match self.catalog().reports.iter().any(is_private) {
+                    true => "its last call failed; the server's log says why".to_owned(),
+                    false => format!("its last call failed: {cause}"),
+                });
             }
         }
         report

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use bx_core::report::State;
 use bx_protocol::DENIED;
 use bx_serve::auth::Token;
 use bx_serve::http::Status;
@@ -60,7 +61,7 @@ struct Report {
 #[derive(Serialize)]
 #[serde(untagged)]
 enum Finding {
-    Serving(Status),
+    Serving(Box<Status>),
     Refusing { refusal: String },
     Foreign { note: &'static str },
     Down {},
@@ -151,7 +152,7 @@ async fn ask(request: RequestBuilder) -> Finding {
         Some(refusal) if body["error"]["code"] == DENIED.0 => Finding::Refusing {
             refusal: refusal.into(),
         },
-        _ => Status::deserialize(&body).map_or(Finding::Foreign { note: OTHER }, Finding::Serving),
+        _ => Box::deserialize(&body).map_or(Finding::Foreign { note: OTHER }, Finding::Serving),
     }
 }
 
@@ -159,10 +160,21 @@ impl Finding {
     fn describe(self, has_token: bool) -> String {
         match self {
             Self::Serving(status) => {
+                let status = *status;
                 let Status { sets, tools, .. } = status;
                 let (minutes, seconds) = (status.uptime_seconds / 60, status.uptime_seconds % 60);
                 let uptime = format!("{}:{:02}:{seconds:02}", minutes / 60, minutes % 60);
-                let mut plugins = Vec::from_iter(status.plugins).join(", ");
+                let titles = status.plugins.into_iter().map(|name| {
+                    let version = status.versions.get(&name);
+                    version.map(|it| format!("{name} {it}")).unwrap_or(name)
+                });
+                let mut plugins = Vec::from_iter(titles).join(", ");
+                for (name, _) in status.states.iter().filter(|it| *it.1 == State::Failed) {
+                    plugins += &format!("; {name} did not load");
+                }
+                for name in status.outdated {
+                    plugins += &format!("; {name} is served in its last good version");
+                }
                 for (name, health) in status.health {
                     plugins.extend(health.problem.map(|it| format!("; {name} is sick: {it}")));
                 }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use bx_core::report::{Report, State};
 use bx_core::{Health, Kind, Session, Sets, metrics};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -19,6 +20,15 @@ pub struct Status {
     /// By plugin. The first release does not send it.
     #[serde(default)]
     pub health: BTreeMap<String, Health>,
+    /// By plugin, for those that declare one. Earlier releases do not send it.
+    #[serde(default)]
+    pub versions: BTreeMap<String, String>,
+    /// By plugin, served or not. Earlier releases do not send it.
+    #[serde(default)]
+    pub states: BTreeMap<String, State>,
+    /// The plugins whose file no longer loads, and whose last good version is served.
+    #[serde(default)]
+    pub outdated: BTreeSet<String>,
     pub sessions: usize,
     pub uptime_seconds: u64,
 }
@@ -29,12 +39,23 @@ pub fn liveness() -> Response {
 
 pub(super) fn status(port: &Port, view: &Session) -> Response {
     let health = view.health();
+    let mut reports = view.reports();
+    // Of two files with one name, the one that is served comes last, and so speaks for that name.
+    reports.sort_by_key(|it| it.plugin().is_some());
+    let version = |it: &Report| Some((it.name.clone(), it.version.clone()?));
+    let outdated = (reports.iter()).filter(|it| it.plugin().is_some() && it.refusal.is_some());
     let status = Status {
         version: env!("CARGO_PKG_VERSION").into(),
-        sets: port.sets.to_string(),
+        sets: port.sets().to_string(),
         tools: view.list(Kind::Tool).len(),
         plugins: health.keys().cloned().collect(),
         health,
+        versions: reports.iter().filter_map(version).collect(),
+        states: reports
+            .iter()
+            .map(|it| (it.name.clone(), it.state()))
+            .collect(),
+        outdated: outdated.map(|it| it.name.clone()).collect(),
         sessions: port.server.sessions.count(port),
         uptime_seconds: port.server.started.elapsed().as_secs(),
     };

@@ -3,6 +3,7 @@
 use std::net::IpAddr;
 use std::sync::Arc;
 
+use bx_core::{Event, Registry};
 use hyper::body::Incoming;
 use hyper::http::{HeaderValue, Request, StatusCode, header};
 
@@ -10,27 +11,41 @@ use super::guard::Guard;
 use super::head::{self, Head};
 use super::response::{self, HttpError, Response, with_header};
 use super::upload::Upload;
-use super::{Port, monitoring, post, streams};
+use super::{Port, console, monitoring, post, streams};
+use crate::auth::METADATA_PATH;
 
-const ROUTES: &str = "There is no such route; MCP is served at / and /mcp, and legacy SSE at /sse";
+const ROUTES: &str = "There is no such route; MCP is served at / and /mcp, and legacy SSE at /sse. The console is at /console";
 
 pub async fn answer(port: Arc<Port>, peer: IpAddr, request: Request<Incoming>) -> Response {
     let (parts, body) = request.into_parts();
     let upload = Upload::new(body);
-    let (settings, revision) = (&port.server.settings, head::revision(&parts));
+    let (settings, revision) = (port.server.settings(), head::revision(&parts));
     let guard = Guard {
         address: port.address,
         hosts: &settings.allowed_hosts,
         origins: &settings.allowed_origins,
     };
+    let refuse = |error: HttpError| {
+        if matches!(
+            error.status,
+            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN
+        ) {
+            Registry::global().emit(Event::Refused {
+                caller: None,
+                peer: Some(peer),
+                cause: &error.error.message,
+            });
+        }
+        error.into_response(revision.as_ref())
+    };
     let is_local = match guard.check(peer, &parts.headers) {
         Ok(is_local) => is_local,
-        Err(error) => return error.into_response(revision.as_ref()),
+        Err(error) => return refuse(error),
     };
     let origin = parts.headers.get(header::ORIGIN).cloned();
     let head = Head::new(parts, is_local, settings.strict_auth);
     let response = route(&port, head, upload).await;
-    let mut response = response.unwrap_or_else(|error| error.into_response(revision.as_ref()));
+    let mut response = response.unwrap_or_else(refuse);
     if let Some(origin) = origin {
         let exposed = HeaderValue::from_static("Mcp-Session-Id, WWW-Authenticate");
         response.headers_mut().extend([
@@ -44,12 +59,28 @@ pub async fn answer(port: Arc<Port>, peer: IpAddr, request: Request<Incoming>) -
 
 async fn route(port: &Arc<Port>, head: Head, upload: Upload) -> Result<Response, HttpError> {
     let path = head.parts.uri.path();
+    // A client may put the resource's own path after this one.
+    if path.starts_with(METADATA_PATH)
+        && let Some(metadata) = port.server.authenticator().resource_metadata()
+    {
+        match head.parts.method.as_str() {
+            "GET" | "HEAD" => return Ok(response::text("application/json", metadata)),
+            "OPTIONS" => return Ok(preflight(&head, "GET")),
+            _ => {}
+        }
+    }
+    let console = console::Route::of(path);
     let path = path.strip_suffix('/').unwrap_or(path);
     let methods = match path {
         "" | "/mcp" => "GET, POST, DELETE",
         "/sse" | "/healthz" | "/status" | "/metrics" => "GET",
-        _ => return Err(HttpError::invalid(StatusCode::NOT_FOUND, ROUTES)),
+        _ => (console.as_ref().map(console::Route::method))
+            .ok_or_else(|| HttpError::invalid(StatusCode::NOT_FOUND, ROUTES))?,
     };
+    if let Some(console) = console.filter(|_| head.parts.method == methods) {
+        // Boxed, so that the future of every other request stays small.
+        return Box::pin(console.answer(port, &head)).await;
+    }
     let not_allowed = |methods, advice: &str| {
         let error = HttpError::invalid(StatusCode::METHOD_NOT_ALLOWED, advice);
         let response = error.into_response(head::revision(&head.parts).as_ref());
@@ -71,9 +102,12 @@ async fn route(port: &Arc<Port>, head: Head, upload: Upload) -> Result<Response,
         ("GET" | "HEAD", "/healthz", _) => Ok(monitoring::liveness()),
         ("GET", "/status", _) => {
             let login = port.authenticate(&head).await?;
-            Ok(monitoring::status(port, &port.view(&login)))
+            Ok(monitoring::status(port, &port.view(&login).await?))
         }
-        ("GET", "/metrics", _) => monitoring::metrics(&port.view(&port.authenticate(&head).await?)),
+        ("GET", "/metrics", _) => {
+            let login = port.authenticate(&head).await?;
+            monitoring::metrics(&port.view(&login).await?)
+        }
         ("GET" | "DELETE", "" | "/mcp", None) => {
             port.authenticate(&head).await?;
             let advice = "This method needs an Mcp-Session-Id; POST `initialize` to get one";

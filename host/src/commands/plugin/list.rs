@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::Result;
 use bx_core::{Catalog, Item, Kind, Sets};
 use bx_supervisor::discover::{self, Folder};
-use bx_supervisor::{LoadedPlugin, Slot, Source};
+use bx_supervisor::{LastGood, LoadedPlugin, Slot, Source};
 use futures::future::join_all;
 use tracing::Level;
 
@@ -33,10 +33,16 @@ pub fn run(args: Args) -> Result<()> {
         // A server that was listed from the cache has now said what it offers today.
         supervisor.catch_up();
         let [of_type, of_all] = views.map(|view| supervisor.catalog(&view).borrow().clone());
+        let last_good = LastGood::find(&config.supervisor);
         for (slot, start_error) in supervisor.slots().zip(start_errors) {
+            let kept = Vec::from_iter(
+                last_good
+                    .iter()
+                    .filter(|it| it.stands_for(slot, &supervisor)),
+            );
             if let Some(error) = &slot.error {
                 print_heading(slot.source.name(), slot.source.set(), &slot.source)?;
-                print_error(&error.cause)?;
+                print_error(&error.cause, &kept)?;
             }
             if let Some(plugin) = &slot.serving {
                 // A clash with a set that the type leaves out renames nothing.
@@ -44,7 +50,7 @@ pub fn run(args: Args) -> Result<()> {
                 print_plugin(plugin, if is_of_type { &of_type } else { &of_all })?;
             }
             if let Some(error) = start_error {
-                print_error(&error.cause)?;
+                print_error(&error.cause, &kept)?;
             }
             for warning in slot.warnings() {
                 writeln!(stdout(), "  warning: {warning}")?;
@@ -61,6 +67,10 @@ pub fn run(args: Args) -> Result<()> {
         print_heading(source.name(), source.set(), &source)?;
         writeln!(stdout(), "  not served: its set is not in the type {sets}")?;
     }
+    for (path, cause) in folders.iter().flat_map(Folder::passed_over) {
+        let path = path.to_string_lossy().replace(char::is_control, "?");
+        writeln!(stdout(), "{path}\n  passed over: {cause}")?;
+    }
     Ok(())
 }
 
@@ -70,8 +80,29 @@ fn print_heading(title: &str, set: Option<&str>, origin: impl Display) -> io::Re
 }
 
 /// A cause may end in several lines of a server's output.
-fn print_error(cause: &str) -> io::Result<()> {
-    writeln!(stdout(), "  not served: {}", cause.replace('\n', "\n    "))
+fn print_error(cause: &str, kept: &[&LastGood]) -> io::Result<()> {
+    let label = if kept.is_empty() {
+        "not served"
+    } else {
+        "does not load"
+    };
+    writeln!(stdout(), "  {label}: {}", cause.replace('\n', "\n    "))?;
+    for LastGood {
+        name,
+        version,
+        process,
+        ..
+    } in kept
+    {
+        let version = version
+            .as_ref()
+            .map_or(String::new(), |it| format!(" {it}"));
+        writeln!(
+            stdout(),
+            "  a running server (process {process}) still serves the last good version, {name}{version}"
+        )?;
+    }
+    Ok(())
 }
 
 fn print_names<'a>(

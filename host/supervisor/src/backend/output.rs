@@ -51,6 +51,9 @@ async fn log_lines(
     sandbox: Arc<Sandbox>,
     kept: watch::Sender<VecDeque<String>>,
 ) {
+    let activity = sandbox.settings.activity_of(&sandbox.plugin);
+    // The keeper holds the pipe open for as long as it lives.
+    let _running = activity.begin_running();
     let mut stderr = BufReader::new(stderr).take(MAX_LINE);
     let mut buffer = Vec::new();
     while stderr.read_until(b'\n', &mut buffer).await.is_ok() && !buffer.is_empty() {
@@ -58,6 +61,7 @@ async fn log_lines(
         let text = secrets::take_redacted(&mut buffer, is_cut);
         let line = text.trim_end();
         tracing::info!("{} printed: {line}", sandbox.plugin);
+        activity.log("output", line);
         sandbox.log_denials_in(line);
         kept.send_modify(|lines| {
             lines.extend((!line.is_empty()).then(|| line.to_owned()));

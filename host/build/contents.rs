@@ -8,7 +8,7 @@ pub const SETS: [&str; 5] = ["terminal", "codex", "git", "old", "todo"];
 
 /// The files and folders under `plugin-api` that `plugin new` copies into a starter.
 fn sdk_roots() -> Vec<String> {
-    let packages = ["", "abi/", "kit/", "macros/", "process/"].into_iter();
+    let packages = ["", "abi/", "kit/", "macros/", "process/", "schema/"].into_iter();
     let sources =
         packages.flat_map(|package| ["Cargo.toml", "src"].map(|part| format!("{package}{part}")));
     sources

@@ -3,10 +3,10 @@
 use std::borrow::Cow;
 use std::sync::{Arc, OnceLock};
 
-use serde_json::{Value, json};
+use bx_schema::{Alias, Schema};
+use serde_json::Value;
 
 use crate::names::{MAX_TOOL_NAME, ORIGINAL_NAME, is_allowed_in_tool_name};
-use crate::schema::{Alias, Schema};
 use crate::uri_template::UriTemplate;
 use crate::{CallError, Kind};
 
@@ -147,9 +147,7 @@ impl Item {
     fn input(&self) -> Option<&Schema> {
         let make = || {
             if self.kind == Kind::Prompt {
-                let mut schema = prompt_schema(&self.definition);
-                schema["additionalProperties"] = self.is_relayed.into();
-                return Schema::new(schema);
+                return Schema::of_prompt(&self.definition, self.is_relayed);
             }
             let schema = Schema::new(self.definition["inputSchema"].clone());
             let schema = schema.with_aliases(self.aliases.clone());
@@ -178,11 +176,10 @@ impl Item {
         let Some(schema) = self.input().filter(needs_repair) else {
             return Ok(Cow::Borrowed(arguments));
         };
-        let mut repaired = arguments.clone();
-        schema.repair(&mut repaired).map_err(|problems| {
-            CallError::InvalidArguments(format!("Invalid arguments for {}:\n{problems}", self.key))
-        })?;
-        Ok(Cow::Owned(repaired))
+        let repaired = schema.repaired(&self.key, arguments);
+        repaired
+            .map(Cow::Owned)
+            .map_err(CallError::InvalidArguments)
     }
 
     /// The name by which its plugin knows it.
@@ -196,19 +193,4 @@ impl Item {
     pub fn is_read_only(&self) -> bool {
         self.definition["annotations"]["readOnlyHint"] == true
     }
-}
-
-/// Builds a schema from a prompt's list of arguments, so that they are validated like a tool's.
-fn prompt_schema(prompt: &Value) -> Value {
-    let mut schema = json!({"type": "object", "properties": {}});
-    let mut required = Vec::new();
-    for argument in prompt["arguments"].as_array().into_iter().flatten() {
-        let name = argument["name"].as_str().unwrap_or_default();
-        schema["properties"][name] = json!({"type": "string"});
-        if argument["required"] == true {
-            required.push(name);
-        }
-    }
-    schema["required"] = required.into();
-    schema
 }

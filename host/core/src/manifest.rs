@@ -6,12 +6,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
+use bx_schema::Alias;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use crate::Item;
-use crate::schema::Alias;
 
 /// Checks that the protocol can carry the definition of an item. The protocol's crate supplies it.
 pub type DefinitionCheck = fn(Kind, &Value) -> Result<(), String>;

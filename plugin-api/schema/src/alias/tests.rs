@@ -2,7 +2,7 @@ use proptest::prelude::*;
 use serde_json::{Value, json};
 
 use super::Alias;
-use crate::schema::Schema;
+use crate::Schema;
 
 fn schema() -> Schema {
     let aliases = json!([

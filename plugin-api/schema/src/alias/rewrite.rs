@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde_json::{Map, Value};
 
 use super::Alias;
-use crate::schema::explain::{MAX_LINES, clip};
+use crate::explain::{MAX_LINES, clip};
 
 /// Rewrites `arguments` at every depth, and adds a line to `errors` for each alias that is in
 /// error. Those aliases are removed too, so that validation does not report them a second time.

@@ -1,21 +1,14 @@
 //! Validates JSON against a schema. For a call's arguments, it first applies the plugin's aliases
 //! and repairs the mistakes that have only one possible meaning.
 
-mod alias;
-mod explain;
-mod repair;
-#[cfg(test)]
-mod tests;
-
 use std::sync::{Arc, OnceLock};
 
 use jsonschema::{ValidationError, Validator};
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::json::Budget;
-pub use alias::Alias;
-pub use explain::nearest;
-use repair::Repair;
+use crate::explain::{Subject, explain};
+use crate::repair::{self, Repair};
+use crate::{Alias, Budget, alias};
 
 /// One repair can reveal the need for another: `"[\"1\"]"` becomes `["1"]`, and then `[1]`.
 const MAX_REPAIR_ROUNDS: usize = 8;
@@ -24,7 +17,7 @@ const MAX_REPAIR_ROUNDS: usize = 8;
 const MAX_VALUES_FOR_ALL_ERRORS: usize = 50_000;
 
 pub struct Schema {
-    json: Value,
+    pub(crate) json: Value,
     aliases: Vec<Arc<Alias>>,
     /// Whether arguments that are valid could still hold an alias, as an extra key.
     may_hide_aliases: bool,
@@ -42,6 +35,22 @@ impl Schema {
             ignores_formats: false,
             validator: OnceLock::new(),
         }
+    }
+
+    /// Builds a schema from a prompt's list of arguments, so that they are validated like a tool's.
+    pub fn of_prompt(prompt: &Value, allows_unknown_arguments: bool) -> Self {
+        let mut schema = json!({"type": "object", "properties": {}});
+        let mut required = Vec::new();
+        for argument in prompt["arguments"].as_array().into_iter().flatten() {
+            let name = argument["name"].as_str().unwrap_or_default();
+            schema["properties"][name] = json!({"type": "string"});
+            if argument["required"] == true {
+                required.push(name);
+            }
+        }
+        schema["required"] = required.into();
+        schema["additionalProperties"] = allows_unknown_arguments.into();
+        Self::new(schema)
     }
 
     /// Where several of `aliases` match an argument, the first wins.
@@ -103,6 +112,14 @@ impl Schema {
         self.report(alias_errors, arguments)
     }
 
+    /// Repairs a copy of the arguments of the tool or prompt `name`. The error is for its caller.
+    pub fn repaired(&self, name: &str, arguments: &Value) -> Result<Value, String> {
+        let mut repaired = arguments.clone();
+        let outcome = self.repair(&mut repaired);
+        outcome.map_err(|problems| format!("Invalid arguments for {name}:\n{problems}"))?;
+        Ok(repaired)
+    }
+
     /// Validates a value without changing it.
     pub fn check(&self, value: &Value) -> Result<(), String> {
         self.report(Vec::new(), value)
@@ -114,7 +131,12 @@ impl Schema {
             return Ok(());
         }
         let errors = errors(validator, value);
-        Err(explain::explain(earlier_errors, &errors, &self.json))
+        Err(explain(
+            earlier_errors,
+            &errors,
+            &self.json,
+            Subject::Arguments,
+        ))
     }
 }
 
@@ -127,7 +149,7 @@ fn allows_unknown_keys(schema: &Value) -> bool {
     }
 }
 
-fn errors<'a>(validator: &'a Validator, value: &'a Value) -> Vec<ValidationError<'a>> {
+pub(crate) fn errors<'a>(validator: &'a Validator, value: &'a Value) -> Vec<ValidationError<'a>> {
     if count_values(value) > MAX_VALUES_FOR_ALL_ERRORS {
         return validator.validate(value).err().into_iter().collect();
     }

@@ -8,9 +8,23 @@ use serde_json::Value;
 pub const MAX_LINES: usize = 20;
 const MAX_QUOTED: usize = 60;
 
+/// What was validated. The values of settings may be secrets, and are never quoted.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Subject {
+    Arguments,
+    Settings,
+}
+
 /// Returns a Markdown list of `lines`, followed by a line for each error.
-pub fn explain(mut lines: Vec<String>, errors: &[ValidationError<'_>], schema: &Value) -> String {
-    let more = errors.iter().flat_map(|error| lines_for(error, schema));
+pub fn explain(
+    mut lines: Vec<String>,
+    errors: &[ValidationError<'_>],
+    schema: &Value,
+    subject: Subject,
+) -> String {
+    let more = errors
+        .iter()
+        .flat_map(|error| lines_for(error, schema, subject));
     lines.extend(more.take(MAX_LINES + 1));
     if lines.len() > MAX_LINES {
         lines.splice(MAX_LINES.., ["and more".to_owned()]);
@@ -19,7 +33,7 @@ pub fn explain(mut lines: Vec<String>, errors: &[ValidationError<'_>], schema: &
     format!("- {}", lines.join("\n- "))
 }
 
-fn lines_for(error: &ValidationError<'_>, schema: &Value) -> Vec<String> {
+fn lines_for(error: &ValidationError<'_>, schema: &Value, subject: Subject) -> Vec<String> {
     let path = dotted_path(error);
     let within = |name: &str| match path.as_str() {
         "" => clip(name),
@@ -36,6 +50,7 @@ fn lines_for(error: &ValidationError<'_>, schema: &Value) -> Vec<String> {
         let is_unused = |name: &&str| error.instance().get(name).is_none();
         let advice = match nearest(name, known.iter().copied().filter(is_unused)) {
             Some(meant) => format!("; did you mean `{meant}`?"),
+            None if subject == Subject::Settings => String::new(),
             None if known.is_empty() => "; no arguments are expected".to_owned(),
             None if has_listed_names => String::new(),
             None => {
@@ -45,7 +60,10 @@ fn lines_for(error: &ValidationError<'_>, schema: &Value) -> Vec<String> {
         };
         format!("`{}` is unknown{advice}", within(name))
     };
-    let got = || clip(&error.instance().to_string());
+    let got = || match subject {
+        Subject::Arguments => clip(&error.instance().to_string()),
+        Subject::Settings => kind_of(error.instance()).to_owned(),
+    };
     let problem = match error.kind() {
         ValidationErrorKind::AdditionalProperties { unexpected }
         | ValidationErrorKind::UnevaluatedProperties { unexpected } => {
@@ -69,11 +87,23 @@ fn lines_for(error: &ValidationError<'_>, schema: &Value) -> Vec<String> {
             forms.truncate(forms.floor_char_boundary(500));
             format!("expected one of the forms {forms}, got {}", got())
         }
+        _ if subject == Subject::Settings => error.masked_with("the value").to_string(),
         _ => error.masked_with(got()).to_string(),
     };
     match path.as_str() {
         "" => vec![problem],
         path => vec![format!("`{path}`: {problem}")],
+    }
+}
+
+fn kind_of(setting: &Value) -> &'static str {
+    match setting {
+        Value::Null => "null",
+        Value::Bool(_) => "a boolean",
+        Value::Number(_) => "a number",
+        Value::String(_) => "a string",
+        Value::Array(_) => "an array",
+        Value::Object(_) => "a table",
     }
 }
 

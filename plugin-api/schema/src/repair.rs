@@ -8,7 +8,7 @@ use jsonschema::error::{TypeKind, ValidationErrorKind as Keyword};
 use jsonschema::{JsonType, ValidationError};
 use serde_json::Value;
 
-use crate::json::Budget;
+use crate::Budget;
 
 /// The repairs to make, by the JSON pointer of each value.
 pub type Repairs = BTreeMap<String, Repair>;

@@ -1,15 +1,21 @@
 //! `call`: runs one tool, with no server.
 
 use std::io::{Write, stderr, stdout};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
+use bx_authoring::gdb;
 use bx_core::{Kind, Request, Session, Sets};
+use bx_supervisor::worker::debugging::{self, Mode};
 use serde_json::{Map, Value};
 use tracing::Level;
 
 use super::{load_plugins, report_start, with_workers};
 use crate::config::{Config, Flags};
+
+/// A call that is stopped at a breakpoint must not time out.
+const DEBUGGING_TIMEOUT_SECONDS: f64 = 7.0 * 24.0 * 3600.0;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -24,11 +30,30 @@ pub struct Args {
     #[arg(long)]
     json: bool,
 
+    /// Stop in gdb there, as at src/lib.rs:12 or at a function. May be repeated
+    #[arg(long = "break", value_name = "LOCATION")]
+    breakpoints: Vec<String>,
+
+    /// The gdb to run, such as rust-gdb
+    #[arg(
+        long,
+        value_name = "PROGRAM",
+        default_value = "gdb",
+        requires = "breakpoints"
+    )]
+    gdb: PathBuf,
+
     #[command(flatten)]
     flags: Flags,
 }
 
-pub fn run(args: Args) -> Result<ExitCode> {
+pub fn run(mut args: Args) -> Result<ExitCode> {
+    if args.breakpoints.is_empty() {
+        debugging::enable(Mode::ReportFaults);
+    } else {
+        debugging::enable(Mode::AwaitDebugger);
+        args.flags.call_timeout = Some(DEBUGGING_TIMEOUT_SECONDS);
+    }
     let config = Config::load(&args.flags)?;
     let output = with_workers(&config, Level::WARN, async || {
         let session = session_with(&args.tool, &config).await?;
@@ -36,7 +61,11 @@ pub fn run(args: Args) -> Result<ExitCode> {
         let schema = tool.as_ref().map(|it| &it.definition["inputSchema"]);
         let arguments = parse_arguments(&args.arguments, schema.unwrap_or(&Value::Null))?;
         let request = Request::new(Kind::Tool, &args.tool, arguments);
-        Ok(session.run(&request, None).await?.0)
+        if args.breakpoints.is_empty() {
+            return Ok(session.run(&request, None).await?.0);
+        }
+        let call = async |notices| session.run(&request, Some(notices)).await;
+        Ok(gdb::run(&args.gdb, &args.breakpoints, call).await??.0)
     })?;
     if output.is_input_required() {
         let tool = args.tool;

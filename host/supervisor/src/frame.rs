@@ -13,6 +13,9 @@ pub const MAX_NOTICE: usize = 64 << 10;
 /// A client's largest request, with room for what the host adds and for numbers written out in full.
 const MAX_REQUEST: usize = 128 << 20;
 
+/// No request has this id, so a log message that has it reaches no client.
+pub const NO_CALL: u64 = 0;
+
 const HEADER_SIZE: usize = 13;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,6 +26,8 @@ pub enum Kind {
     Describe = 2,
     Call = 3,
     Cancel = 4,
+    /// A policy that another follows before any plugin code runs.
+    Preconfine = 9,
     // From the worker. `Result` or `Failure` ends a request; a failure is plain text.
     Result = 5,
     Failure = 6,
@@ -31,11 +36,12 @@ pub enum Kind {
 }
 
 impl Kind {
-    const ALL: [Self; 8] = [
+    const ALL: [Self; 9] = [
         Self::Confine,
         Self::Describe,
         Self::Call,
         Self::Cancel,
+        Self::Preconfine,
         Self::Result,
         Self::Failure,
         Self::Progress,
@@ -44,7 +50,7 @@ impl Kind {
 
     fn max_payload(self) -> usize {
         match self {
-            Self::Confine | Self::Describe | Self::Call => MAX_REQUEST,
+            Self::Confine | Self::Preconfine | Self::Describe | Self::Call => MAX_REQUEST,
             Self::Result | Self::Failure => MAX_RESULT,
             Self::Cancel | Self::Progress | Self::Log => MAX_NOTICE,
         }

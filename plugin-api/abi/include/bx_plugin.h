@@ -18,7 +18,7 @@ extern "C" {
 
 #define BX_MAGIC {'B', 'X', 'P', 'L', 'U', 'G', 'I', 'N'}
 #define BX_ABI_MAJOR 1
-#define BX_ABI_MINOR 1
+#define BX_ABI_MINOR 2
 
 /* Borrowed UTF-8. It does not end in a NUL byte, and ptr is not NULL even when len is 0. */
 typedef struct BxStr {
@@ -37,7 +37,9 @@ enum {
      * waits a bounded time for it before it kills the process. They nest. BX_ENTER_CRITICAL
      * returns 1, and begins nothing, if the call is already cancelled. */
     BX_ENTER_CRITICAL = 5,
-    BX_LEAVE_CRITICAL = 6
+    BX_LEAVE_CRITICAL = 6,
+
+    BX_SERVER_LOG = 7 /* since 1.2; as BX_LOG, but no client gets the message */
 };
 
 /* One call. Any thread may use it until describe or handle returns. */

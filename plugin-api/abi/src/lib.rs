@@ -21,7 +21,7 @@ pub const MAGIC: [u8; 8] = *b"BXPLUGIN";
 /// A host loads only plugins of its own major version.
 pub const ABI_MAJOR: u32 = 1;
 /// Grows with each backward-compatible addition. The host does not check it.
-pub const ABI_MINOR: u32 = 1;
+pub const ABI_MINOR: u32 = 2;
 
 /// The kinds of call that a plugin can make to its host.
 pub mod kind {
@@ -38,6 +38,8 @@ pub mod kind {
     pub const ENTER_CRITICAL: u32 = 5;
     /// Ends a step that [`ENTER_CRITICAL`] began. Since version 1.1.
     pub const LEAVE_CRITICAL: u32 = 6;
+    /// Logs a message that no client gets. Since version 1.2.
+    pub const SERVER_LOG: u32 = 7;
     /// The status that a host returns for a kind that it does not know.
     pub const UNKNOWN: i32 = -1;
 }

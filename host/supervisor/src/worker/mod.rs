@@ -7,6 +7,7 @@
 //! For another MCP server, `--server` follows `NAME`, and the loader becomes that program. What waits
 //! in the socket is then the server's stdin, stdout is the server's own, and replies use the socket.
 
+pub mod debugging;
 mod serve;
 mod server;
 mod trim;
@@ -23,6 +24,7 @@ use bx_os::keeper::{self, Shutdown};
 use bx_os::memory::path_of;
 
 use crate::{frame, library, python};
+use debugging::Debugging;
 pub(crate) use server::SERVER_FLAG;
 
 /// The first argument that makes this program a worker.
@@ -44,14 +46,23 @@ pub fn main() -> io::Result<ExitCode> {
     rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
     rustix::stdio::dup2_stdout(io::stderr())?;
 
+    let debugging = Debugging::requested().filter(|_| kind.is_none());
     keeper::run(&socket, &temp_dir, Shutdown::CriticalSections, |sections| {
-        // The first request holds the user's limits, which apply before any plugin code runs.
-        let (header, request) = frame::read(&mut &socket)?;
-        serve::confine(&replies, header.id, &request, &[path_of(&snapshot)])?;
+        // The user's limits, and any needs that are known beforehand, apply before any plugin code runs.
+        loop {
+            let (header, request) = frame::read(&mut &socket)?;
+            serve::confine(&replies, header.id, &request, &[path_of(&snapshot)])?;
+            if header.kind != frame::Kind::Preconfine {
+                break;
+            }
+        }
+        if let Some(debugging) = debugging {
+            debugging.before_load(&replies)?;
+        }
         let exports = match kind {
             Some(interpreter) => Err(python::exec(&interpreter, &socket, &replies, &snapshot)),
             None => library::load(&snapshot),
         };
-        serve::run(socket.try_clone()?, replies, exports, sections)
+        serve::run(socket.try_clone()?, replies, exports, sections, debugging)
     })
 }

@@ -15,6 +15,7 @@ use bx_os::sandbox::Policy;
 use bx_plugin_abi::{BxCall, Entry, kind};
 use parking_lot::Mutex;
 
+use super::debugging::Debugging;
 use super::trim;
 use super::unsent::ResultFrame;
 use crate::frame::{self, Kind, MAX_NOTICE};
@@ -63,11 +64,12 @@ pub fn confine(
     Ok(())
 }
 
-pub fn run(
+pub(super) fn run(
     requests: UnixStream,
     replies: PipeWriter,
     exports: Result<Exports, String>,
     sections: CriticalSections,
+    debugging: Option<Debugging>,
 ) -> io::Result<()> {
     bx_os::memory::limit_heap_slack();
     let pool = Arc::new(ThreadPool {
@@ -81,6 +83,9 @@ pub fn run(
     // No second thread starts before the first call, so the manifest's needs bind them all.
     while let Ok(call) = pool.next_call() {
         if call.kind == Kind::Call {
+            if let Some(debugging) = debugging {
+                debugging.before_first_call(&pool.replies.lock(), call.id);
+            }
             pool.answer_while_another_reads(&call);
             break;
         }
@@ -201,9 +206,10 @@ impl ThreadPool {
                 kind::RESULT => {
                     result.get_or_init(|| ResultFrame::new(call.id, json, &call.cancelled));
                 }
-                kind::PROGRESS | kind::LOG if json.len() > MAX_NOTICE => {}
+                kind::PROGRESS | kind::LOG | kind::SERVER_LOG if json.len() > MAX_NOTICE => {}
                 kind::PROGRESS => self.send(&frame::encode(Kind::Progress, call.id, json)),
                 kind::LOG => self.send(&frame::encode(Kind::Log, call.id, json)),
+                kind::SERVER_LOG => self.send(&frame::encode(Kind::Log, frame::NO_CALL, json)),
                 _ => return kind::UNKNOWN,
             }
             0

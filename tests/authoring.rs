@@ -1,6 +1,8 @@
 //! `plugin new`, `plugin dev` and `plugin check`, as an author meets them.
 
 mod check;
+mod debugging;
+mod example;
 
 use std::fs;
 use std::path::Path;
@@ -96,6 +98,9 @@ fn a_new_rust_plugin_passes_its_tests_elsewhere_and_is_served_on_each_save() {
     sandbox.write("work/other/Cargo.toml", "[workspace]\n");
     let folder = "work/other/插件 one";
     fs::rename(sandbox.path("work/my-tool"), sandbox.path(folder)).unwrap();
+    // This feature takes most of a minute to build. The workspace tests the starter with it.
+    let manifest = format!("{folder}/Cargo.toml");
+    edit(&sandbox, &manifest, ", \"testing\"", "");
     // Offline, only the versions that this workspace uses are sure to be there.
     sandbox.write(
         format!("{folder}/Cargo.lock"),
@@ -137,10 +142,32 @@ fn a_new_rust_plugin_passes_its_tests_elsewhere_and_is_served_on_each_save() {
     assert_eq!(greeting(), "Hello, Ann!");
     edit(&sandbox, &source, "Hello, {nmae}", "你好, {name}");
     eventually("the mended version serves", || greeting() == "你好, Ann!");
+
+    drop(dev);
+    the_first_releases_starter_builds_with_the_sdk_in(folder, &sandbox);
+}
+
+/// The fixture is what `plugin new released` of bx-mcp 1.0 wrote, without its copy of the SDK.
+fn the_first_releases_starter_builds_with_the_sdk_in(folder: &str, sandbox: &Sandbox) {
+    let fixture = plugins::repository().join("tests/fixtures/starter_1_0");
+    let read = |file: &str| fs::read_to_string(fixture.join(file)).unwrap();
+    for file in ["Cargo.toml", "src/find_primes.rs"] {
+        sandbox.write(format!("{folder}/{file}"), read(file));
+    }
+    // That release let `?` take any type that can be displayed.
+    let addition = "pub fn fail() -> Result<()> { Err(5)? }";
+    sandbox.write(
+        format!("{folder}/src/lib.rs"),
+        read("src/lib.rs") + addition,
+    );
+    let mut build = sandbox.command(["plugin", "dev", "--once", "--type", "older"]);
+    Finished::of(with_rust(build.current_dir(sandbox.path(folder)))).success();
+    let primes = sandbox.run(&["call", "find_primes", "count=2", "--type", "older"]);
+    assert_eq!(primes.success(), "{\"primes\":[2,3]}\n");
 }
 
 #[test]
-fn the_copied_kit_resolves_with_the_copied_sdk() {
+fn the_copied_kit_and_the_sdks_features_resolve_in_the_copy() {
     let sandbox = Sandbox::new();
     sandbox.run(&["plugin", "new", "files"]).success();
     edit(
@@ -149,6 +176,7 @@ fn the_copied_kit_resolves_with_the_copied_sdk() {
         "[dependencies]\n",
         "[dependencies]\nbx-plugin-kit = { path = \"sdk/kit\" }\n",
     );
+    edit(&sandbox, "work/files/Cargo.toml", "error-causes", "async");
     sandbox.write(
         "work/files/Cargo.lock",
         fs::read(plugins::repository().join("Cargo.lock")).unwrap(),
@@ -158,8 +186,15 @@ fn the_copied_kit_resolves_with_the_copied_sdk() {
         .lines()
         .filter(|line| line.starts_with("bx-plugin"))
         .collect();
-    assert_eq!(local.len(), 4, "{tree}");
-    assert_contains(&tree, "/work/files/sdk/process");
+    // The SDK is listed for the crate and again for its tests.
+    assert_eq!(local.len(), 5, "{tree}");
+    for part in [
+        "/work/files/sdk/process",
+        "/work/files/sdk/schema",
+        "\ntokio v",
+    ] {
+        assert_contains(&tree, part);
+    }
     assert!(
         local.iter().all(|line| line.contains("/work/files/sdk")),
         "{tree}"
@@ -180,10 +215,14 @@ fn the_sdk_can_be_referred_to_and_not_copied() {
             .run(&["plugin", "new", name, "--sdk", place])
             .success();
         let manifest = read_toml(&sandbox, &format!("work/{name}/Cargo.toml"));
-        assert_eq!(
-            manifest["dependencies"]["bx-plugin"][key].as_str(),
-            Some(&*value)
-        );
+        for (table, feature) in [
+            ("dependencies", "error-causes"),
+            ("dev-dependencies", "testing"),
+        ] {
+            let sdk = manifest[table]["bx-plugin"].as_table().unwrap();
+            assert_eq!((sdk[key].as_str(), sdk.len()), (Some(&*value), 2));
+            assert_contains(&sdk["features"].to_string(), feature);
+        }
         assert!(!sandbox.path(format!("work/{name}/sdk")).exists());
     }
     assert_contains(
@@ -310,7 +349,6 @@ fn the_python_starter_follows_its_helpers_and_leaves_its_tests_behind() {
             .to_owned()
     };
     assert_eq!(count(), "2");
-    assert!(!sandbox.path("plugins/test_words.py").exists());
     edit(&sandbox, "work/words/bonus.py", "0", "10");
     eventually("the new helper serves", || count() == "12");
 
@@ -324,8 +362,8 @@ fn the_python_starter_follows_its_helpers_and_leaves_its_tests_behind() {
         sandbox.path("work/words/tally.py"),
     )
     .unwrap();
-    sandbox.wait_for_file("plugins/tally.py");
+    sandbox.wait_for_file("plugins/tally.plugin.json");
     eventually("the old name is gone", || {
-        !sandbox.path("plugins/words.py").exists()
+        !sandbox.path("plugins/words.plugin.json").exists()
     });
 }

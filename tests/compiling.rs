@@ -10,7 +10,16 @@ use serde_json::{Deserializer, Value};
 
 use crate::support::plugins;
 
-const GUIDE: &str = include_str!("../docs/plugins.md");
+const GUIDE: &str = concat!(
+    include_str!("../docs/plugins.md"),
+    include_str!("../docs/sdk.md")
+);
+/// The guide quotes these, which cargo compiles.
+const EXAMPLE: [&str; 3] = [
+    include_str!("../examples/tracker/src/lib.rs"),
+    include_str!("../examples/tracker/src/api.rs"),
+    include_str!("../examples/tracker/src/tests.rs"),
+];
 /// Each case marks its faulty line with `//~` and a part of the message. Only those are compared,
 /// so that the compiler is free to reword the rest.
 const MISUSES: &str = include_str!("fixtures/misuse.txt");
@@ -87,6 +96,7 @@ fn the_guides_examples_compile_without_a_warning() {
     let examples: Vec<_> = GUIDE
         .split("```")
         .filter_map(|block| block.strip_prefix("rust"))
+        .filter(|block| !EXAMPLE.iter().any(|source| source.contains(block.trim())))
         .collect();
     assert!(!examples.is_empty());
     for example in examples {

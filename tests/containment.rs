@@ -205,9 +205,13 @@ fn nothing_is_left_after_the_host_is_killed() {
 fn nothing_is_left_after_a_keeper_is_killed() {
     let sandbox = Sandbox::with_probe();
     let mut client = sandbox.serve(&["--type", "test"]);
-    daemon(&mut client);
+    let daemon = daemon(&mut client);
     signal(children(client.pid())[0], Signal::KILL);
     client.log.wait_for("the plugin probe crashed");
+    if bx_test_support::is_portable() {
+        // With no subreaper, only the keeper could have ended it.
+        signal(daemon, Signal::KILL);
+    }
     assert_eq!(descendants(client.pid()), [0; 0]);
     assert_eq!(fs::read_dir(sandbox.path("tmp")).unwrap().count(), 0);
     assert_eq!(

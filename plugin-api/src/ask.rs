@@ -165,7 +165,7 @@ impl Context<'_> {
 
     /// Like [`Context::ask`], but asks several questions in one round.
     pub fn ask_all<const N: usize>(&self, asks: [(&str, Ask); N]) -> Result<[Answer; N]> {
-        let mut state = self.state();
+        let mut state = self.request_state();
         let mut unanswered = Map::new();
         let answers = asks.map(|(key, ask)| {
             let given = state
@@ -205,17 +205,17 @@ impl Context<'_> {
         key: &str,
         compute: impl FnOnce() -> Result<T>,
     ) -> Result<T> {
-        if let Some(value) = self.state().values.get(key) {
+        if let Some(value) = self.request_state().values.get(key) {
             return Ok(T::deserialize(value)?);
         }
         let value = compute()?;
-        self.state()
+        self.request_state()
             .values
             .insert(key.into(), serde_json::to_value(&value)?);
         Ok(value)
     }
 
-    fn state(&self) -> MutexGuard<'_, RequestState> {
+    fn request_state(&self) -> MutexGuard<'_, RequestState> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

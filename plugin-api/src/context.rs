@@ -1,16 +1,18 @@
 //! The request that the host sends, and the [`Context`] through which a handler reads it.
 
+use std::collections::BTreeMap;
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
 use bx_plugin_abi::{BxCall, kind};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use crate::Result;
 use crate::ask::RequestState;
+use crate::{Plugin, Result};
 
 pub(crate) const CANCELLED: &str = "The call was cancelled.";
 
@@ -35,6 +37,10 @@ pub(crate) struct Request {
     pub input_responses: Map<String, Value>,
     #[serde(rename = "requestState")]
     pub request_state: Option<String>,
+    #[serde(rename = "_meta")]
+    pub meta: BTreeMap<String, Value>,
+    /// Tells apart the tests that share a process. A host does not send it.
+    pub test_instance: u64,
 }
 
 #[derive(Deserialize)]
@@ -69,12 +75,18 @@ pub(crate) struct Caller {
 /// ```
 pub struct Context<'call> {
     pub(crate) call: &'call BxCall<'call>,
+    pub(crate) plugin: &'call Plugin,
     pub(crate) request: Request,
+    pub(crate) open_sections: AtomicU32,
     pub(crate) state: Mutex<RequestState>,
     pub(crate) refresh_wanted: AtomicBool,
     pub(crate) notes: Mutex<Vec<String>>,
     pub(crate) kept: Mutex<Vec<Box<dyn Send>>>,
 }
+
+// The plugin's handlers would rule these out, but a context changes nothing of the plugin in steps.
+impl UnwindSafe for Context<'_> {}
+impl RefUnwindSafe for Context<'_> {}
 
 /// The severity of a log message, from lowest to highest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -100,11 +112,13 @@ pub enum Level {
 }
 
 impl<'call> Context<'call> {
-    pub(crate) fn new(call: &'call BxCall<'call>, request: Request) -> Self {
+    pub(crate) fn new(call: &'call BxCall<'call>, plugin: &'call Plugin, request: Request) -> Self {
         let state = Mutex::new(RequestState::restore(&request));
         Self {
             call,
+            plugin,
             request,
+            open_sections: AtomicU32::new(0),
             state,
             refresh_wanted: AtomicBool::new(false),
             notes: Mutex::default(),
@@ -128,7 +142,7 @@ impl<'call> Context<'call> {
         &self.request.protected_paths
     }
 
-    /// The plugin's table in `bx-mcp.toml`. Declare its type with [`Plugin::settings`](crate::Plugin::settings).
+    /// The plugin's table in `bx-mcp.toml`. Declare its type with [`Plugin::declare_settings`].
     pub fn settings<T: DeserializeOwned>(&self) -> Result<T> {
         Ok(T::deserialize(&self.request.settings)?)
     }
@@ -149,6 +163,13 @@ impl<'call> Context<'call> {
             .caller
             .as_ref()
             .map(|caller| caller.name.as_str())
+    }
+
+    /// The call's W3C trace context, as the names and values of HTTP headers: `traceparent`,
+    /// `tracestate` and `baggage`. Add them to your requests, and those join the caller's trace.
+    pub fn trace_headers(&self) -> impl Iterator<Item = (&'static str, &str)> {
+        let names = ["traceparent", "tracestate", "baggage"].into_iter();
+        names.filter_map(|name| Some((name, self.request.meta.get(name)?.as_str()?)))
     }
 
     /// Whether the call was cancelled or timed out. This check is cheap. If the call runs on for

@@ -1,5 +1,8 @@
 //! Lets a call finish or roll back a change before the host kills the plugin's process.
 
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
+
 use bx_plugin_abi::{BxCall, kind};
 
 use crate::context::CANCELLED;
@@ -9,6 +12,7 @@ use crate::{Context, Result};
 #[must_use = "the critical section ends as soon as this guard is dropped"]
 pub struct CriticalSection<'call> {
     call: &'call BxCall<'call>,
+    open_sections: &'call AtomicU32,
 }
 
 impl Context<'_> {
@@ -17,7 +21,7 @@ impl Context<'_> {
     /// The host normally kills a plugin whose call runs on for two seconds after a cancellation or
     /// a timeout. While the guard lives, the host waits for up to ten seconds more. The client does
     /// not wait, and [`Context::is_cancelled`] still reports the cancellation, so the step can
-    /// choose between finishing and rolling back.
+    /// choose between finishing and rolling back. The future of an `async fn` is not dropped meanwhile.
     ///
     /// This fails if the call is already cancelled, so that the step does not begin at all.
     /// Sections may nest. They do not protect against a crash, and bx-mcp 1.0 ignores them.
@@ -51,12 +55,17 @@ impl Context<'_> {
         if is_cancelled {
             return Err(CANCELLED.into());
         }
-        Ok(CriticalSection { call: self.call })
+        self.open_sections.fetch_add(1, Relaxed);
+        Ok(CriticalSection {
+            call: self.call,
+            open_sections: &self.open_sections,
+        })
     }
 }
 
 impl Drop for CriticalSection<'_> {
     fn drop(&mut self) {
+        self.open_sections.fetch_sub(1, Relaxed);
         self.call.send(kind::LEAVE_CRITICAL, "");
     }
 }

@@ -1,13 +1,15 @@
 //! The error type of handlers and of `setup`.
 
-use std::fmt;
-
 use serde_json::Value;
 
 /// The result of a handler. An error's message is sent to the model unchanged.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// The error of a failed call. `?` converts any type that implements `Display` into it.
+/// The error of a failed call. `?` converts other errors into it.
+///
+/// With the feature `error-causes`, those are text, any `std::error::Error`, `Box<dyn Error>` and
+/// `anyhow::Error`, and the message ends with the error's causes. Without it, they are all types that
+/// implement `Display`, and the causes are lost. One conversion cannot do both in stable Rust.
 ///
 /// It does not implement `Display` itself, as that would rule out the conversion; use
 /// [`Error::message`].
@@ -29,7 +31,8 @@ pub struct Error(pub(crate) ErrorKind);
 pub(crate) enum ErrorKind {
     Failed(String),
     /// The user's settings are invalid, which the host reports differently from a plugin's fault.
-    Settings(String),
+    /// This holds the schema that the plugin declared for them, with which the host names every fault.
+    Settings(String, Option<Box<Value>>),
     /// The handler stopped to ask the client a question. This holds the result to send.
     InputRequired(Box<Value>),
 }
@@ -38,13 +41,36 @@ impl Error {
     /// The text that the caller will read.
     pub fn message(&self) -> &str {
         match &self.0 {
-            ErrorKind::Failed(message) | ErrorKind::Settings(message) => message,
+            ErrorKind::Failed(message) | ErrorKind::Settings(message, _) => message,
             ErrorKind::InputRequired(_) => "the client must be asked for input first",
         }
     }
 }
 
-impl<E: fmt::Display> From<E> for Error {
+#[cfg(feature = "error-causes")]
+impl<'e, E: Into<Box<dyn std::error::Error + 'e>>> From<E> for Error {
+    fn from(error: E) -> Self {
+        Self(ErrorKind::Failed(with_causes(&*error.into())))
+    }
+}
+
+#[cfg(feature = "error-causes")]
+fn with_causes(error: &dyn std::error::Error) -> String {
+    /// A chain of causes can be a cycle.
+    const MAX_CAUSES: usize = 32;
+    let mut message = error.to_string();
+    for cause in std::iter::successors(error.source(), |it| it.source()).take(MAX_CAUSES) {
+        // Many errors already quote their cause.
+        let cause = cause.to_string();
+        if !message.contains(&cause) {
+            message = format!("{message}: {cause}");
+        }
+    }
+    message
+}
+
+#[cfg(not(feature = "error-causes"))]
+impl<E: std::fmt::Display> From<E> for Error {
     fn from(error: E) -> Self {
         // The alternate form makes `anyhow` and similar errors include their causes.
         Self(ErrorKind::Failed(format!("{error:#}")))

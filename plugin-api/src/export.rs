@@ -1,8 +1,9 @@
 //! Defines the two symbols that a plugin library exports, and routes their calls to the plugin.
 #![allow(missing_docs, reason = "these items are public only for the macros")]
 
+use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::Arc;
 
 use bx_plugin_abi::{BxCall, kind};
 use schemars::JsonSchema;
@@ -11,7 +12,9 @@ use serde_json::{Value, json};
 
 use crate::context::Request;
 use crate::error::ErrorKind;
-use crate::{Context, Error, Output, Plugin, Result};
+use crate::panic::catch_panic;
+use crate::plugin::SETTINGS_SCHEMA;
+use crate::{Context, Error, Output, Plugin, Result, RwLock};
 
 /// Exports tools, prompts and resources as the library's plugin. Use it once, in the crate's root.
 ///
@@ -66,7 +69,8 @@ macro_rules! export {
 pub struct Exports {
     version: &'static str,
     setup: fn(&mut Plugin) -> Result<()>,
-    cached: RwLock<Option<Arc<Plugin>>>,
+    /// What `setup` built. Under a host there is one entry, and in tests one for each instance.
+    built: RwLock<BTreeMap<u64, Arc<Plugin>>>,
 }
 
 impl Exports {
@@ -74,16 +78,20 @@ impl Exports {
         Self {
             version,
             setup,
-            cached: RwLock::new(None),
+            built: RwLock::new(BTreeMap::new()),
         }
     }
 
     pub fn describe(&self, call: &BxCall<'_>) -> i32 {
-        let manifest = catch_panic(|| Ok(self.build(&parse(call)?)?.manifest()));
+        let manifest = catch_panic(call, || Ok(self.build(&parse(call)?)?.manifest()));
         let status = i32::from(manifest.is_err());
         let reply = manifest.unwrap_or_else(|error| match error.0 {
-            ErrorKind::Settings(message) => {
-                json!({"error": {"message": message, "settings": true}})
+            ErrorKind::Settings(message, schema) => {
+                let mut reply = json!({"error": {"message": message, "settings": true}});
+                if let Some(schema) = schema {
+                    reply[SETTINGS_SCHEMA] = *schema;
+                }
+                reply
             }
             _ => json!({"error": {"message": error.message()}}),
         });
@@ -93,12 +101,12 @@ impl Exports {
 
     pub fn handle(&self, call: &BxCall<'_>) -> i32 {
         let (mut is_tool, mut notes, mut kept) = (true, Vec::new(), Vec::new());
-        let result = catch_panic(|| {
+        let result = catch_panic(call, || {
             let mut request = parse(call)?;
             is_tool = request.method == "tools/call";
             let plugin = self.plugin_for(&request)?;
             let arguments = std::mem::take(&mut request.arguments);
-            let context = Context::new(call, request);
+            let context = Context::new(call, &plugin, request);
             let result = plugin.dispatch(arguments, &context);
             notes = context.notes.into_inner().unwrap_or_default();
             kept = context.kept.into_inner().unwrap_or_default();
@@ -123,23 +131,30 @@ impl Exports {
         0
     }
 
-    /// Returns the plugin that `setup` built for this work dir and these settings. They never change
-    /// under a real host, but tests that run in parallel each have their own.
+    /// Returns the plugin that `setup` built for this work dir and these settings.
     fn plugin_for(&self, request: &Request) -> Result<Arc<Plugin>> {
-        let cached = self
-            .cached
-            .read()
-            .unwrap_or_else(PoisonError::into_inner)
-            .clone();
-        cached
-            .filter(|plugin| plugin.was_built_for(request))
-            .map_or_else(|| self.build(request), Ok)
+        let built = self.built.read().get(&request.test_instance).cloned();
+        let built = built.filter(|plugin| plugin.was_built_for(request));
+        built.map_or_else(|| self.build(request), Ok)
     }
 
     fn build(&self, request: &Request) -> Result<Arc<Plugin>> {
-        let plugin = Arc::new(Plugin::build(request, self.version, self.setup)?);
-        *self.cached.write().unwrap_or_else(PoisonError::into_inner) = Some(plugin.clone());
+        let mut plugin = Plugin::build(request, self.version, self.setup)?;
+        let mut built = self.built.write();
+        let earlier = built.get(&request.test_instance);
+        if let Some(earlier) = earlier.filter(|it| it.was_built_for(request)) {
+            plugin.inherit(earlier);
+        }
+        let plugin = Arc::new(plugin);
+        built.insert(request.test_instance, plugin.clone());
         Ok(plugin)
+    }
+
+    /// Drops the state of a test's instance.
+    pub(crate) fn forget(&self, test_instance: u64) {
+        let plugin = self.built.write().remove(&test_instance);
+        // The state's destructors are the author's code, so they run without the lock.
+        drop(plugin);
     }
 }
 
@@ -153,17 +168,6 @@ fn send_result(call: &BxCall<'_>, result: &Value) {
 
 fn parse(call: &BxCall<'_>) -> Result<Request> {
     Ok(serde_json::from_str(call.request())?)
-}
-
-/// Turns a panic into an error. If it reached `extern "C"`, it would abort the whole process.
-fn catch_panic(work: impl FnOnce() -> Result<Value>) -> Result<Value> {
-    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|payload| {
-        let text = payload.downcast_ref::<String>().map(String::as_str);
-        let text = text
-            .or(payload.downcast_ref::<&str>().copied())
-            .unwrap_or("no message");
-        Err(format!("The plugin panicked: {text}").into())
-    })
 }
 
 #[diagnostic::on_unimplemented(

@@ -27,7 +27,14 @@
 //! | Accept the argument names that models know from other tools | [`Alias`] |
 //! | Finish or roll back a change that is cancelled | [`Context::critical_section`] |
 //! | Declare settings and confinement | [`Plugin`], [`Needs`] |
+//! | Share a client or a cache between calls | [`Plugin::state`] |
 //! | Test through the real exports | [`test_plugin!`] |
+//!
+//! | Cargo feature | Effect |
+//! | --- | --- |
+//! | `async` | A handler may be an `async fn`. It runs on tokio, and is dropped when its call is cancelled |
+//! | `error-causes` | `?` keeps the causes of an [`Error`]. `async` turns it on too |
+//! | `testing` | [`test_plugin!`] checks arguments and settings as the host does, and can apply [`Needs`] |
 //!
 //! This crate turns typed Rust functions into the JSON of the plugin ABI. It must not know about
 //! JSON-RPC, transports, protocol revisions or authentication: the host handles those.
@@ -43,10 +50,14 @@ mod export;
 mod handler;
 mod needs;
 mod output;
+mod panic;
 mod plugin;
 mod prompt;
 mod resource;
+#[cfg(feature = "async")]
+mod runtime;
 mod schema;
+mod state;
 pub mod testing;
 mod tool;
 
@@ -59,18 +70,22 @@ pub use error::{Error, Result};
 pub use handler::{Completion, NoArguments};
 pub use needs::Needs;
 pub use output::{Output, Structured, ToolOutput};
+pub use parking_lot::{Mutex, RwLock};
 pub use plugin::Plugin;
 pub use prompt::{Message, Messages, Prompt};
 pub use resource::{Body, Resource};
 pub use serde_json::json;
-pub use tool::Tool;
+#[cfg(feature = "async")]
+pub use tokio;
+pub use tool::{TaskSupport, Tool};
 pub use {schemars, serde, serde_json};
 
 /// The doc comment is the tool's description, and the parameters are its arguments. An `Option`
-/// may be left out. A parameter of type [`&Context`](Context) receives the call's context.
+/// may be left out. A parameter of type [`&Context`](Context) receives the call's context, and one
+/// marked `#[state]` a [shared value](Plugin::state). With the feature `async`, the function may be `async`.
 ///
 /// A tool with many arguments can take them as one struct, marked `#[args]`. The function returns
-/// a [`ToolOutput`], or a `Result` of one with any error that implements `Display`.
+/// a [`ToolOutput`], or a `Result` of one with any error that converts into an [`Error`].
 ///
 /// | Option | Meaning |
 /// | --- | --- |

@@ -3,12 +3,16 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
 use crate::context::Request;
 use crate::error::ErrorKind;
-use crate::{Alias, Completion, Context, Error, Needs, Prompt, Resource, Result, Tool};
+use crate::state::State;
+use crate::{Alias, Completion, Context, Error, Needs, Prompt, Resource, Result, Tool, schema};
+
+pub(crate) const SETTINGS_SCHEMA: &str = "settings_schema";
 
 /// Everything that a plugin offers. The `setup` function named in [`export!`](crate::export) fills it in.
 ///
@@ -48,6 +52,9 @@ pub struct Plugin {
     tools: Vec<Tool>,
     prompts: Vec<Prompt>,
     resources: Vec<Resource>,
+    pub(crate) states: Vec<State>,
+    #[cfg(feature = "async")]
+    pub(crate) runtime: std::sync::Arc<crate::state::Lazy<crate::runtime::Runtime>>,
 }
 
 impl Plugin {
@@ -56,8 +63,38 @@ impl Plugin {
         &self.work_dir
     }
 
-    /// Reads the plugin's table in `bx-mcp.toml`. A setting that is not a field of `T` is an error
-    /// that names it. If `setup` never calls this, any setting at all is such an error.
+    /// Reads the plugin's table in `bx-mcp.toml`, and puts the schema of `T` in the manifest. The host
+    /// then names every fault of the table at once, and `bx-mcp plugin check` lists the settings with
+    /// their doc comments.
+    ///
+    /// ```
+    /// use bx_plugin::{Plugin, Result, json};
+    ///
+    /// #[derive(serde::Deserialize, schemars::JsonSchema)]
+    /// struct Settings {
+    ///     /// An API token.
+    ///     token: String,
+    /// }
+    ///
+    /// fn setup(plugin: &mut Plugin) -> Result<()> {
+    ///     plugin.declare_settings::<Settings>()?;
+    ///     Ok(())
+    /// }
+    ///
+    /// bx_plugin::export!(; setup);
+    ///
+    /// fn main() {
+    ///     let manifest = bx_plugin::test_plugin!().settings(json!({"token": "a"})).manifest();
+    ///     assert_eq!(manifest.unwrap()["settings_schema"]["required"], json!(["token"]));
+    /// }
+    /// ```
+    pub fn declare_settings<T: DeserializeOwned + JsonSchema>(&mut self) -> Result<T> {
+        self.set_metadata(SETTINGS_SCHEMA, schema::for_input::<T>());
+        self.settings()
+    }
+
+    /// Reads that table without declaring a schema, so only its first fault is named. A setting that is
+    /// not a field of `T` is a fault. If `setup` never reads the table, any setting at all is one.
     pub fn settings<T: DeserializeOwned>(&mut self) -> Result<T> {
         self.takes_settings = true;
         let mut unknown = Vec::new();
@@ -68,8 +105,8 @@ impl Plugin {
             &mut note,
         ));
         match (unknown.first(), settings) {
-            (Some(name), _) => Err(settings_error(format!("unknown setting `{name}`"))),
-            (None, Err(error)) => Err(settings_error(format!("bad setting: {error}"))),
+            (Some(name), _) => Err(self.settings_error(format!("unknown setting `{name}`"))),
+            (None, Err(error)) => Err(self.settings_error(format!("bad setting: {error}"))),
             (None, Ok(settings)) => Ok(settings),
         }
     }
@@ -98,6 +135,12 @@ impl Plugin {
         self.set_metadata("lazy", true.into())
     }
 
+    /// Gives each authenticated caller a process of their own. It ends, with all that it started,
+    /// when their key is revoked or expires. It stops when idle, unless a child process is running.
+    pub fn per_caller(&mut self) -> &mut Self {
+        self.set_metadata("per_caller", true.into())
+    }
+
     /// Adds other names for arguments, in every tool of the plugin. [`Alias`] has an example.
     pub fn aliases(&mut self, aliases: impl IntoIterator<Item = Alias>) -> &mut Self {
         self.aliases.extend(aliases);
@@ -122,6 +165,11 @@ impl Plugin {
         self
     }
 
+    fn settings_error(&self, message: String) -> Error {
+        let schema = self.metadata.get(SETTINGS_SCHEMA).cloned();
+        Error(ErrorKind::Settings(message, schema.map(Box::new)))
+    }
+
     fn set_metadata(&mut self, key: &str, value: Value) -> &mut Self {
         self.metadata.insert(key.into(), value);
         self
@@ -141,10 +189,13 @@ impl Plugin {
             tools: Vec::new(),
             prompts: Vec::new(),
             resources: Vec::new(),
+            states: Vec::new(),
+            #[cfg(feature = "async")]
+            runtime: Default::default(),
         };
         setup(&mut plugin)?;
         match plugin.settings.keys().next() {
-            Some(name) if !plugin.takes_settings => Err(settings_error(format!(
+            Some(name) if !plugin.takes_settings => Err(plugin.settings_error(format!(
                 "unknown setting `{name}`: this plugin has no settings"
             ))),
             _ => Ok(plugin),
@@ -219,8 +270,4 @@ impl Plugin {
             _ => Err(format!("This plugin does not know the method {method}.").into()),
         }
     }
-}
-
-fn settings_error(message: String) -> Error {
-    Error(ErrorKind::Settings(message))
 }

@@ -1,6 +1,7 @@
 //! A tool's definition and its handler.
 
 use schemars::JsonSchema;
+use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
@@ -15,6 +16,19 @@ pub struct Tool {
     pub(crate) definition: Value,
     pub(crate) handler: Handler,
     pub(crate) aliases: Vec<Alias>,
+}
+
+/// Whether a tool's calls become tasks, which a client polls instead of waiting. Without this, a
+/// call becomes one when it has run for a while, if the client takes tasks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum TaskSupport {
+    /// The tool is slow, so a client that takes tasks gets one at once.
+    Optional,
+    /// The same, and a client of revision 2026-07-28 that takes no tasks is refused.
+    Required,
+    /// A call never becomes a task.
+    Forbidden,
 }
 
 impl Tool {
@@ -89,6 +103,12 @@ impl Tool {
     /// Tells clients that the tool reaches beyond this machine.
     pub fn open_world(self) -> Self {
         self.hint("openWorldHint", true)
+    }
+
+    /// Says whether its calls become tasks.
+    pub fn task_support(mut self, support: TaskSupport) -> Self {
+        self.definition["execution"] = json!({"taskSupport": support});
+        self
     }
 
     fn hint(mut self, name: &str, value: bool) -> Self {

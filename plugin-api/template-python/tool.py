@@ -1,3 +1,7 @@
+# /// script
+# [tool.bx-mcp]
+# version = "0.1.0"
+# ///
 """A bx-mcp tool. `bx-mcp plugin dev` puts it in the plugin dir on each save."""
 
 from typing import Any

@@ -5,7 +5,7 @@ use std::sync::Mutex;
 use bx_plugin::{Context, Result, json, test_plugin, tool};
 use bx_plugin_abi::BxCall;
 use bx_plugin_abi::kind::{
-    ENTER_CRITICAL, IS_CANCELLED, LEAVE_CRITICAL, PROGRESS, RESULT, UNKNOWN,
+    ENTER_CRITICAL, IS_CANCELLED, LEAVE_CRITICAL, PROGRESS, RESULT, SERVER_LOG, UNKNOWN,
 };
 
 /// Reports progress from inside a critical section.
@@ -44,7 +44,7 @@ fn a_section_ends_when_its_guard_is_dropped_even_by_a_panic() {
     );
     assert_eq!(
         host_calls(true, 0, 0),
-        [ENTER_CRITICAL, LEAVE_CRITICAL, RESULT]
+        [ENTER_CRITICAL, LEAVE_CRITICAL, SERVER_LOG, RESULT]
     );
 }
 

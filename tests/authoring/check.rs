@@ -69,3 +69,37 @@ fn the_bundled_plugins_pass_the_check_without_a_warning() {
         assert!(!report.contains("warning"), "{report}");
     }
 }
+
+#[test]
+fn c_and_python_plugins_declare_their_settings_too() {
+    let sandbox = Sandbox::new();
+    let schema = json!({
+        "type": "object",
+        "properties": {"port": {"type": "integer", "description": "Where it listens."}, "user": {}},
+        "required": ["port", "user"],
+    });
+    let tool =
+        json!({"name": "tool", "description": "Does it.", "inputSchema": {"type": "object"}});
+    let manifest = json!({"tools": [tool], "settings_schema": schema});
+    sandbox.write(
+        "work/libin_c.so",
+        plugins::scripted(&[&plugins::c_string("MANIFEST", manifest)]),
+    );
+    sandbox.write(
+        "work/in_python.py",
+        format!("TOOL_DEFINITION = {tool}\nSETTINGS_SCHEMA = {schema}\ndef handle(req_id, arguments, settings): ...\n"),
+    );
+    for (name, file) in [("in_c", "libin_c.so"), ("in_python", "in_python.py")] {
+        let check = |settings| {
+            sandbox.configure(&format!("[plugins.{name}]\n{settings}"));
+            sandbox.run(&["plugin", "check", file])
+        };
+        let faults = check("port = '80'").failure();
+        assert_contains(&faults, "`port`: expected integer, got a string");
+        assert_contains(&faults, "`user` is required");
+        assert_contains(
+            &check("port = 80\nuser = 'ann'").success(),
+            "  setting port (integer, required): Where it listens.\n",
+        );
+    }
+}

@@ -56,10 +56,10 @@ pub fn build_all() {
     BUILT.call_once(|| succeed(&mut build_command()));
 }
 
-/// The workspace's `lib<name>.so`.
+/// The workspace's library of that name.
 pub fn built(name: &str) -> PathBuf {
     build_all();
-    Path::new(BINARY).with_file_name(format!("lib{name}.so"))
+    Path::new(BINARY).with_file_name(bx_os::library_file_name(name))
 }
 
 /// Compiles a file under `tests/fixtures` with these macros, each `NAME=VALUE`.

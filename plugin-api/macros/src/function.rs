@@ -3,18 +3,23 @@
 use proc_macro2::{TokenStream, TokenTree};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::spanned::Spanned;
-use syn::{Attribute, Error, FnArg, Ident, ItemFn, Meta, Pat, PatType, Result, Type};
+use syn::{
+    Attribute, Error, FnArg, Ident, ItemFn, Meta, Pat, PatType, PathArguments, Result, Type,
+};
 
 pub struct Function {
     pub name: Ident,
     /// Expressions for the lines of the doc comment.
     pub docs: Vec<syn::Expr>,
+    is_async: bool,
     parameters: Vec<Parameter>,
     output: proc_macro2::Span,
 }
 
 enum Parameter {
     Context(Type),
+    /// A reference, marked `#[state]`, to a value of this type that all calls share.
+    State(Type),
     /// A struct, marked `#[args]`, whose fields are the arguments.
     Struct(Type),
     Named {
@@ -27,8 +32,9 @@ enum Parameter {
 impl Function {
     pub fn read(item: &ItemFn) -> Result<Self> {
         let signature = &item.sig;
-        if let Some(keyword) = signature.asyncness {
-            let message = "remove `async`: each call runs on a thread of its own, and may block";
+        if let Some(keyword) = signature.asyncness.filter(|_| !cfg!(feature = "async")) {
+            let message =
+                "remove `async`, or turn on the feature \"async\" of bx-plugin in Cargo.toml";
             return Err(Error::new(keyword.span, message));
         }
         if let Some(generic) = signature.generics.params.first() {
@@ -42,7 +48,7 @@ impl Function {
             .collect::<Result<_>>()?;
         let arguments = parameters
             .iter()
-            .filter(|it| !matches!(it, Parameter::Context(_)));
+            .filter(|it| !matches!(it, Parameter::Context(_) | Parameter::State(_)));
         if arguments.count() > 1
             && let Some(ty) = parameters.iter().find_map(Parameter::as_struct)
         {
@@ -59,6 +65,7 @@ impl Function {
         Ok(Self {
             name: signature.ident.clone(),
             docs: docs.collect(),
+            is_async: signature.asyncness.is_some(),
             parameters,
             output: match &signature.output {
                 syn::ReturnType::Type(_, ty) => ty.span(),
@@ -77,12 +84,17 @@ impl Function {
         let name = &self.name;
         let values = self.parameters.iter().map(|parameter| match parameter {
             Parameter::Context(ty) => quote_spanned!(ty.span()=> __context),
+            Parameter::State(ty) => quote_spanned!(ty.span()=> __context.state::<#ty>()?),
             Parameter::Struct(_) => quote!(__arguments),
             Parameter::Named { name, .. } => quote!(__arguments.#name),
         });
         let arguments = self.arguments_type();
+        let mut returned = quote_spanned!(self.output=> #name(#(#values),*));
+        if self.is_async {
+            returned = quote_spanned!(self.output=> __context.block_on(#returned)?);
+        }
         let call = quote_spanned! {self.output=>
-            ::bx_plugin::__private::Returned(#name(#(#values),*)).into_result()
+            ::bx_plugin::__private::Returned(#returned).into_result()
         };
         quote! {
             #arguments
@@ -127,7 +139,15 @@ impl Parameter {
                 "use a free function, without `self`",
             ));
         };
+        let is_marked = |name| attrs.iter().any(|it| it.path().is_ident(name));
         match (&**pat, &**ty) {
+            (_, Type::Reference(shared)) if is_marked("state") && shared.mutability.is_none() => {
+                Ok(Self::State((*shared.elem).clone()))
+            }
+            _ if is_marked("state") => Err(Error::new_spanned(
+                ty,
+                "calls share their state: take it as `&T`, and put what changes in a `bx_plugin::Mutex`",
+            )),
             (_, Type::Reference(reference)) if names_context(&reference.elem) => {
                 match reference.mutability {
                     Some(_) => Err(Error::new_spanned(ty, "take it as `&Context`")),
@@ -137,11 +157,9 @@ impl Parameter {
             (_, ty) if names_context(ty) => Err(Error::new_spanned(ty, "take it as `&Context`")),
             (_, ty) if is_borrowed_or_opaque(ty.to_token_stream()) => Err(Error::new_spanned(
                 ty,
-                "an argument needs a concrete, owned type, such as `String` or `Vec<String>`",
+                "an argument needs a concrete, owned type, such as `String` or `Vec<String>`; mark shared state `#[state]`",
             )),
-            (_, ty) if attrs.iter().any(|it| it.path().is_ident("args")) => {
-                Ok(Self::Struct(ty.clone()))
-            }
+            (_, ty) if is_marked("args") => Ok(Self::Struct(ty.clone())),
             (Pat::Ident(binding), ty) => Ok(Self::Named {
                 name: binding.ident.clone(),
                 ty: ty.clone(),
@@ -181,7 +199,7 @@ fn names_context(ty: &Type) -> bool {
 }
 
 fn describes_argument(attribute: &Attribute) -> bool {
-    ["args", "doc", "serde", "schemars"]
+    ["args", "doc", "serde", "schemars", "state"]
         .iter()
         .any(|name| attribute.path().is_ident(name))
 }
@@ -193,6 +211,21 @@ pub fn strip_parameter_attributes(item: &mut ItemFn) {
             parameter
                 .attrs
                 .retain(|attribute| !describes_argument(attribute));
+        }
+    }
+}
+
+/// Rewrites `&Context` as `&Context<'_>`, which Rust demands in an `async fn`.
+pub fn spell_out_context_lifetime(item: &mut ItemFn) {
+    for input in &mut item.sig.inputs {
+        if let FnArg::Typed(parameter) = input
+            && let Type::Reference(reference) = &mut *parameter.ty
+            && names_context(&reference.elem)
+            && let Type::Path(context) = &mut *reference.elem
+            && let Some(name) = context.path.segments.last_mut()
+            && name.arguments.is_none()
+        {
+            name.arguments = PathArguments::AngleBracketed(syn::parse_quote!(<'_>));
         }
     }
 }

@@ -34,6 +34,9 @@ fn expand(kind: Kind, options: TokenStream, item: TokenStream) -> TokenStream {
     let mut item = syn::parse_macro_input!(item as syn::ItemFn);
     let function = Function::read(&item);
     function::strip_parameter_attributes(&mut item);
+    if item.sig.asyncness.is_some() {
+        function::spell_out_context_lifetime(&mut item);
+    }
     // Emit the function and its marker struct even after an error. Otherwise every use of them
     // would add an error of its own.
     let registration = function

@@ -5,9 +5,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// This plugin's table in `bx-mcp.toml`: `[plugins.NAME]`, for `libNAME.so`.
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Settings {
+    /// The most primes that one call may ask for.
     max_count: u32,
 }
 

@@ -15,7 +15,7 @@ bx_plugin::export!(hello, find_primes::find_primes; setup);
 
 fn setup(plugin: &mut Plugin) -> Result<()> {
     // A misspelt setting is reported as the plugin loads, not in the middle of a call.
-    plugin.settings::<find_primes::Settings>()?;
+    plugin.declare_settings::<find_primes::Settings>()?;
     // The kernel denies all other writes and TCP. Add `.write_work_dir()` or `.network()` for those.
     plugin.needs(Needs::nothing());
     Ok(())

@@ -28,7 +28,7 @@ pub fn files(name: &PluginName, sdk: Option<&str>, sdk_sources: &Files) -> Resul
         } else if sdk.is_none() && !path.starts_with("template/") {
             let to_sdk = "../".repeat(path.matches('/').count());
             let text = match path.ends_with("Cargo.toml") {
-                true => render(&inline_workspace(text, &to_sdk)?)?,
+                true => copied_manifest(text, &to_sdk)?,
                 false => text.clone(),
             };
             files.push((format!("{SDK_COPY}/{path}"), text));
@@ -40,27 +40,53 @@ pub fn files(name: &PluginName, sdk: Option<&str>, sdk_sources: &Files) -> Resul
     Ok(files)
 }
 
+fn copied_manifest(manifest: &str, to_sdk: &str) -> Result<String> {
+    let mut manifest = sections_of(manifest)?;
+    // The SDK's own tests are not copied, and some of what they use lies outside the SDK.
+    manifest.retain(|title, _| !title.ends_with("dev-dependencies"));
+    render(&inline_workspace(manifest, to_sdk)?)
+}
+
 fn plugin_manifest(name: &PluginName, sdk: Option<&str>) -> Result<String> {
-    let mut manifest = inline_workspace(TEMPLATE_MANIFEST, SDK_COPY)?;
+    let mut manifest = inline_workspace(sections_of(TEMPLATE_MANIFEST)?, SDK_COPY)?;
     manifest["package"]["name"] = name.as_str().into();
     manifest["lib"]["name"] = name.identifier().into();
     let mut workspace = String::from(
         "# A workspace of its own, so that it also builds inside another.\n[workspace]\n",
     );
     match sdk {
-        Some(place) => manifest["dependencies"][SDK_PACKAGE] = sdk_dependency(place)?.into(),
+        Some(place) => {
+            let source = sdk_dependency(place)?;
+            let uses = manifest
+                .iter_mut()
+                .filter_map(|(_, it)| it.get_mut(SDK_PACKAGE));
+            for dependency in uses.filter_map(Value::as_table_mut) {
+                dependency.remove("path");
+                dependency.extend(source.clone());
+            }
+        }
         None => writeln!(workspace, "exclude = [\"{SDK_COPY}\"]")?,
     }
     Ok(render(&manifest)? + "\n" + &workspace)
 }
 
+/// Returns a manifest's tables but for `[lints]`, each under its header, such as `target.'cfg(unix)'.dependencies`.
+fn sections_of(manifest: &str) -> Result<Table> {
+    let mut sections: Table = manifest.parse()?;
+    sections.remove("lints");
+    let targets = sections.remove("target");
+    for (target, tables) in targets.iter().filter_map(Value::as_table).flatten() {
+        for (kind, table) in tables.as_table().into_iter().flatten() {
+            sections.insert(format!("target.'{target}'.{kind}"), table.clone());
+        }
+    }
+    Ok(sections)
+}
+
 /// Replaces each `workspace = true` with the workspace's value. `to_sdk` is the path from the package
 /// to the SDK's folder.
-fn inline_workspace(manifest: &str, to_sdk: &str) -> Result<Table> {
+fn inline_workspace(mut manifest: Table, to_sdk: &str) -> Result<Table> {
     let root: Table = WORKSPACE_MANIFEST.parse()?;
-    let mut manifest: Table = manifest.parse()?;
-    // The SDK's own tests are not copied, and some of what they use lies outside the SDK.
-    manifest.retain(|title, _| !["lints", "dev-dependencies"].contains(&title));
     for (title, section) in &mut manifest {
         let shared = match title.as_str() {
             "package" => &root["workspace"]["package"],
@@ -158,8 +184,14 @@ mod tests {
             serde = { workspace = true, features = ["alloc"] }
             url = { workspace = true, optional = true }
             [dev-dependencies]
+            bx-test-support.workspace = true
+            [target.'cfg(target_os = "linux")'.dependencies]
+            landlock.workspace = true
+            [target.'cfg(unix)'.dev-dependencies]
             bx-test-support.workspace = true"#;
-        let copied = render(&inline_workspace(manifest, "../").unwrap()).unwrap();
+        let copied = copied_manifest(manifest, "../").unwrap();
+        let targets = &copied.parse::<Table>().unwrap()["target"];
+        assert!(targets[r#"cfg(target_os = "linux")"#]["dependencies"]["landlock"].is_str());
         assert!(!copied.contains("workspace") && !copied.contains("tests/"));
         let dependencies = &copied.parse::<Table>().unwrap()["dependencies"];
         assert_eq!(dependencies["bx-plugin"]["path"], "..".into());

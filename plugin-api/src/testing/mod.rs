@@ -1,10 +1,23 @@
 //! Calls a plugin through its real exports, with no server. Start from [`test_plugin!`](crate::test_plugin).
 
-use std::path::Path;
-use std::sync::{Mutex, PoisonError};
+#[cfg(feature = "testing")]
+mod checks;
+#[cfg(all(feature = "testing", target_os = "linux"))]
+mod confinement;
+mod instance;
+mod reply;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::{env, panic, thread};
 
 use bx_plugin_abi::{BxCall, BxToolDefinition, Entry, kind};
 use serde_json::{Map, Value, json};
+
+use crate::Mutex;
+use crate::export::Exports;
+use instance::{Instance, ScratchFolder};
+pub use reply::Reply;
 
 /// Makes a [`TestPlugin`](crate::testing::TestPlugin) of what this crate gave to [`export!`](crate::export).
 ///
@@ -38,12 +51,25 @@ macro_rules! test_plugin {
         $crate::testing::TestPlugin::new(
             &crate::__bx_symbols::TOOL_DEFINITION,
             crate::__bx_symbols::handle,
+            &crate::__BX_EXPORTS,
         )
     };
 }
 
-/// A stand-in for the host in unit tests. Unlike the host, it does not validate or repair arguments,
-/// apply aliases, or confine the plugin.
+/// Whether this system can apply a plugin's needs in a test. That takes Landlock in Linux 6.7 or later.
+#[cfg(feature = "testing")]
+pub fn can_confine() -> bool {
+    cfg_select! {
+        target_os = "linux" => confinement::is_supported(),
+        _ => false,
+    }
+}
+
+/// A stand-in for the host in unit tests. Each has its own [state](crate::Plugin::state) and data
+/// dir, which its clones share.
+///
+/// With the feature `testing`, it runs the host's own code to check settings, apply aliases, and
+/// repair and validate arguments. Without that feature, they reach the plugin as they are.
 #[derive(Clone)]
 #[must_use]
 pub struct TestPlugin {
@@ -52,31 +78,92 @@ pub struct TestPlugin {
     /// The fields that are sent with every request.
     common_fields: Map<String, Value>,
     answers: Map<String, Value>,
+    instance: Arc<Instance>,
+    /// The data dir, unless the test has named one.
+    scratch: Option<Arc<ScratchFolder>>,
+    #[cfg_attr(not(feature = "testing"), allow(dead_code))]
+    is_checked: bool,
+    is_confined: bool,
 }
 
 impl TestPlugin {
     #[doc(hidden)]
-    pub fn new(definition: &'static BxToolDefinition, handle: Entry) -> Self {
-        let data_dir = std::env::temp_dir().join(format!("bx-plugin-test-{}", std::process::id()));
+    pub fn new(
+        definition: &'static BxToolDefinition,
+        handle: Entry,
+        exports: &'static Exports,
+    ) -> Self {
         Self {
             definition,
             handle,
             common_fields: Map::new(),
             answers: Map::new(),
+            instance: Instance::new(exports),
+            scratch: None,
+            is_checked: true,
+            is_confined: false,
         }
-        .work_dir(std::env::current_dir().unwrap_or_default())
-        .data_dir(data_dir)
+        .work_dir(env::current_dir().unwrap_or_default())
+        .scratch_in(&env::temp_dir())
         .settings(json!({}))
     }
 
     /// Sets the work dir, by default the current folder.
     pub fn work_dir(self, path: impl AsRef<Path>) -> Self {
-        self.with("work_dir", path.as_ref().to_string_lossy().into())
+        self.restarted()
+            .with("work_dir", path.as_ref().to_string_lossy().into())
     }
 
-    /// Sets the plugin's data folder, by default one under the system's temp folder.
-    pub fn data_dir(self, path: impl AsRef<Path>) -> Self {
-        self.with("data_dir", path.as_ref().to_string_lossy().into())
+    /// Sets the plugin's data folder, by default a new one that is removed with this value.
+    pub fn data_dir(mut self, path: impl AsRef<Path>) -> Self {
+        self.scratch = None;
+        self.restarted()
+            .with("data_dir", path.as_ref().to_string_lossy().into())
+    }
+
+    /// The path of `relative` in the plugin's data folder.
+    pub fn data_path(&self, relative: impl AsRef<Path>) -> PathBuf {
+        Path::new(self.common_fields["data_dir"].as_str().unwrap_or_default()).join(relative)
+    }
+
+    /// Drops the plugin's state and keeps its data dir, as a reload does.
+    pub fn restarted(mut self) -> Self {
+        self.instance = Instance::new(self.instance.exports);
+        self
+    }
+
+    /// Passes settings and arguments on as they are, to test the plugin's own checks.
+    pub fn unchecked(mut self) -> Self {
+        self.is_checked = false;
+        self
+    }
+
+    /// Has the kernel hold each call to the [`Needs`](crate::Needs) that the plugin declares: its
+    /// writes, its reads, and whether it may use TCP. Which hosts it reaches, its variables and its
+    /// memory are not checked, since tests share a process.
+    ///
+    /// The temp folder stays writable, unless it holds the work dir or the data dir.
+    ///
+    /// # Panics
+    ///
+    /// If [`can_confine`] is false.
+    #[cfg(feature = "testing")]
+    pub fn confined(mut self) -> Self {
+        assert!(
+            can_confine(),
+            "this system cannot confine a test; that takes Landlock in Linux 6.7"
+        );
+        self.is_confined = true;
+        // In the temp folder, the data dir would be writable without the need for it.
+        match (&self.scratch, env::current_exe()) {
+            (Some(_), Ok(program)) => self.scratch_in(&program.with_file_name("")),
+            _ => self.restarted(),
+        }
+    }
+
+    /// Calls as a client that sent this `_meta`, such as a `traceparent`.
+    pub fn meta(self, meta: Value) -> Self {
+        self.with("_meta", meta)
     }
 
     /// Sets the paths that no tool should write to.
@@ -89,7 +176,7 @@ impl TestPlugin {
 
     /// Sets the plugin's settings, a JSON object.
     pub fn settings(self, settings: Value) -> Self {
-        self.with("settings", settings)
+        self.restarted().with("settings", settings)
     }
 
     /// Calls as an authenticated caller, whose id and name are both `name`.
@@ -109,6 +196,10 @@ impl TestPlugin {
     /// Returns the manifest, or the reason why the plugin would not load.
     pub fn manifest(&self) -> Result<Value, String> {
         let reply = self.enter(self.definition.check()?, &json!({}), &|| false);
+        #[cfg(feature = "testing")]
+        if self.is_checked {
+            checks::settings(&reply.result, &self.common_fields["settings"])?;
+        }
         if reply.is_error() {
             Err(reply.text().into())
         } else {
@@ -159,13 +250,58 @@ impl TestPlugin {
             "ref": {"type": "ref/prompt", "name": prompt},
             "argument": {"name": argument, "value": typed},
         });
-        let reply = self.enter(self.handle, &request, &|| false);
+        let reply = self.call_with_answers(request, &|| false);
         serde_json::from_value(reply.result["completion"]["values"].clone()).unwrap_or_default()
     }
 
     fn with(mut self, key: &str, value: Value) -> Self {
         self.common_fields.insert(key.into(), value);
         self
+    }
+
+    fn scratch_in(self, parent: &Path) -> Self {
+        let folder = ScratchFolder::new(parent);
+        let mut plugin = self.data_dir(&folder.0);
+        plugin.scratch = Some(Arc::new(folder));
+        plugin
+    }
+
+    /// The manifest as a host holds it: from the load, or from the latest refresh.
+    #[cfg(feature = "testing")]
+    fn loaded_manifest(&self) -> Result<Value, String> {
+        let mut loaded = self.instance.manifest.lock();
+        loaded.get_or_insert_with(|| self.manifest()).clone()
+    }
+
+    /// Does what the host does before a call, and then makes it.
+    fn run(
+        &self,
+        request: &Value,
+        is_cancelled: &(dyn Fn() -> bool + Sync),
+    ) -> Result<Reply, String> {
+        #[cfg(feature = "testing")]
+        let request = &match self.is_checked {
+            true => checks::request(&self.loaded_manifest()?, request)?,
+            false => request.clone(),
+        };
+        #[cfg(all(feature = "testing", target_os = "linux"))]
+        let manifest = self
+            .is_confined
+            .then(|| self.loaded_manifest())
+            .transpose()?;
+        let call = || {
+            #[cfg(all(feature = "testing", target_os = "linux"))]
+            if let Some(needs) = manifest.as_ref().and_then(|it| it.get("needs")) {
+                confinement::restrict_this_thread(needs, &self.common_fields)?;
+            }
+            Ok(self.enter(self.handle, request, is_cancelled))
+        };
+        // Confinement cannot be lifted from a thread, and no runtime can be entered from another.
+        if !self.is_confined && !is_in_async_code() {
+            return call();
+        }
+        let outcome = thread::scope(|scope| scope.spawn(call).join());
+        outcome.unwrap_or_else(|payload| panic::resume_unwind(payload))
     }
 
     /// Repeats the request for as long as the plugin asks new questions that the test has answers to.
@@ -175,7 +311,12 @@ impl TestPlugin {
         is_cancelled: &(dyn Fn() -> bool + Sync),
     ) -> Reply {
         loop {
-            let reply = self.enter(self.handle, &request, is_cancelled);
+            let reply = self
+                .run(&request, is_cancelled)
+                .unwrap_or_else(Reply::refusal);
+            if reply.result["refresh"] == true {
+                *self.instance.manifest.lock() = None;
+            }
             let questions = reply.result["inputRequests"]
                 .as_object()
                 .into_iter()
@@ -201,6 +342,7 @@ impl TestPlugin {
     ) -> Reply {
         let mut whole = self.common_fields.clone();
         whole.extend(request.as_object().cloned().unwrap_or_default());
+        whole.insert("test_instance".into(), self.instance.id.into());
         let reply = Mutex::new(Reply::default());
         BxCall::enter(entry, &Value::from(whole).to_string(), &|kind, json| {
             match kind {
@@ -209,76 +351,24 @@ impl TestPlugin {
                 _ => {}
             }
             let json = serde_json::from_slice(json).unwrap_or_default();
-            let mut reply = reply.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut reply = reply.lock();
             match kind {
                 kind::RESULT => reply.result = json,
                 kind::PROGRESS => reply.progress.push(json),
-                kind::LOG => reply.logs.push(json),
+                kind::LOG | kind::SERVER_LOG => reply.logs.push(json),
                 kind::ENTER_CRITICAL => reply.critical_sections += 1,
                 kind::LEAVE_CRITICAL => {}
                 _ => return kind::UNKNOWN,
             }
             0
         });
-        reply.into_inner().unwrap_or_else(PoisonError::into_inner)
+        reply.into_inner()
     }
 }
 
-/// Everything that a plugin sent during one call.
-#[derive(Clone, Debug, Default)]
-pub struct Reply {
-    result: Value,
-    progress: Vec<Value>,
-    logs: Vec<Value>,
-    critical_sections: usize,
-}
-
-impl Reply {
-    /// The first text of a result, a prompt or a resource, or the message of an error.
-    pub fn text(&self) -> &str {
-        let blocks = self.result["content"].as_array().into_iter().flatten();
-        let others = [
-            "/messages/0/content/text",
-            "/contents/0/text",
-            "/error/message",
-        ];
-        let others = others
-            .iter()
-            .filter_map(|pointer| self.result.pointer(pointer));
-        blocks
-            .map(|block| &block["text"])
-            .chain(others)
-            .find_map(Value::as_str)
-            .unwrap_or_default()
-    }
-
-    /// Whether the call failed.
-    pub fn is_error(&self) -> bool {
-        self.result["isError"] == true || self.result.get("error").is_some()
-    }
-
-    /// The structured result, or null.
-    pub fn structured(&self) -> &Value {
-        &self.result["structuredContent"]
-    }
-
-    /// The whole result.
-    pub fn json(&self) -> &Value {
-        &self.result
-    }
-
-    /// The progress reports, in order.
-    pub fn progress(&self) -> &[Value] {
-        &self.progress
-    }
-
-    /// The log messages, in order.
-    pub fn logs(&self) -> &[Value] {
-        &self.logs
-    }
-
-    /// How many critical sections the call began.
-    pub fn critical_sections(&self) -> usize {
-        self.critical_sections
+fn is_in_async_code() -> bool {
+    cfg_select! {
+        feature = "async" => tokio::runtime::Handle::try_current().is_ok(),
+        _ => false,
     }
 }

@@ -1,5 +1,7 @@
 //! Tool files written for the Python server.
 
+mod dependencies;
+mod folders;
 mod parameters;
 
 use std::fs;

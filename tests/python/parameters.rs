@@ -90,3 +90,22 @@ fn a_parameter_that_handle_lacks_is_named() {
     let list = sandbox.run(&["plugin", "list", "--type", "test"]).success();
     assert_contains(&list, "give it a parameter named `name`");
 }
+
+#[test]
+fn a_file_states_its_version_and_gets_the_calls_trace_context() {
+    let sandbox = Sandbox::new();
+    let body = "return reply(req_id, trace_context.get('traceparent', 'none'))";
+    let source = super::tool_file("traced", "__version__ = '4.5'", body);
+    sandbox.write(
+        "plugins/test/traced.py",
+        source.replace("work_dir=None", "trace_context"),
+    );
+    let report = sandbox.run(&["plugin", "check", "../plugins/test/traced.py"]);
+    assert_contains(&report.success(), "traced 4.5");
+    let mut client = sandbox.serve(&["--type", "test"]);
+    assert_eq!(client.call("traced", json!({})).text(), "none");
+    let trace = "0af7651916cd43dd8448eb211c80319c";
+    let meta = json!({"traceparent": format!("00-{trace}-b7ad6b7169203331-01")});
+    let id = client.send("tools/call", json!({"name": "traced", "_meta": meta}));
+    assert_contains(client.finish_call(id).text(), trace);
+}

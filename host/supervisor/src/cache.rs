@@ -36,7 +36,7 @@ impl CacheEntry {
     /// It is `None` if there is no cache.
     pub fn new(settings: &Settings, plugin: &str, key: impl Hash) -> Option<Self> {
         static EXECUTABLE: LazyLock<Option<FileStamp>> =
-            LazyLock::new(|| FileStamp::of_path(bx_os::OWN_EXECUTABLE.as_ref()));
+            LazyLock::new(|| FileStamp::of_path(&bx_os::own_executable().ok()?));
         Self::for_any_release(settings, plugin, ((*EXECUTABLE)?, key))
     }
 

@@ -29,6 +29,14 @@ pub fn declared_needs(manifest: &Value) -> Result<Option<Limits>, String> {
 }
 
 impl Confinement {
+    /// What `limits` alone would allow.
+    pub fn of(settings: &Settings, plugin: &str, limits: &Limits) -> Self {
+        let mut confinement = Self::default();
+        confinement.add(settings, plugin, limits);
+        confinement.unenforced = limits.unenforceable();
+        confinement
+    }
+
     /// Whether the kernel enforces all of it.
     pub fn is_enforced(&self) -> bool {
         !self.unenforced.any()
@@ -99,8 +107,8 @@ fn intersect<T: Clone + PartialEq>(
     *allowed = Some(both);
 }
 
-/// This only chooses what to show. The proxy checks each host against both lists.
-fn covers_host(outer: &HostPattern, inner: &HostPattern) -> bool {
+/// No connection depends on this. The proxy checks each host against both lists.
+pub fn covers_host(outer: &HostPattern, inner: &HostPattern) -> bool {
     let (outer, inner) = (outer.to_string(), inner.to_string());
     let without_port = inner.rsplit_once(':').map_or(&*inner, |it| it.0);
     let outer = VariablePattern(outer);

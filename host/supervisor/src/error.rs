@@ -14,6 +14,8 @@ pub enum ErrorKind {
     Plugin,
     /// The user's settings are wrong. This stops a server that is starting.
     Config,
+    /// The plugin needs settings that the user has not given. It is left out, and the server starts.
+    MissingSettings,
     /// The system got in the way, as with a kill or a lack of descriptors. Another try may work.
     System,
     /// The file is a helper module, and not a broken plugin.
@@ -24,6 +26,8 @@ pub enum ErrorKind {
     MisplacedLimits,
     /// A remote server did not answer. It is tried again until it does.
     Unreachable,
+    /// A remote server wants the user to run `plugin login`. It is tried again once they have.
+    SignIn,
 }
 
 impl ErrorKind {

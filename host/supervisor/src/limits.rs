@@ -61,7 +61,7 @@ impl Limits {
             (Limit::Reads, self.reads.is_some()),
             (Limit::Writes, self.writes.is_some()),
             (Limit::Tcp, self.network == Some(false)),
-            (Limit::Isolation, self.sandbox || self.hosts.is_some()),
+            (Limit::Isolation, self.is_isolated()),
             (Limit::Env, self.env.is_some()),
             (Limit::Memory, self.memory.is_some()),
         ];

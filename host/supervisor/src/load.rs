@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 
 use crate::backend::{Program, WorkerBackend};
 use crate::error::blocking;
+use crate::installed::VersionHold;
 use crate::secrets::Substitutions;
 use crate::server::{self, ServerBackend, TypedSecrets, Watched};
 use crate::snapshot::Snapshot;
@@ -58,6 +59,8 @@ impl Runner {
 pub struct Inputs {
     pub substitutions: Substitutions,
     pub watched: OnceLock<Arc<Watched>>,
+    /// Keeps an installed plugin's files, from which a later call may start a process.
+    version: OnceLock<VersionHold>,
 }
 
 impl Inputs {
@@ -65,6 +68,7 @@ impl Inputs {
         Arc::new(Self {
             substitutions: Substitutions::new(&settings.data_dir),
             watched: OnceLock::new(),
+            version: OnceLock::new(),
         })
     }
 
@@ -120,6 +124,9 @@ impl Load {
     }
 
     pub async fn run(mut self) -> Outcome {
+        if let Some(hold) = self.source.path().and_then(VersionHold::of) {
+            let _ = self.inputs.version.set(hold);
+        }
         if let Some(declaration) = self.source.server() {
             let outcome = Box::pin(server::load(&self, declaration)).await;
             return outcome.unwrap_or_else(|error| Outcome::Refused(error, None));
@@ -186,6 +193,7 @@ impl Load {
         let name = self.source.name();
         let is_serving = |program: &Program| {
             program.settings.plugin_settings.get(name) == self.settings.plugin_settings.get(name)
+                && program.source.installed() == self.source.installed()
                 && equals(&program.snapshot)
         };
         let serving = self.serving.as_ref().and_then(|it| it.runner.program());
@@ -194,7 +202,7 @@ impl Load {
         } else if self.refused.as_ref().is_some_and(equals) {
             Err(Outcome::NothingNew)
         } else {
-            Ok(Arc::new(snapshot))
+            Ok(snapshot.shared())
         }
     }
 

@@ -51,7 +51,9 @@ fn find(path: &Path) -> Result<PluginFile, PluginError> {
     }
     // This goes through discovery, so that a file which a server would pass over is reported too.
     let files = discover::plugin_files(path.parent().unwrap_or(&path), None);
-    let file = files.into_iter().find(|file| file.path == path);
+    let file = files.into_iter().find(|file| file.is_named_by(&path));
+    // An installed plugin may hide the file, which can be checked all the same.
+    let file = file.or_else(|| PluginFile::plain(path, None));
     file.ok_or_else(|| {
         format!("a plugin is a regular file whose name ends in .{LIBRARY_EXTENSION} or .py or {FILE_SUFFIX}, and does not begin with a dot").into()
     })

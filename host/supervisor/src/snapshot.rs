@@ -2,10 +2,12 @@
 
 use std::fs::File;
 use std::io::{self, Read};
+use std::sync::{Arc, Weak};
 
 use bx_os::LIBRARY_EXTENSION;
 use bx_os::library::may_execute;
-use bx_os::memory::{path_of, read_constant, sealed_copy};
+use bx_os::memory::{self, read_constant, sealed_copy};
+use parking_lot::Mutex;
 
 use crate::Settings;
 use crate::cache::CacheEntry;
@@ -20,6 +22,23 @@ pub enum Snapshot {
 }
 
 impl Snapshot {
+    /// Gives an equal copy that is in use, if there is one, so that many projects hold only one.
+    pub fn shared(self) -> Arc<Self> {
+        static SEALED: Mutex<Vec<Weak<Snapshot>>> = Mutex::new(Vec::new());
+        if !matches!(self, Self::Sealed(_)) {
+            return Arc::new(self);
+        }
+        let mut sealed = SEALED.lock();
+        sealed.retain(|it| it.strong_count() > 0);
+        let mut in_use = sealed.iter().filter_map(Weak::upgrade);
+        let equal = in_use.find(|it| it.equals(&self).unwrap_or(false));
+        equal.unwrap_or_else(|| {
+            let new = Arc::new(self);
+            sealed.push(Arc::downgrade(&new));
+            new
+        })
+    }
+
     pub fn size(&self) -> io::Result<u64> {
         match self {
             Self::Sealed(file) | Self::Cached(file) => Ok(file.metadata()?.len()),
@@ -29,8 +48,7 @@ impl Snapshot {
 
     pub fn reader(&self) -> io::Result<Box<dyn Read>> {
         match self {
-            // Opening it again gives the reader a position of its own.
-            Self::Sealed(file) | Self::Cached(file) => Ok(Box::new(File::open(path_of(file))?)),
+            Self::Sealed(file) | Self::Cached(file) => Ok(Box::new(memory::reader(file)?)),
             Self::Embedded(bytes) => Ok(read_constant(bytes)),
         }
     }

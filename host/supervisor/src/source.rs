@@ -7,6 +7,7 @@ use bx_os::FileStamp;
 
 use crate::cache::CacheEntry;
 use crate::discover::{FileKind, PluginFile};
+use crate::installed::Installed;
 use crate::server::{Declaration, ServerFiles};
 use crate::snapshot::Snapshot;
 use crate::{BundledLibrary, PluginError, Settings, library, python, secrets};
@@ -55,6 +56,10 @@ impl Source {
         }
     }
 
+    pub(crate) fn installed(&self) -> Option<&Installed> {
+        self.file()?.installed.as_deref()
+    }
+
     pub(crate) fn server(&self) -> Option<&Declaration> {
         match self {
             Self::Server(server) => Some(server),
@@ -70,10 +75,6 @@ impl Source {
     /// What is odd in the plugin's file, but does not keep it from being served.
     pub fn warnings(&self) -> &[String] {
         self.server().map_or(&[], Declaration::warnings)
-    }
-
-    pub(crate) fn is_python(&self) -> bool {
-        self.file().is_some_and(PluginFile::is_python)
     }
 
     /// The embedded library of this plugin's name.
@@ -113,6 +114,9 @@ impl Source {
     /// Returns `None` if the file changed meanwhile.
     pub(crate) fn snapshot(&self, settings: &Settings) -> Result<Option<Snapshot>, PluginError> {
         let embedded = self.embedded(settings).map(|(bytes, _)| bytes);
+        if let Some(installed) = self.installed() {
+            installed.needs()?;
+        }
         let snapshot = match (self.file(), self.built(settings)) {
             (Some(file), _) if file.is_python() => return python::snapshot(file),
             (Some(file), _) => library::snapshot(&file.path, file.stamp, embedded),
@@ -133,7 +137,7 @@ impl fmt::Display for Source {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Bundled(set) => write!(formatter, "bundled {}", bx_os::library_file_name(set)),
-            Self::File(file) => file.path.display().fmt(formatter),
+            Self::File(file) => file.entry_path().display().fmt(formatter),
             Self::Server(server) => fmt::Display::fmt(server, formatter),
         }
     }

@@ -1,15 +1,20 @@
 //! The folder from which servers load the plugin.
 
 use std::collections::BTreeSet;
+use std::fs;
 use std::path::{Path, PathBuf};
-use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 use bx_core::Sets;
 use bx_supervisor::discover::PluginFile;
+use bx_supervisor::installed::{Location, Version};
+
+use super::build::Files;
+use crate::store;
 
 pub struct Destination {
     folder: PathBuf,
+    names_set: bool,
     /// The files that this run has written, and so may remove.
     placed: BTreeSet<PathBuf>,
 }
@@ -22,39 +27,64 @@ impl Destination {
         known_sets: &BTreeSet<String>,
     ) -> Result<Self> {
         // The folder beside the executable belongs to the package, and an upgrade replaces it.
-        let packaged = env::current_exe()?.with_file_name("plugins");
+        let packaged = bx_os::installed_program()?.with_file_name("plugins");
         let dir = dirs.iter().find(|dir| **dir != packaged).or(dirs.first());
         let dir = dir.context("no plugin dir is set; pass --plugin-dir")?;
         let mut folder = dir.clone();
         if let Some(set) = set {
             folder.push(set_folder(set.trim(), known_sets)?);
         }
-        let placed = BTreeSet::new();
-        Ok(Self { folder, placed })
+        Ok(Self {
+            folder,
+            names_set: set.is_some(),
+            placed: BTreeSet::new(),
+        })
     }
 
     pub fn folder(&self) -> &Path {
         &self.folder
     }
 
-    /// Replaces the file atomically, so that a server never sees a part of it.
-    pub(crate) fn place(&mut self, file: &PluginFile) -> Result<PathBuf> {
-        let source = &file.path;
-        let target = self.folder.join(source.file_name().unwrap_or_default());
+    /// Whether the user chose a set.
+    pub(crate) fn names_set(&self) -> bool {
+        self.names_set
+    }
+
+    /// Switches to the new files in one step, so that a server never sees a part of them. Returns
+    /// the plugin's entry in the folder.
+    pub(super) fn place(&mut self, files: Files) -> Result<PathBuf> {
+        let placed = match files {
+            Files::InPlace(path) => return Ok(path),
+            Files::Single(file) => self.place_file(&file)?,
+            Files::Folder(draft, version) => {
+                let location = draft.location.clone();
+                let versions = store::versions(&location)?;
+                // The plugin keeps its state if none of its own files has changed.
+                let is_same = |it: &Version| {
+                    (&it.sha256, &it.origin) == (&version.sha256, &version.origin)
+                        && location.file_of(it).exists()
+                };
+                if !versions.first().is_some_and(is_same) {
+                    draft.commit(*version, versions.first())?;
+                }
+                location.record()
+            }
+        };
+        self.placed.insert(placed.clone());
+        Ok(placed)
+    }
+
+    fn place_file(&self, file: &PluginFile) -> Result<PathBuf> {
+        let target = self.folder.join(file.path.file_name().unwrap_or_default());
         let copy = || {
             fs::create_dir_all(&self.folder)?;
             // Its name begins with a dot, so servers ignore it.
             let partial = tempfile::NamedTempFile::new_in(&self.folder)?;
-            fs::copy(source, &partial)?;
+            fs::copy(&file.path, &partial)?;
             ensure!(file.is_unchanged(), "it has changed since it was checked");
             anyhow::Ok(partial.persist(&target)?)
         };
-        // The plugin dir may be the project's own folder, or hold a link to its file.
-        let [from, to] = [source, &target].map(|path| path.canonicalize().ok());
-        if to.is_none() || to != from {
-            copy().with_context(|| format!("cannot place {}", target.display()))?;
-            self.placed.insert(target.clone());
-        }
+        copy().with_context(|| format!("cannot place {}", target.display()))?;
         Ok(target)
     }
 
@@ -63,7 +93,15 @@ impl Destination {
         let stale = self.placed.extract_if(.., |path| !current.contains(path));
         let stale: Vec<_> = stale.filter(|path| path.exists()).collect();
         for path in &stale {
-            fs::remove_file(path).with_context(|| format!("cannot remove {}", path.display()))?;
+            let Some(location) = Location::of_record(path) else {
+                fs::remove_file(path)
+                    .with_context(|| format!("cannot remove {}", path.display()))?;
+                continue;
+            };
+            // An installed version below it stays.
+            if let Some(placed) = store::versions(&location)?.first().filter(|it| it.dev) {
+                store::drop_current(&location, placed)?;
+            }
         }
         Ok(stale)
     }

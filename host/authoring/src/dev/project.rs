@@ -99,14 +99,17 @@ impl Project {
 }
 
 /// Lists the tools and their helper modules, without the project's tests and packaging.
-fn python_files(folder: &Path) -> Vec<PathBuf> {
+pub fn python_files(folder: &Path) -> Vec<PathBuf> {
     let mut files = files_of_kind(folder, FileKind::Python);
-    files.retain(|path| {
-        let stem = path.file_stem().unwrap_or_default().to_string_lossy();
-        let is_tooling = stem.starts_with("test_") || ["conftest", "setup"].contains(&&*stem);
-        !is_tooling || defines_tool(path)
-    });
+    files.retain(|path| !is_python_tooling(path));
     files
+}
+
+/// Whether a file at the top of a project is one of its tests, or belongs to its packaging.
+pub fn is_python_tooling(path: &Path) -> bool {
+    let stem = path.file_stem().unwrap_or_default().to_string_lossy();
+    let is_named_so = stem.starts_with("test_") || ["conftest", "setup"].contains(&&*stem);
+    is_named_so && has_extension(path, &["py"]) && !defines_tool(path)
 }
 
 fn defines_tool(script: &Path) -> bool {
@@ -118,7 +121,8 @@ fn defines_tool(script: &Path) -> bool {
 
 fn files_of_kind(folder: &Path, kind: FileKind) -> Vec<PathBuf> {
     let files = discover::plugin_files(folder, None).into_iter();
-    Vec::from_iter(files.filter(|it| it.kind == kind).map(|it| it.path))
+    let own = files.filter(|it| it.kind == kind && it.installed.is_none());
+    Vec::from_iter(own.map(|it| it.path))
 }
 
 pub fn has_extension(path: &Path, extensions: &[&str]) -> bool {

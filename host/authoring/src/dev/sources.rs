@@ -62,5 +62,8 @@ fn is_build_output(entry: &DirEntry) -> bool {
         return path.join("CACHEDIR.TAG").exists();
     }
     entry.file_name() == "Cargo.lock"
-        || has_extension(path, &["a", "d", "o", "pyc", LIBRARY_EXTENSION])
+        || has_extension(
+            path,
+            &["a", "d", "o", "pyc", "bxpack", "minisig", LIBRARY_EXTENSION],
+        )
 }

@@ -3,9 +3,10 @@
 use std::io::{Write, stderr, stdout};
 use std::path::{self, Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Error, Result, ensure};
 use bx_core::{Kind, Sets};
 use bx_editors::{CodeSource, PROGRAM, count, escape, is_plaintext_secret, literal};
+use bx_supervisor::{ErrorKind, PluginError};
 use serde_json::{Map, Value, json};
 use tracing::Level;
 
@@ -87,16 +88,25 @@ pub fn run(args: Args) -> Result<()> {
         "{shown} exists; choose another name, or replace it with --force"
     );
     with_workers(&config, Level::WARN, async || {
-        let mut tools = None;
+        let (mut tools, mut needs_login) = (None, false);
         if !args.no_probe {
-            let tried = file.try_entry(&entry, &config).await;
-            tools = Some(tried.with_context(|| format!("`{name}` was not added"))?);
+            let kind_of = |error: &Error| error.downcast_ref().map(|it: &PluginError| it.kind);
+            match file.try_entry(&entry, &config).await {
+                Err(error) if kind_of(&error) == Some(ErrorKind::SignIn) => needs_login = true,
+                tried => tools = Some(tried.with_context(|| format!("`{name}` was not added"))?),
+            }
         }
         if is_there {
             writeln!(stdout(), "`{name}` is already in {shown}")?;
         } else {
             file.write(&entry)?;
             writeln!(stdout(), "Added `{name}` as {shown}")?;
+        }
+        if needs_login {
+            writeln!(
+                stdout(),
+                "  It needs a sign-in: run `bx-mcp plugin login {name}`"
+            )?;
         }
         match tools {
             Some(tools) => print_tools(name, tools, &config).await,

@@ -37,11 +37,12 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let config = Config::load(&Flags {
+    let flags = Flags {
         plugin_dirs: Vec::from_iter(args.plugin_dir),
         config: args.config,
         ..check::any_type()
-    })?;
+    };
+    let config = Config::load(&flags)?;
     let project = Project::open(&args.dir, args.release)?;
     let settings = &config.supervisor;
     let known_sets = known_sets(&settings.plugin_dirs);
@@ -50,9 +51,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
     with_workers(&config, Level::WARN, async || {
         if args.once {
             dev::build_and_place(&project, &mut destination, settings).await?;
-        } else {
-            dev::watch(&project, &mut destination, settings).await?;
+            return Ok(ExitCode::SUCCESS);
         }
-        Ok(ExitCode::SUCCESS)
+        let mut changes = config.changes(&flags)?;
+        let next_settings = async || changes.next().await.supervisor;
+        dev::watch(&project, &mut destination, settings.clone(), next_settings).await
     })
 }

@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use bx_authoring::dev::Destination;
 use bx_os::PrivateFile;
-use bx_supervisor::discover::{self, PluginFile};
+use bx_supervisor::PluginError;
+use bx_supervisor::discover::PluginFile;
 use bx_supervisor::server::{self, FILE_SUFFIX};
-use bx_supervisor::{PluginError, Source};
 use serde_json::{Map, Value};
 
 use crate::bundled;
@@ -111,7 +111,8 @@ fn without_line(error: PluginError) -> anyhow::Error {
         .cause
         .strip_prefix("line ")
         .and_then(|it| it.split_once(": "));
-    anyhow!("{}", parts.map_or(error.cause.as_str(), |(_, cause)| cause))
+    let cause = parts.map_or(&*error.cause, |(_, cause)| cause).to_owned();
+    PluginError { cause, ..error }.into()
 }
 
 fn text(entry: &Map<String, Value>) -> Result<String> {
@@ -120,14 +121,8 @@ fn text(entry: &Map<String, Value>) -> Result<String> {
 
 /// The files of the plugins called `name`.
 fn namesakes(name: &str, config: &Config) -> Vec<PathBuf> {
-    let folders = discover::folders(&config.supervisor.plugin_dirs);
-    let files = folders.iter().flat_map(discover::Folder::plugin_files);
-    let defines_it = |file: &PluginFile| {
-        Source::all_in(file.clone())
-            .iter()
-            .any(|it| it.name() == name)
-    };
-    files.filter(defines_it).map(|file| file.path).collect()
+    let files = bx_authoring::namesakes(name, &config.supervisor.plugin_dirs);
+    files.iter().map(PluginFile::entry_path).collect()
 }
 
 fn is_server_file(path: &Path) -> bool {

@@ -1,10 +1,12 @@
 //! Takes a snapshot to a worker that is confined and ready for calls.
 
+use std::fmt::Display;
 use std::path::Path;
 use std::sync::Arc;
 
+use bx_core::SettingsSchema;
 use bx_proxy::HostPattern;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::channel::{Replies, Requests};
 use super::connection::{Answer, Connection};
@@ -13,9 +15,10 @@ use super::keeper::Keeper;
 use crate::confinement::declared_needs;
 use crate::error::blocking;
 use crate::frame::Kind;
+use crate::python::Interpreter;
 use crate::sandbox::{OwnProgram, Sandbox};
 use crate::snapshot::Snapshot;
-use crate::{Confinement, ErrorKind, PluginError, Settings, Source};
+use crate::{Confinement, ErrorKind, Limits, PluginError, Settings, Source, table_header};
 
 /// One version of a plugin, from which any number of workers can start.
 pub struct Program {
@@ -32,15 +35,48 @@ pub struct Launched {
 
 impl Program {
     pub async fn launch(self: &Arc<Self>, work_dir: &Path) -> Result<Launched, PluginError> {
+        let python = match self.source.file().filter(|it| it.is_python()) {
+            Some(file) => Some(Interpreter::prepare(file, &self.snapshot, &self.settings).await?),
+            None => None,
+        };
         let limit = self.settings.load_timeout;
-        let launched = tokio::time::timeout(limit, self.handshake(work_dir, None)).await;
-        launched.map_err(|_| format!("it hung while loading: timed out after {limit:?}"))?
+        let handshake = self.handshake(work_dir, python.as_ref(), None);
+        let launched = tokio::time::timeout(limit, handshake).await;
+        let launched =
+            launched.map_err(|_| format!("it hung while loading: timed out after {limit:?}"))?;
+        launched.map_err(|error| match python.is_some_and(|it| it.lacks_uv) {
+            true => (error.kind).because(format!(
+                "{error}; its dependencies were not installed, since `uv` is not in PATH"
+            )),
+            false => error,
+        })
+    }
+
+    /// The needs that are known without running the plugin.
+    fn known_needs(&self, python: Option<&Interpreter>) -> Result<Limits, String> {
+        match (python, self.source.installed()) {
+            (Some(python), _) => Ok(python.needs.clone()),
+            (None, Some(installed)) => installed.needs(),
+            (None, None) => Ok(Limits::default()),
+        }
+    }
+
+    fn own_program(&self, python: Option<&Interpreter>) -> OwnProgram {
+        let mut program = OwnProgram::default();
+        if let Some((python, file)) = python.zip(self.source.file()) {
+            program.command = Some(python.command.clone());
+            program.environment = python.lock.clone();
+            program.files.push(file.path.clone());
+            program.include_version_at(&file.path);
+        }
+        program
     }
 
     /// `known_hosts` are those that the manifest declared at an earlier try.
     async fn handshake(
         self: &Arc<Self>,
         work_dir: &Path,
+        python: Option<&Interpreter>,
         known_hosts: Option<Vec<HostPattern>>,
     ) -> Result<Launched, PluginError> {
         if !work_dir.is_dir() {
@@ -58,34 +94,41 @@ impl Program {
                 blocking(move || create().map_err(cannot_start)).await?
             }
         };
-        let interpreter = self.source.is_python().then_some(&*self.settings.python);
-        let own_program = OwnProgram {
-            command: interpreter.map(Path::to_owned),
-            files: Vec::from_iter(
-                interpreter
-                    .and(self.source.file())
-                    .map(|it| it.path.clone()),
-            ),
-            ..OwnProgram::default()
-        };
-        let sandbox = Sandbox::new(&self.settings, name, own_program);
+        let interpreter = python.map(|it| &*it.command);
+        let sandbox = Sandbox::new(&self.settings, name, self.own_program(python));
         let worker = Keeper::spawn(&sandbox, file, interpreter.map(Path::as_os_str), work_dir)
             .and_then(|(keeper, socket, pipe)| {
                 Ok((keeper, Requests::new(socket)?, Replies::new(pipe)?))
             })
             .map_err(cannot_start)?;
         let mut connection = Connection::open(sandbox.clone(), self.context(work_dir), worker);
-        let confine = |policy: Vec<u8>| connection.request(Kind::Confine, &policy, None).1;
+        let confine = |kind, policy: Vec<u8>| connection.request(kind, &policy, None).1;
+        let restart = |needs: Limits| Box::pin(self.handshake(work_dir, python, needs.hosts));
 
-        let confined = confine(sandbox.policy_of_settings(known_hosts)?);
+        let known = self.known_needs(python)?;
+        let mut policy = sandbox.policy_of_settings(known_hosts)?;
+        if known != Limits::default() {
+            if sandbox.must_restart_for(&known) {
+                return restart(known).await;
+            }
+            sandbox.accept_report(&confine(Kind::Preconfine, policy).await?)?;
+            policy = sandbox.policy_of_needs(known.clone(), false)?;
+        }
+        let confined = confine(Kind::Confine, policy);
         let described = connection.describe();
         sandbox.accept_report(&confined.await?)?;
-        let manifest = read_manifest(described.await)?;
-        if let Some(needs) = declared_needs(&manifest)? {
+        let manifest = self.accept_settings(parse(described.await)?)?;
+        let needs = declared_needs(&manifest)?.unwrap_or_default();
+        if let Some(file) = self.source.file() {
+            file.check_needs(&needs)?;
+        }
+        // A Python file's needs are those of its `script` block, whatever its code answers.
+        if python.is_none() && needs != known {
             if sandbox.must_restart_for(&needs) {
-                return Box::pin(self.handshake(work_dir, needs.hosts)).await;
+                return restart(needs).await;
             }
-            sandbox.accept_report(&confine(sandbox.policy_of_needs(needs)?).await?)?;
+            let policy = sandbox.policy_of_needs(needs, true)?;
+            sandbox.accept_report(&confine(Kind::Confine, policy).await?)?;
         }
 
         let (mut pinned, renewable_temp_dir) = sandbox.folders();
@@ -98,6 +141,29 @@ impl Program {
             connection,
             manifest,
             confinement: sandbox.confinement(),
+        })
+    }
+
+    /// Checks the user's settings by the schema in the plugin's `reply`, which names more faults
+    /// than an error of the plugin's own would. Returns the manifest.
+    fn accept_settings(&self, reply: Value) -> Result<Value, PluginError> {
+        let name = self.source.name();
+        let table = self.settings.plugin_settings.get(name);
+        let missing = |cause: &dyn Display| {
+            let header = table_header("plugins", name);
+            ErrorKind::MissingSettings.because(format!("under {header} in bx-mcp.toml, {cause}"))
+        };
+        if let Some(schema) = SettingsSchema::of(&reply)?
+            && let Err(faults) = schema.check(table.unwrap_or(&Map::new()))
+        {
+            return Err(match faults.are_all_absent || table.is_none() {
+                true => missing(&faults),
+                false => ErrorKind::Config.because(faults.to_string()),
+            });
+        }
+        manifest_in(reply).map_err(|error| match (error.kind, table) {
+            (ErrorKind::Config, None) => missing(&error),
+            _ => error,
         })
     }
 
@@ -115,8 +181,16 @@ impl Program {
 }
 
 pub fn read_manifest(answer: Answer) -> Result<Value, PluginError> {
-    let manifest: Value = serde_json::from_slice(&answer?)
-        .map_err(|error| format!("its manifest is not JSON: {error}"))?;
+    manifest_in(parse(answer)?)
+}
+
+fn parse(answer: Answer) -> Result<Value, PluginError> {
+    serde_json::from_slice(&answer?)
+        .map_err(|error| format!("its manifest is not JSON: {error}").into())
+}
+
+/// A plugin may answer with an error in place of its manifest.
+fn manifest_in(manifest: Value) -> Result<Value, PluginError> {
     let error = &manifest["error"];
     match error["message"].as_str() {
         Some(cause) if error["settings"] == true => Err(ErrorKind::Config.because(cause)),

@@ -2,7 +2,12 @@
 //!
 //! The copy includes the helper modules beside the file that it may import. A changed helper thus
 //! reloads only the tools that use it, and a broken one leaves their last good version able to
-//! restart. The copy is a line of JSON that lists the modules, followed by their bytes.
+//! restart. The copy is a line of JSON that lists the modules and holds the file's `script` block,
+//! followed by the modules' bytes.
+
+mod environment;
+mod interpreter;
+mod script;
 
 use std::env;
 use std::ffi::OsStr;
@@ -14,11 +19,14 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
 
-use bx_os::memory::{path_of, sealed_copy};
+use bx_os::memory::{self, sealed_copy};
 use memchr::memmem;
 use serde_json::json;
 
-use crate::discover::PluginFile;
+pub use self::environment::remove_unused_environments;
+pub use self::interpreter::Interpreter;
+pub use self::script::ScriptMetadata;
+use crate::discover::{self, PluginFile};
 use crate::snapshot::Snapshot;
 use crate::{ErrorKind, PluginError};
 
@@ -26,7 +34,11 @@ const MAX_SIZE: u64 = 16 << 20;
 
 /// Returns `None` if a file changed meanwhile.
 pub fn snapshot(tool: &PluginFile) -> Result<Option<Snapshot>, PluginError> {
-    let Some(bundle) = bundle(tool).map_err(PluginError::unreadable)? else {
+    // An installed plugin never changes, so no scan lists the modules beside it.
+    let folder = tool.installed.as_ref().and(tool.path.parent());
+    let beside = folder.map_or_else(Vec::new, |it| discover::plugin_files(it, None));
+    let listed = beside.iter().find(|it| it.path == tool.path);
+    let Some(bundle) = bundle(listed.unwrap_or(tool))? else {
         return Err(ErrorKind::NotAPlugin.because("it has no TOOL_DEFINITION, so it is no tool"));
     };
     let copy = sealed_copy(&tool.name, &mut &*bundle).map_err(PluginError::unreadable)?;
@@ -41,7 +53,8 @@ pub fn exec(python: &OsStr, socket: &UnixStream, replies: &PipeWriter, snapshot:
         let script = temp_dir.join("bx_mcp_worker.py");
         fs::write(&script, include_str!("worker.py"))?;
         // The snapshot goes as a file, since a wrapper around the interpreter may close descriptors.
-        fs::copy(path_of(snapshot), script.with_extension("snapshot"))?;
+        let mut copy = File::create(script.with_extension("snapshot"))?;
+        io::copy(&mut memory::reader(snapshot)?, &mut copy)?;
         let mut command = Command::new(python);
         // -B leaves no `__pycache__` in the plugin dir. The interpreter starts away from the work dir,
         // so that no file there can pick it (as `.python-version` would) or pass for a module.
@@ -63,11 +76,13 @@ pub fn exec(python: &OsStr, socket: &UnixStream, replies: &PipeWriter, snapshot:
 }
 
 /// Returns `None` if the file cannot be a tool. It is then never run, and needs no Python.
-fn bundle(tool: &PluginFile) -> io::Result<Option<Vec<u8>>> {
+fn bundle(tool: &PluginFile) -> Result<Option<Vec<u8>>, PluginError> {
+    let read = |path: &Path| read(path).map_err(PluginError::unreadable);
     let mut modules = vec![(tool.name.as_str(), &tool.path, read(&tool.path)?)];
     if !mentions(&modules[0].2, "TOOL_DEFINITION") {
         return Ok(None);
     }
+    let script = ScriptMetadata::parse(&modules[0].2)?;
     let mut unmentioned = Vec::from_iter(tool.siblings.iter().filter(|it| it.name != tool.name));
     let mut searched = 0;
     while let Some((.., source)) = modules.get(searched) {
@@ -81,7 +96,7 @@ fn bundle(tool: &PluginFile) -> io::Result<Option<Vec<u8>>> {
         json!({"name": name, "file": path.file_name().map(|it| it.to_string_lossy()), "size": source.len()})
     });
     let folder = tool.path.parent().map(|it| it.to_string_lossy());
-    let index = json!({"folder": folder, "modules": Vec::from_iter(index)});
+    let index = json!({"folder": folder, "script": script, "modules": Vec::from_iter(index)});
     let mut bundle = format!("{index}\n").into_bytes();
     bundle.extend(modules.into_iter().flat_map(|(.., source)| source));
     Ok(Some(bundle))

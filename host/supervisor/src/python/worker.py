@@ -40,6 +40,9 @@ class Snapshot(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         index_line, _, rest = data.partition(b"\n")
         index = json.loads(index_line)
         self.folder: str = index["folder"]
+        # The file's own `version` and `needs`, which the host has read and expects in the manifest.
+        own = index["script"]["tool"]["bx-mcp"]
+        self.declared: Json = {key: own[key] for key in ("version", "needs") if own[key]}
         # To `import`, the dot in a name such as `tool.v2` would mean a package.
         self.tool: str = index["modules"][0]["name"].replace(".", "-")
         self.modules: dict[str, tuple[str, bytes]] = {}
@@ -126,7 +129,12 @@ class Worker:
         os.chdir(request["work_dir"])
         module = self.snapshot.import_tool()
         if not hasattr(module, "TOOL_DEFINITION"):
-            return {"tools": []}
+            return self.snapshot.declared | {"tools": []}
+        declared = self.snapshot.declared
+        if isinstance(version := getattr(module, "__version__", None), str):
+            declared = {"version": version} | declared
+        if (schema := getattr(module, "SETTINGS_SCHEMA", None)) is not None:
+            declared = declared | {"settings_schema": schema}
         if not callable(getattr(module, "handle", None)):
             return {"error": {"message": "it has a TOOL_DEFINITION, but no function `handle`"}}
         self.handle: Callable[..., object] = module.handle
@@ -144,10 +152,11 @@ class Worker:
         if len(tools) > 1 and "name" not in self.keywords:
             message = "`handle` cannot tell its tools apart; give it a parameter named `name`"
             return {"error": {"message": message}}
-        return {"tools": tools}
+        return declared | {"tools": tools}
 
     def run_tool(self, call: int, request: Json) -> Json:
-        values = request | {"progress": functools.partial(self.report_progress, call)}
+        progress = functools.partial(self.report_progress, call)
+        values = request | {"progress": progress, "trace_context": request.get("_meta", {})}
         keywords = {name: values.get(name) for name in self.keywords}
         reply = self.handle(call, request["arguments"], **keywords)
         return to_result(self.wait_for(call, reply) if inspect.isawaitable(reply) else reply)
@@ -190,7 +199,7 @@ def keywords_of(handle: Callable[..., object], tools: list[Any], needed: set[str
     keywords = []
     if any(it.name == "work_dir" or it.kind is it.VAR_KEYWORD for it in parameters.values()):
         keywords.append("work_dir")
-    for name in ("name", "settings", "caller", "data_dir", "progress"):
+    for name in ("name", "settings", "caller", "data_dir", "progress", "trace_context"):
         if name not in parameters or not accepts_keyword(handle, name):
             continue
         default = parameters[name].default

@@ -18,7 +18,7 @@ const ISOLATION: &str = "`sandbox` and `hosts` close other processes' Unix socke
 
 impl State {
     fn is_isolated(&self) -> bool {
-        (self.layers.iter()).any(|it| it.limits.sandbox || it.limits.hosts.is_some())
+        (self.layers.iter()).any(|it| it.limits.is_isolated())
     }
 }
 

@@ -7,7 +7,7 @@ use bx_os::sandbox::Policy;
 
 use super::{Layer, Sandbox, State};
 
-const ALWAYS_INHERITED: [&str; 3] = ["PATH", "HOME", "TMPDIR"];
+const ALWAYS_INHERITED: [&str; 4] = ["PATH", "HOME", "TMPDIR", bx_os::PORTABLE_SWITCH];
 /// These would lead a program from its own home back to the user's.
 const FOLDERS_IN_HOME: [&str; 4] = [
     "XDG_CACHE_HOME",

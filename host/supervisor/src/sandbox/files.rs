@@ -21,7 +21,7 @@ impl Sandbox {
             // An earlier limit on writes cannot be widened, and leaves only the temp folder.
             let home = match state.layers.iter().any(|it| it.writable.is_some()) {
                 true => state.temp_dir.join("home"),
-                false => self.settings.data_dir.join("home").join(&self.plugin),
+                false => self.settings.home_of(&self.plugin),
             };
             state.own_home = Some(real(&home));
         }

@@ -1,7 +1,8 @@
 //! Turns a plugin's limits into the policies that its worker enforces on itself, and holds the
 //! host's side of them: the proxy for `hosts`, and the watch on `memory`.
 //!
-//! A worker gets up to two policies: the user's before any of its code runs, and then its manifest's.
+//! A worker gets up to three policies. The user's, and the needs that a pack or a Python file states,
+//! apply before any of its code runs. Those of a library's manifest follow.
 //! `files` decides what each lets it read and write, with the help of `runtime`, `python`, `temp` and
 //! `paths`, and `environment` which variables it has. `denial` explains what they refused, from the
 //! `clues` in the plugin's output and in the words of `advice`.
@@ -108,12 +109,12 @@ impl Sandbox {
         if known_hosts.is_some() {
             state.proxy = Some(self.start_proxy(None, known_hosts)?);
         }
-        self.add_layer(&mut state, limits, false)
+        self.add_layer(&mut state, limits, false, false)
     }
 
-    /// The policy of the manifest, as JSON.
-    pub fn policy_of_needs(&self, needs: Limits) -> Result<Vec<u8>, PluginError> {
-        self.add_layer(&mut self.state.lock(), needs, true)
+    /// The policy of the plugin's needs, as JSON. `has_run` says whether any of its code has.
+    pub fn policy_of_needs(&self, needs: Limits, has_run: bool) -> Result<Vec<u8>, PluginError> {
+        self.add_layer(&mut self.state.lock(), needs, true, has_run)
     }
 
     /// A worker that has been isolated with an open network can no longer be given a proxy.
@@ -130,11 +131,12 @@ impl Sandbox {
         state: &mut State,
         limits: Limits,
         is_declared: bool,
+        has_run: bool,
     ) -> Result<Vec<u8>, PluginError> {
         self.accept(state, &limits, limits.unenforceable())?;
         let mut policy = Policy {
             required: limits.sandbox || self.settings.require_confinement,
-            closes_inherited: limits.sandbox && !is_declared,
+            closes_inherited: limits.sandbox && !has_run,
             hides_environment: limits.env.is_some(),
             ..Policy::default()
         };

@@ -8,11 +8,13 @@ use std::fs::{self, File};
 use std::io::Read;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use bx_os::sandbox::SYSTEM_FOLDERS;
 
 use super::paths::{is_within, real, resolve};
 use super::python;
+use crate::installed::VersionHold;
 use crate::limits::users_home;
 
 /// What lies beside the `bin` folder of an installed program or a virtual environment.
@@ -64,6 +66,9 @@ pub struct OwnProgram {
     pub named_folders: Vec<PathBuf>,
     /// Whether it is a server that would start in the work dir, and names nothing there.
     pub may_leave_work_dir: bool,
+    /// These keep an installed plugin's files, and its virtual environment, while the worker runs.
+    pub version: Option<VersionHold>,
+    pub environment: Option<Arc<File>>,
 }
 
 /// What a program needs. The paths exist, and may lead through links.
@@ -82,8 +87,15 @@ impl OwnProgram {
         env::split_paths(&path.unwrap_or_else(|| "/usr/local/bin:/usr/bin:/bin".into())).collect()
     }
 
+    /// If `path` lies in an installed plugin, keeps that version and makes all its files the program's own.
+    pub fn include_version_at(&mut self, path: &Path) {
+        self.version = VersionHold::of(path);
+        (self.files).extend(self.version.as_ref().map(|it| it.folder.clone()));
+    }
+
     /// Notes what the arguments of a server that would start in `current_dir` name.
     pub fn note_arguments(&mut self, args: &[String], current_dir: &Path, work_dir: &Path) {
+        self.include_version_at(current_dir);
         let values = args.iter().map(|word| match word.starts_with('-') {
             true => word.split_once('=').map_or("", |(_, value)| value),
             false => word,

@@ -1,0 +1,145 @@
+//! Shows what is about to be installed, and asks the user.
+
+use std::io::{BufRead, Read, Write, stderr, stdin, stdout};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use bx_supervisor::installed::Version;
+use bx_supervisor::{Confinement, Limits, Settings, table_header};
+use serde_json::{Map, Value};
+
+use super::package::Unpacked;
+use crate::pack::signature::TrustedKey;
+
+const MAX_ANSWER_BYTES: u64 = 64 << 10;
+
+/// Prints the offer, and returns whether the user must be asked. `approved` is the version that
+/// they last agreed to.
+pub fn present(
+    name: &str,
+    new: &Unpacked,
+    approved: Option<&Version>,
+    settings: &Settings,
+) -> Result<bool> {
+    let version = &new.version;
+    let mut lines = Vec::from_iter(approved.map(|it| format!("replaces: {}", title(name, it))));
+    lines.push(format!("sha256: {}", version.sha256));
+    lines.push(match &version.key {
+        Some(key) => format!(
+            "signature: good, by the key {}",
+            TrustedKey::parse(key)?.id()
+        ),
+        None => "signature: not checked, since no --key was given".to_owned(),
+    });
+    lines.push(format!(
+        "needs: {}",
+        describe_needs(name, &version.needs, settings)?
+    ));
+    lines.extend(new.notes.iter().cloned());
+    if settings.limits.contains_key(name) {
+        lines.push(format!("your {} applies too", table_header("limits", name)));
+    }
+    if settings.plugin_settings.contains_key(name) && new.bundle.is_none() {
+        lines.push(format!(
+            "it gets your {}, with any secrets there",
+            table_header("plugins", name)
+        ));
+    }
+    let mut warnings = Vec::new();
+    if let Some(approved) = approved {
+        let excess = limits(&version.needs)?.excess_over(&limits(&approved.needs)?);
+        if !excess.is_empty() {
+            warnings.push(format!("It wants more than before: {}.", excess.join("; ")));
+        }
+        if let Some(earlier) = approved
+            .key
+            .as_ref()
+            .filter(|_| approved.key != version.key)
+        {
+            let earlier = TrustedKey::parse(earlier)?.id();
+            warnings.push(format!(
+                "It is signed with another key than before, which was {earlier}."
+            ));
+        }
+    }
+    writeln!(
+        stdout(),
+        "{}, from {}",
+        title(name, version),
+        printable(&version.origin)
+    )?;
+    for line in lines.iter().chain(&warnings) {
+        writeln!(stdout(), "  {}", printable(line))?;
+    }
+    Ok(approved.is_none() || !warnings.is_empty())
+}
+
+pub fn confirm() -> Result<()> {
+    let answer = ask("Install it? [y/N] ")?.context("there was no answer; pass --yes to agree")?;
+    ensure!(
+        matches!(&*answer.to_lowercase(), "y" | "yes"),
+        "you did not agree"
+    );
+    Ok(())
+}
+
+/// `None` at the end of the input.
+pub fn ask(prompt: &str) -> Result<Option<String>> {
+    write!(stderr(), "{}", printable(prompt))?;
+    let mut line = Vec::new();
+    if stdin()
+        .lock()
+        .take(MAX_ANSWER_BYTES)
+        .read_until(b'\n', &mut line)?
+        == 0
+    {
+        writeln!(stderr())?;
+        return Ok(None);
+    }
+    Ok(Some(String::from_utf8_lossy(&line).trim().to_owned()))
+}
+
+pub fn describe_needs(
+    name: &str,
+    needs: &Map<String, Value>,
+    settings: &Settings,
+) -> Result<String> {
+    Ok(match limits(needs)? {
+        limits if limits == Limits::default() => {
+            "none stated, so it runs with all your rights".to_owned()
+        }
+        limits => Confinement::of(settings, name, &limits).to_string() + &open_parts(&limits),
+    })
+}
+
+/// A list of limits says nothing of what it leaves open, and that is what the user must weigh.
+fn open_parts(limits: &Limits) -> String {
+    let parts = [
+        (limits.reads.is_none(), "; reads all your files"),
+        (limits.writes.is_none(), "; writes all your files"),
+        (
+            limits.hosts.is_none() && limits.network != Some(false),
+            "; reaches any host",
+        ),
+    ];
+    parts.into_iter().filter(|it| it.0).map(|it| it.1).collect()
+}
+
+fn limits(needs: &Map<String, Value>) -> Result<Limits> {
+    Limits::from_needs(needs).map_err(|cause| anyhow!(cause))
+}
+
+pub fn title(name: &str, version: &Version) -> String {
+    match &version.version {
+        Some(number) => format!("{name} {}", printable(number)),
+        None => name.to_owned(),
+    }
+}
+
+/// Escapes what could steer the terminal, and so hide or forge a line of the offer.
+pub fn printable(text: &str) -> String {
+    let escape = |it: char| match it {
+        '"' | '\'' | '\\' => it.to_string(),
+        _ => it.escape_debug().to_string(),
+    };
+    text.chars().map(escape).collect()
+}

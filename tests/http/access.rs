@@ -268,7 +268,7 @@ fn a_setting_that_cannot_be_understood_stops_the_start() {
     for (name, value, cause) in [
         ("MCP_REQUIRE_AUTH", "3", "MCP_REQUIRE_AUTH is `3`"),
         ("MCP_REQUIRE_AUTH", "true", "MCP_REQUIRE_AUTH is `true`"),
-        ("MCP_AUTH_METHOD", "forgego", "use apikey or forgejo"),
+        ("MCP_AUTH_METHOD", "forgego", "use apikey, forgejo or oauth"),
         ("MCP_FORGEJO_SERVER", "", "set MCP_FORGEJO_SERVER"),
         (
             "MCP_FORGEJO_SERVER",

@@ -100,6 +100,21 @@ fn the_allow_list_takes_logins_organisations_and_teams() {
 }
 
 #[test]
+fn where_teams_are_hidden_an_organisation_still_counts_and_a_refusal_says_why() {
+    let (_sandbox, forgejo, server) = with_ann("forgejo_allow = ['ann', '@acme', '@lab/ops']");
+    forgejo.state().hides_teams = true;
+    forgejo.add_user("of-bob", 2, "bob", &["other/a", "Acme/dev"]);
+    forgejo.add_user("of-cy", 3, "cy", &["lab/dev"]);
+    forgejo.add_user("without-scope", 2, "bob", &["acme/dev"]);
+    assert_eq!(server.post().bearer("secret-of-ann").caller(), "Ann");
+    assert_eq!(server.post().bearer("of-bob").caller(), "bob");
+    for token in ["of-cy", "without-scope"] {
+        let request = server.post().bearer(token).ping();
+        request.send().assert_refusal(403, "not limited to public");
+    }
+}
+
+#[test]
 fn a_token_is_checked_again_when_its_time_is_up() {
     let (_sandbox, forgejo, server) = with_ann("forgejo_recheck = 0.1");
     let session = server.open_session(server.post().bearer("secret-of-ann"));
@@ -201,12 +216,13 @@ fn a_queue_of_new_tokens_does_not_put_off_a_recheck() {
     let (_sandbox, forgejo, server) = with_ann("forgejo_recheck = 0.001");
     let status = server.get("/status");
     assert_eq!(status.bearer("secret-of-ann").status(), 200);
-    forgejo.state().mood = Mood::Silent;
+    forgejo.state().mood = Mood::Selective;
     let _waiting: Vec<_> = (0..40)
         .map(|number| status.bearer(&format!("new{number}")).start())
         .collect();
-    eventually("the queue is full", || forgejo.state().questions > 32);
-    forgejo.state().mood = Mood::Working;
+    eventually("the queue is full", || {
+        forgejo.state().unanswered.len() >= 32
+    });
     forgejo.state().users.clear();
     eventually("the revocation is known", || {
         status.bearer("secret-of-ann").status() == 401

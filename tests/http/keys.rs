@@ -1,5 +1,7 @@
 //! API keys: their file, their rights and their end.
 
+mod restrictions;
+
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::process::Stdio;
@@ -88,7 +90,7 @@ fn a_file_that_cannot_be_read_lets_nobody_in_and_is_left_alone() {
     let (server, whole) = (serve(&sandbox, "1"), fs::read(sandbox.path(FILE)).unwrap());
     for (text, cause) in [
         ("{", "damaged"),
-        (r#"{"version": 2, "keys": {}}"#, "version 2"),
+        (r#"{"version": 3, "keys": {}}"#, "version 3"),
         (
             &String::from_utf8_lossy(&whole).replace("\"sets\"", "\"set\""),
             "missing field `sets`",

@@ -22,8 +22,10 @@ pub struct State {
     /// By token.
     pub users: HashMap<String, User>,
     pub mood: Mood,
+    /// As a newer Gitea does for a token that is limited to public things.
+    pub hides_teams: bool,
     pub questions: usize,
-    unanswered: Vec<TcpStream>,
+    pub unanswered: Vec<TcpStream>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -31,6 +33,8 @@ pub enum Mood {
     #[default]
     Working,
     Silent,
+    /// Answers only for the tokens that begin with `secret`.
+    Selective,
     HangingUp,
     /// Gives this status, a page that repeats the token, and a redirect.
     Answering(u16),
@@ -101,18 +105,27 @@ impl State {
             .iter()
             .find_map(|line| line.strip_prefix("authorization: token "))
             .unwrap_or_default();
-        let page = target
-            .strip_prefix("/git/api/v1/user/teams?page=")
-            .and_then(|it| it.split('&').next());
+        let page = (target.strip_prefix("/git/api/v1/user/"))
+            .and_then(|it| it.split('&').next()?.split_once("?page="));
         let (status, body) = match (self.mood, self.users.get(token), page) {
             (Mood::Silent, ..) => return self.unanswered.push(socket),
+            (Mood::Selective, ..) if !token.starts_with("secret") => {
+                return self.unanswered.push(socket);
+            }
             (Mood::HangingUp, ..) => return,
             (Mood::Answering(status), ..) => (status, json!(format!("<html>{token}</html>"))),
             (_, None, _) => (
                 401,
                 json!({"message": format!("access token does not exist [sha: {token}]")}),
             ),
-            (_, Some(user), Some(page)) => (200, user.teams_on(page.parse().unwrap())),
+            (_, _, Some(("teams", _))) if self.hides_teams => (403, Value::Null),
+            (_, Some(user), Some(("teams", page))) => (200, user.teams_on(page.parse().unwrap())),
+            (_, Some(_), Some(("orgs", _))) if token == "without-scope" => (403, Value::Null),
+            (_, Some(user), Some(("orgs", page))) => {
+                let teams = user.teams_on(page.parse().unwrap());
+                let teams = teams.as_array().unwrap().iter();
+                (200, teams.map(|it| it["organization"].clone()).collect())
+            }
             (_, Some(user), _) if target == "/git/api/v1/user" => {
                 (200, json!({"id": user.id, "login": user.login}))
             }

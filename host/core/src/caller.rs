@@ -1,5 +1,8 @@
 //! Who makes a call.
 
+use std::path::Path;
+use std::sync::Arc;
+
 use serde::Serialize;
 
 use crate::{Plugin, Sets};
@@ -10,6 +13,10 @@ pub struct Caller {
     /// `None` for the user at this machine.
     pub identity: Option<Identity>,
     pub sets: Sets,
+    /// The caller's own project, as an absolute path. `None` for the server's work dir.
+    pub work_dir: Option<Arc<Path>>,
+    /// Whether the caller may use only the tools that change nothing.
+    pub read_only: bool,
 }
 
 /// What plugins learn of an authenticated caller.
@@ -24,6 +31,8 @@ impl Caller {
     pub const LOCAL: Self = Self {
         identity: None,
         sets: Sets::Every,
+        work_dir: None,
+        read_only: false,
     };
 
     pub fn name(&self) -> &str {

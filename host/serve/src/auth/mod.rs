@@ -1,22 +1,36 @@
 //! Decides who a caller is, from a token. It knows nothing of HTTP requests or of the protocol.
 
 mod config;
+mod expiry;
+mod fetch;
 mod forgejo;
 pub mod key_file;
 mod keyring;
+mod login;
+mod oauth;
 mod token;
+mod work_dirs;
 
-use std::future::pending;
 use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Result;
-use bx_core::{Caller, Sets};
+use bx_core::{Caller, Identity, Sets};
+use sha2::{Digest, Sha256};
 
-pub use config::{Allowed, AuthConfig, ForgejoConfig, KeyRule};
-use forgejo::{Account, Forgejo};
+pub use config::{
+    Allowed, AuthConfig, AuthMethod, ForgejoConfig, KeyRule, OAuthAllowed, OAuthConfig,
+};
+pub use expiry::Expiry;
+use forgejo::Forgejo;
 use keyring::Keyring;
+pub use login::Login;
+use login::Proof;
+pub use oauth::METADATA_PATH;
+use oauth::OAuth;
 pub use token::Token;
+pub use work_dirs::WorkDirTemplate;
+use work_dirs::WorkDirs;
 
 /// Why a caller is not let in. The text never contains a token.
 #[derive(Clone, Debug)]
@@ -25,50 +39,65 @@ pub enum AuthError {
     Unknown(String),
     /// The caller is known, but is not allowed in.
     Forbidden(String),
-    /// Forgejo could not be asked.
+    /// The fault is not the caller's, as when Forgejo or the issuer could not be asked.
     Outage(String),
+    /// An OAuth client can get in with another token.
+    Challenge {
+        cause: String,
+        /// The error code of RFC 6750. `None` if no token came.
+        error: Option<&'static str>,
+        /// The value of `WWW-Authenticate`, which tells the client how to get one.
+        header: String,
+    },
 }
 
-pub enum Authenticator {
+impl AuthError {
+    pub const INSUFFICIENT_SCOPE: &str = "insufficient_scope";
+}
+
+pub struct Authenticator {
+    method: Method,
+    work_dirs: Option<WorkDirs>,
+}
+
+enum Method {
     Keys(Arc<Keyring>, KeyRule),
     Forgejo(Box<Forgejo>),
-}
-
-/// A caller who was let in, with what is needed to check that again later.
-#[derive(Clone)]
-pub struct Login {
-    pub caller: Arc<Caller>,
-    proof: Proof,
-}
-
-#[derive(Clone)]
-enum Proof {
-    Local,
-    Key(Arc<Keyring>, Token),
-    Account(Arc<Account>),
+    OAuth(Box<OAuth>),
 }
 
 impl Authenticator {
-    /// `http_client` is called only if Forgejo is to be asked.
+    /// `http_client` is called only if another server is to be asked.
     pub fn new(
         config: &AuthConfig,
         data_dir: &Path,
         http_client: fn() -> reqwest::ClientBuilder,
     ) -> Result<Self> {
-        Ok(match config {
-            AuthConfig::Keys(rule) => {
+        let method = match &config.method {
+            AuthMethod::Keys(rule) => {
                 let keyring = Keyring::follow(key_file::path(data_dir))?;
                 if keyring.is_empty() && *rule != KeyRule::UnlessLocal {
                     tracing::warn!(
                         "every caller needs a key, and there is none yet; make one with `bx-mcp key add NAME`"
                     );
                 }
-                Self::Keys(keyring, *rule)
+                Method::Keys(keyring, *rule)
             }
-            AuthConfig::Forgejo(config) => {
-                Self::Forgejo(Forgejo::new(config, http_client())?.into())
+            AuthMethod::Forgejo(config) => {
+                Method::Forgejo(Forgejo::new(config, http_client())?.into())
             }
-        })
+            AuthMethod::OAuth(config) => Method::OAuth(OAuth::new(config, http_client())?.into()),
+        };
+        let work_dirs = config.work_dir_template.clone().map(WorkDirs::new);
+        Ok(Self { method, work_dirs })
+    }
+
+    /// The document at [`METADATA_PATH`], if callers sign in with OAuth.
+    pub fn resource_metadata(&self) -> Option<String> {
+        match &self.method {
+            Method::OAuth(oauth) => Some(oauth.metadata().to_string()),
+            _ => None,
+        }
     }
 
     pub async fn authenticate(
@@ -76,63 +105,88 @@ impl Authenticator {
         token: Option<&Token>,
         is_local: bool,
     ) -> Result<Login, AuthError> {
+        let (mut caller, proof) = self.identify(token, is_local).await?;
+        if let (Some(work_dirs), Some(identity), None) =
+            (&self.work_dirs, &caller.identity, &caller.work_dir)
+        {
+            caller.work_dir = Some(work_dirs.of(identity)?);
+        }
+        Ok(Login::new(caller, proof))
+    }
+
+    /// Checks that a further request of a session, with `token`, comes from the session's `owner`.
+    pub async fn authenticate_owner(
+        &self,
+        owner: &Login,
+        token: Option<&Token>,
+        is_local: bool,
+    ) -> Result<(), AuthError> {
+        // The settings may have changed since the session opened. And an OAuth session outlives its
+        // first token, so that token is checked like any other.
+        let can_confirm = match (&self.method, &owner.proof) {
+            (Method::Keys(..), Proof::Key(..)) => true,
+            (Method::Forgejo(forgejo), Proof::Account(account)) => forgejo.vouches_for(account),
+            _ => false,
+        };
+        if !can_confirm || token != owner.token() {
+            let (caller, proof) = self.identify(token, is_local).await?;
+            if caller.id() != owner.caller.id() {
+                let cause = "This session belongs to another caller";
+                return Err(AuthError::Forbidden(cause.into()));
+            }
+            owner.renew(&proof);
+        }
+        owner.confirm().await
+    }
+
+    async fn identify(
+        &self,
+        token: Option<&Token>,
+        is_local: bool,
+    ) -> Result<(Caller, Proof), AuthError> {
         let required = |what| {
             let cause =
                 || format!("Authentication required: send {what} as `Authorization: Bearer`");
             token.ok_or_else(|| AuthError::Unknown(cause()))
         };
-        let (caller, proof) = match self {
-            Self::Keys(keyring, rule) => {
-                let token = required("a key from `bx-mcp key add`");
-                match token.and_then(|token| Ok((keyring.holder_of(token)?, token))) {
-                    Ok((mut caller, token)) => {
-                        if *rule != KeyRule::AlwaysAndBySet {
-                            caller.sets = Sets::Every;
-                        }
-                        (caller, Proof::Key(keyring.clone(), token.clone()))
-                    }
-                    // A wrong key, such as a placeholder in an editor's config, is no worse than none.
-                    Err(_) if is_local && *rule == KeyRule::UnlessLocal => {
-                        (Caller::LOCAL, Proof::Local)
-                    }
-                    Err(error) => return Err(error),
-                }
-            }
-            Self::Forgejo(forgejo) => {
-                let account = forgejo.account(required("a Forgejo access token")?)?;
-                let (identity, sets) = (Some(account.identify().await?), Sets::Every);
-                (Caller { identity, sets }, Proof::Account(account))
-            }
+        let person = |identity: Identity| Caller {
+            identity: Some(identity),
+            ..Caller::LOCAL
         };
-        let caller = Arc::new(caller);
-        Ok(Login { caller, proof })
+        match &self.method {
+            Method::Keys(keyring, rule) => {
+                let needs_none = is_local && *rule == KeyRule::UnlessLocal;
+                if needs_none && token.is_none() {
+                    return Ok((Caller::LOCAL, Proof::Local));
+                }
+                let token = required("a key from `bx-mcp key add`")?;
+                let key = match keyring.find(token) {
+                    // A wrong key, such as a placeholder in an editor's config, is no worse than none.
+                    Err(_) if needs_none => return Ok((Caller::LOCAL, Proof::Local)),
+                    key => key?,
+                };
+                keyring::ensure_in_force(&key)?;
+                let mut caller = key.holder();
+                if *rule != KeyRule::AlwaysAndBySet {
+                    caller.sets = Sets::Every;
+                }
+                Ok((caller, Proof::Key(keyring.clone(), key, token.clone())))
+            }
+            Method::Forgejo(forgejo) => {
+                let account = forgejo.account(required("a Forgejo access token")?)?;
+                Ok((person(account.identify().await?), Proof::Account(account)))
+            }
+            Method::OAuth(oauth) => {
+                // Boxed, so that the other methods' futures stay small.
+                let (identity, grant) = Box::pin(oauth.identify(token)).await?;
+                Ok((person(identity), Proof::Grant(grant.into())))
+            }
+        }
     }
 }
 
-impl Login {
-    pub fn token(&self) -> Option<&Token> {
-        match &self.proof {
-            Proof::Local => None,
-            Proof::Key(_, token) => Some(token),
-            Proof::Account(account) => Some(&account.token),
-        }
-    }
-
-    /// Checks that the caller would still be let in.
-    pub async fn confirm(&self) -> Result<(), AuthError> {
-        match &self.proof {
-            Proof::Local => Ok(()),
-            Proof::Key(keyring, token) => keyring.holder_of(token).map(drop),
-            Proof::Account(account) => account.confirm().await,
-        }
-    }
-
-    /// Resolves once the caller would no longer be let in.
-    pub async fn revoked(&self) -> AuthError {
-        match &self.proof {
-            Proof::Local => pending().await,
-            Proof::Key(keyring, token) => keyring.revocation_of(token).await,
-            Proof::Account(account) => account.revoked().await,
-        }
-    }
+/// A hash that is the same in every release, since ids and the names of folders are made of it.
+fn fingerprint(text: &str) -> u128 {
+    let hash = Sha256::digest(text);
+    (hash.iter().take(16)).fold(0, |high, byte| high << 8 | u128::from(*byte))
 }

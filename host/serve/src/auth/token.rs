@@ -1,4 +1,4 @@
-//! An API key or a Forgejo token.
+//! An API key, a Forgejo token or an OAuth access token.
 
 use std::sync::Arc;
 

@@ -25,12 +25,21 @@ pub type Response = hyper::Response<UnsyncBoxBody<Bytes, io::Error>>;
 pub struct HttpError {
     pub status: StatusCode,
     pub error: RpcError,
+    /// The value of `WWW-Authenticate`, where it says more than the default.
+    challenge: Option<Box<HeaderValue>>,
 }
 
 impl HttpError {
     pub fn new(status: StatusCode, code: ErrorCode, message: impl Into<String>) -> Self {
-        let error = RpcError::new(code, message);
-        Self { status, error }
+        Self::with_status(status, RpcError::new(code, message))
+    }
+
+    fn with_status(status: StatusCode, error: RpcError) -> Self {
+        Self {
+            status,
+            error,
+            challenge: None,
+        }
     }
 
     pub fn invalid(status: StatusCode, message: impl Into<String>) -> Self {
@@ -60,7 +69,11 @@ impl HttpError {
     }
 
     pub fn into_response(self, revision: Option<&Revision>) -> Response {
-        let response = json(self.status, self.error.encode(revision));
+        let mut response = json(self.status, self.error.encode(revision));
+        if let Some(challenge) = self.challenge {
+            (response.headers_mut()).insert(header::WWW_AUTHENTICATE, *challenge);
+            return response;
+        }
         let challenge = "Bearer realm=\"bx-mcp\"";
         match self.status {
             StatusCode::UNAUTHORIZED => with_header(response, header::WWW_AUTHENTICATE, challenge),
@@ -76,7 +89,7 @@ impl From<RpcError> for HttpError {
             ErrorCode::METHOD_NOT_FOUND => StatusCode::NOT_FOUND,
             _ => StatusCode::BAD_REQUEST,
         };
-        Self { status, error }
+        Self::with_status(status, error)
     }
 }
 
@@ -86,6 +99,20 @@ impl From<AuthError> for HttpError {
             AuthError::Unknown(cause) => Self::new(StatusCode::UNAUTHORIZED, DENIED, cause),
             // On a 401, clients begin an OAuth login, which would hide the cause of an outage.
             AuthError::Forbidden(cause) | AuthError::Outage(cause) => Self::forbidden(cause),
+            AuthError::Challenge {
+                cause,
+                error,
+                header,
+            } => {
+                let status = match error {
+                    Some(AuthError::INSUFFICIENT_SCOPE) => StatusCode::FORBIDDEN,
+                    _ => StatusCode::UNAUTHORIZED,
+                };
+                Self {
+                    challenge: HeaderValue::try_from(header).ok().map(Box::new),
+                    ..Self::new(status, DENIED, cause)
+                }
+            }
         }
     }
 }
@@ -168,6 +195,13 @@ pub fn event_stream_with_reply_id(
         Some((event, (messages, end)))
     });
     let chunks = stream::iter(opening.map(|text| Ok(text.into()))).chain(events.flatten());
+    encoded_events(chunks)
+}
+
+/// Server-sent events that are already encoded.
+pub fn encoded_events(
+    chunks: impl Stream<Item = io::Result<Vec<u8>>> + Send + 'static,
+) -> Response {
     let response = streamed("text/event-stream", None, chunks);
     let response = with_header(response, header::CACHE_CONTROL, "no-store");
     // nginx would otherwise hold events back until its buffer is full.

@@ -1,7 +1,6 @@
 //! Asks Forgejo who owns a token. The text of a reply is never logged or passed on, since a 401
 //! repeats the token.
 
-use std::error::Error;
 use std::fmt::Display;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -14,12 +13,11 @@ use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
 use super::Verdict;
-use crate::auth::{Allowed, AuthError, ForgejoConfig, Token};
+use crate::auth::{Allowed, AuthError, ForgejoConfig, Token, fetch};
 
 /// Further requests wait, so that strangers cannot flood Forgejo through this server.
 const MAX_OPEN_REQUESTS: usize = 32;
-const MAX_REPLY: usize = 1 << 20;
-const MAX_TEAM_PAGES: u32 = 40;
+const MAX_PAGES: u32 = 40;
 
 pub struct Api {
     pub config: ForgejoConfig,
@@ -103,15 +101,39 @@ impl Api {
             return Ok(false);
         }
         // Members of an organisation are in one of its teams, and listing those needs no further scope.
-        for page in 1..=MAX_TEAM_PAGES {
-            let path = format!("user/teams?page={page}&limit=50");
-            let teams: Vec<Team> = self.get(&path, token).await?;
-            let is_allowed = |team: &Team| allowed.iter().any(|it| team.is(it));
-            if teams.iter().any(is_allowed) {
+        let is_allowed = |team: &Team| allowed.iter().any(|it| team.is(it));
+        match self.has_any("user/teams", token, is_allowed).await {
+            Err(AuthError::Forbidden(_)) => {}
+            verdict => return verdict,
+        }
+        // Newer Giteas hide teams from a token that is limited to public things, but may list its
+        // public organisations.
+        let is_allowed = |own: &Organization| {
+            allowed.iter().any(|it| matches!(it, Allowed::Members { organization, team: None } if own.is(organization)))
+        };
+        match self.has_any("user/orgs", token, is_allowed).await {
+            Ok(false) | Err(AuthError::Forbidden(_)) => Err(AuthError::Forbidden(format!(
+                "Forgejo does not show the teams of {login} to this token; make one that is not limited to public repositories and organizations, with the scopes read:user and read:organization"
+            ))),
+            verdict => verdict,
+        }
+    }
+
+    /// Whether any page of `list` has an item that `is_wanted`.
+    async fn has_any<T: DeserializeOwned>(
+        &self,
+        list: &str,
+        token: &Token,
+        is_wanted: impl Fn(&T) -> bool,
+    ) -> Result<bool, AuthError> {
+        for page in 1..=MAX_PAGES {
+            let path = format!("{list}?page={page}&limit=50");
+            let items: Vec<T> = self.get(&path, token).await?;
+            if items.iter().any(&is_wanted) {
                 return Ok(true);
             }
             // A short page need not be the last: the server may have a smaller limit.
-            if teams.is_empty() {
+            if items.is_empty() {
                 break;
             }
         }
@@ -124,7 +146,8 @@ impl Api {
         credentials.set_sensitive(true);
         let url = format!("{}api/v1/{path}", self.config.server);
         let request = self.client.get(url).header(AUTHORIZATION, credentials);
-        let mut reply = request.send().await.map_err(unreachable)?;
+        let reply = request.send().await;
+        let reply = reply.map_err(|error| outage(fetch::root_cause(error)))?;
         let unknown = "Forgejo does not know this token; it is wrong or has been revoked";
         let refused = "Forgejo refuses this token: it lacks the scope read:user, or its account is barred or must first change its password or set up 2FA";
         match reply.status() {
@@ -138,13 +161,7 @@ impl Api {
                 "it answered {status}; check MCP_FORGEJO_SERVER"
             ))),
         }?;
-        let mut body = Vec::new();
-        while let Some(chunk) = reply.chunk().await.map_err(unreachable)? {
-            body.extend_from_slice(&chunk);
-            if body.len() > MAX_REPLY {
-                return Err(outage("its reply is over 1 MiB"));
-            }
-        }
+        let body = fetch::body(reply).await.map_err(outage)?;
         serde_json::from_slice(&body)
             .map_err(|_| outage("its reply is not that of Forgejo's API; check MCP_FORGEJO_SERVER"))
     }
@@ -155,10 +172,15 @@ impl Team {
         let Allowed::Members { organization, team } = allowed else {
             return false;
         };
-        let Organization { name, username } = &self.organization;
-        let own = name.as_ref().or(username.as_ref());
-        own.is_some_and(|own| own.eq_ignore_ascii_case(organization))
+        self.organization.is(organization)
             && (team.as_ref()).is_none_or(|team| team.eq_ignore_ascii_case(&self.name))
+    }
+}
+
+impl Organization {
+    fn is(&self, name: &str) -> bool {
+        let own = self.name.as_ref().or(self.username.as_ref());
+        own.is_some_and(|own| own.eq_ignore_ascii_case(name))
     }
 }
 
@@ -166,13 +188,4 @@ fn outage(cause: impl Display) -> AuthError {
     AuthError::Outage(format!(
         "Forgejo is unavailable, so the token cannot be checked: {cause}"
     ))
-}
-
-/// Only the innermost error says what happened.
-fn unreachable(error: reqwest::Error) -> AuthError {
-    let mut cause: &dyn Error = &error;
-    while let Some(source) = cause.source() {
-        cause = source;
-    }
-    outage(cause)
 }

@@ -63,6 +63,11 @@ impl Forgejo {
         })
     }
 
+    /// Whether the account is checked with this server and this allow list.
+    pub fn vouches_for(&self, account: &Account) -> bool {
+        self.api.config == account.api.config
+    }
+
     pub fn account(&self, token: &Token) -> Result<Arc<Account>, AuthError> {
         let text = token.expose();
         if text.len() > MAX_TOKEN_LENGTH || !text.bytes().all(|byte| byte.is_ascii_graphic()) {

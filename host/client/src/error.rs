@@ -5,6 +5,7 @@ use reqwest::StatusCode;
 use rmcp::model::ErrorData;
 use rmcp::service::{ClientInitializeError, ServiceError};
 
+use crate::oauth::LoginError;
 use crate::transport::Monitor;
 
 /// Why a request to a server failed.
@@ -31,6 +32,9 @@ pub enum ClientError {
     HttpStatus(StatusCode),
     #[error("the server asks for an OAuth sign-in (HTTP 401)")]
     SignInRequired,
+    /// A relay's sign-in is missing or does not work.
+    #[error("{0}")]
+    Login(LoginError),
     #[error("the server names an endpoint on another origin")]
     ForeignEndpoint,
     #[error("the answer broke off or is garbled")]

@@ -23,6 +23,7 @@ use sse_stream::{Sse, SseStream};
 use url::{Host, Url};
 
 use crate::ClientError;
+use crate::oauth::Credentials;
 use crate::relay::{Delivered, RelayError};
 use crate::transport::{Monitor, Transport, decode};
 
@@ -71,7 +72,8 @@ pub fn is_loopback(url: &Url) -> bool {
 pub struct HttpServer {
     client: reqwest::Client,
     url: Url,
-    has_credentials: bool,
+    has_authorization_header: bool,
+    credentials: Option<Arc<Credentials>>,
     /// Whether the server has let a stream be opened by GET, so that a refusal means a lost session.
     had_stream: Arc<AtomicBool>,
     monitor: Arc<Monitor>,
@@ -100,7 +102,7 @@ impl HttpServer {
             let added = defaults.try_insert(name, value);
             added.or(Err(ClientError::InvalidHeader))?;
         }
-        let has_credentials = defaults.contains_key(AUTHORIZATION);
+        let has_authorization_header = defaults.contains_key(AUTHORIZATION);
         // The headers hold secrets that are meant for this origin alone.
         let origin = url.origin();
         let same_origin = Policy::custom(move |attempt| {
@@ -120,10 +122,18 @@ impl HttpServer {
         Ok(Self {
             client,
             url,
-            has_credentials,
+            has_authorization_header,
+            credentials: None,
             had_stream: Arc::default(),
             monitor: monitor.clone(),
         })
+    }
+
+    pub fn with_credentials(self, credentials: Option<Arc<Credentials>>) -> Self {
+        Self {
+            credentials,
+            ..self
+        }
     }
 
     pub fn streamable_http(&self) -> Transport {
@@ -189,10 +199,17 @@ impl HttpServer {
         self.send(request).await
     }
 
+    async fn send_signed_in(&self, request: RequestBuilder) -> Result<Response, ClientError> {
+        match &self.credentials {
+            Some(credentials) => credentials.send(request).await,
+            None => Ok(request.send().await?),
+        }
+    }
+
     async fn send(&self, request: RequestBuilder) -> Result<Response, ClientError> {
-        let error = match request.send().await {
+        let error = match self.send_signed_in(request).await {
             Ok(response) => return Ok(response),
-            Err(error) => ClientError::from(error),
+            Err(error) => error,
         };
         self.monitor.record(&error);
         if let (
@@ -219,10 +236,15 @@ impl HttpServer {
 
     /// The body of an error is not shown, because servers repeat the token in it.
     fn check_status(&self, response: Response) -> Result<Response, ClientError> {
-        let challenge = header(&response, WWW_AUTHENTICATE.as_str()).unwrap_or_default();
-        let wants_sign_in = challenge.contains("resource_metadata") && !self.has_credentials;
+        if response.status().is_success() {
+            return Ok(response);
+        }
+        if let Some(advice) = (self.credentials.as_ref()).and_then(|it| it.advice_for(&response)) {
+            return Err(ClientError::Login(advice));
+        }
+        let wants_sign_in =
+            challenge_of(&response).contains("resource_metadata") && !self.has_authorization_header;
         match response.status() {
-            status if status.is_success() => Ok(response),
             StatusCode::UNAUTHORIZED if wants_sign_in => Err(ClientError::SignInRequired),
             status => Err(ClientError::HttpStatus(status)),
         }
@@ -371,7 +393,7 @@ impl StreamableHttpClient for HttpServer {
     ) -> HttpResult<()> {
         // A server need not let clients end their sessions, so a refusal is no error.
         let request = self.request(Method::DELETE, Some(&session), headers);
-        let _ = request.send().await;
+        let _ = self.send_signed_in(request).await;
         Ok(())
     }
 
@@ -399,9 +421,12 @@ impl StreamableHttpClient for HttpServer {
                 Err(StreamableHttpError::ServerDoesNotSupportSse)
             }
             // rmcp would try for ever, while a call waited for the rest of its stream.
-            Err(ClientError::Connect {
-                is_unsent: true, ..
-            }) => Err(StreamableHttpError::ServerDoesNotSupportSse),
+            Err(
+                ClientError::Connect {
+                    is_unsent: true, ..
+                }
+                | ClientError::Login(_),
+            ) => Err(StreamableHttpError::ServerDoesNotSupportSse),
             Err(error) => Err(StreamableHttpError::Client(error)),
         }
     }
@@ -420,6 +445,10 @@ async fn next_data(kind: &str, events: &mut Events) -> Option<String> {
             return event.data;
         }
     }
+}
+
+pub fn challenge_of(response: &Response) -> &str {
+    header(response, WWW_AUTHENTICATE.as_str()).unwrap_or_default()
 }
 
 fn header<'a>(response: &'a Response, name: &str) -> Option<&'a str> {

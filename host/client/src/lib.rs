@@ -4,13 +4,15 @@
 //! rmcp opens the session and runs Streamable HTTP. This crate supplies its transports, so that a
 //! local server's whole process tree is owned, what a server sends is bounded, and each failure has
 //! a [`ClientError`] of its own. A [`Client`] only lists a server's tools. A [`Relay`] passes on the
-//! calls of bx-mcp's own clients, and all that the server says about them.
+//! calls of bx-mcp's own clients, and all that the server says about them. [`oauth`] signs in to a
+//! remote server.
 //!
 //! It must not know about editors, or how plugins are found and restarted.
 
 mod error;
 mod handshake;
 mod http;
+pub mod oauth;
 mod relay;
 mod stdio;
 #[cfg(test)]

@@ -30,6 +30,7 @@ use self::channel::Channel;
 pub use self::router::{Delivered, Router};
 use crate::handshake::{CLOSE_TIMEOUT, DISCOVER_TIMEOUT, Server, Session};
 use crate::http::HttpServer;
+use crate::oauth::{Credentials, LoginError};
 use crate::stdio::Pipes;
 use crate::transport::{Monitor, Transport};
 use crate::{ClientError, HttpTransport};
@@ -49,6 +50,7 @@ pub enum Target {
         /// If given, these are used in place of what the host's name resolves to. With an empty list,
         /// only a proxy can reach the host.
         addresses: Option<Vec<SocketAddr>>,
+        credentials: Option<Arc<Credentials>>,
     },
 }
 
@@ -62,6 +64,8 @@ pub struct RelayError {
     pub is_unsent: bool,
     /// Whether the relay refused a message for its size. A local server then loses its pipes.
     pub is_too_large: bool,
+    /// Whether the server wants an OAuth sign-in, and there is none.
+    pub needs_sign_in: bool,
 }
 
 impl RelayError {
@@ -70,6 +74,7 @@ impl RelayError {
             cause: cause.into(),
             is_unsent: false,
             is_too_large: false,
+            needs_sign_in: false,
         }
     }
 }
@@ -82,6 +87,7 @@ impl From<ClientError> for RelayError {
         };
         Self {
             is_too_large: matches!(error, ClientError::TooMuchData),
+            needs_sign_in: matches!(error, ClientError::Login(LoginError::Missing { .. })),
             ..Self::new(cause)
         }
     }
@@ -127,8 +133,10 @@ impl Relay {
                 headers,
                 transport,
                 addresses,
+                credentials,
             } => Server::Http(
-                HttpServer::new(url, &headers, addresses.as_deref(), &monitor)?,
+                HttpServer::new(url, &headers, addresses.as_deref(), &monitor)?
+                    .with_credentials(credentials),
                 transport,
             ),
         };

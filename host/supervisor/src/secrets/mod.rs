@@ -16,10 +16,13 @@ mod tests;
 use std::ffi::{OsStr, OsString};
 use std::path::{self, PathBuf};
 
+use bx_client::oauth::Logins;
 use serde_json::{Map, Value};
 
 pub use placeholder::names_in;
-pub use redaction::{MIN_REDACTED_BYTES, hide, is_quoted_in, redact, redact_bytes, take_redacted};
+pub use redaction::{
+    MIN_REDACTED_BYTES, hide, hide_only, is_quoted_in, redact, redact_bytes, take_redacted,
+};
 pub use store::{MAX_VALUE_BYTES, SecretName, Secrets, Store, StoreError};
 pub use substitutions::{SHARED_SERVER_VARIABLE, Substitutions};
 
@@ -50,10 +53,14 @@ impl Settings {
         warnings
     }
 
-    /// The files that no tool may read: the secret store and the key file.
-    pub fn private_files(&self) -> [PathBuf; 2] {
+    /// The files that no tool may read: the secret store, the key file and the sign-ins.
+    pub fn private_files(&self) -> [PathBuf; 3] {
         let store = Store::in_dir(&self.data_dir);
-        [store.path().to_owned(), self.data_dir.join("keys.json")]
+        let (keys, logins) = (
+            self.data_dir.join("keys.json"),
+            Logins::in_dir(&self.data_dir),
+        );
+        [store.path().to_owned(), keys, logins.path().to_owned()]
     }
 
     /// The variable that names the private files to a worker, one on each line. The kit reads it.

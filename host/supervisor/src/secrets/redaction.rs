@@ -40,6 +40,17 @@ pub fn hide(value: &str, placeholder: &str) {
     IS_IN_USE.store(true, Ordering::Release);
 }
 
+/// Hides `values` in place of those that `placeholder` stood for. This is for tokens that are
+/// renewed without end, and of no use afterwards.
+pub fn hide_only(values: &[&str], placeholder: &str) {
+    let long_enough = values.iter().filter(|it| it.len() >= MIN_REDACTED_BYTES);
+    let new = long_enough.flat_map(|it| super::spellings::of(it));
+    let mut spellings = SPELLINGS.write();
+    spellings.retain(|_, it| it != placeholder);
+    spellings.extend(new.map(|it| (it, placeholder.to_owned())));
+    IS_IN_USE.store(true, Ordering::Release);
+}
+
 /// Where values are in `text`, in order. They may overlap.
 fn matches<'a>(spellings: &'a Spellings, text: &[u8]) -> Vec<(Range<usize>, &'a str)> {
     let mut found = Vec::new();

@@ -8,6 +8,8 @@ use std::path::Path;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
+use bx_client::oauth::Credentials;
+use bx_core::report::Activity;
 use bx_core::{Backend, Invocation, Manifest, OfferedNames, Updates};
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
@@ -22,7 +24,7 @@ use super::listing::ListCache;
 use super::{NameRecord, TypedSecrets, Watched};
 use crate::backend::launcher::{Launcher, next_backoff};
 use crate::error::blocking;
-use crate::{Confinement, PluginError, Settings};
+use crate::{Confinement, ErrorKind, PluginError, Settings};
 
 /// The least time between two requests for a server's lists. Some announce a change at every turn.
 const LIST_INTERVAL: Duration = Duration::from_millis(50);
@@ -42,6 +44,8 @@ pub(super) struct Server {
     pub definition: Definition,
     pub watched: Arc<Watched>,
     settings: Arc<Settings>,
+    credentials: Option<Arc<Credentials>>,
+    activity: Arc<Activity>,
     cache: ListCache,
     /// `None` until the server has listed what it offers, or the cache has.
     manifest: watch::Sender<Option<Arc<Manifest>>>,
@@ -63,7 +67,15 @@ impl ServerBackend {
         let mut shared = SHARED.lock();
         shared.retain(|it| it.strong_count() > 0);
         let mut running = shared.iter().filter_map(Weak::upgrade);
-        if let Some(found) = running.find(|it| it.is_current(&definition)) {
+        // An instance with looser limits must not serve those who have tighter ones.
+        let will_do = |it: &Arc<Self>| {
+            it.is_current(&definition)
+                && it
+                    .server
+                    .settings
+                    .confines_alike(settings, &definition.name)
+        };
+        if let Some(found) = running.find(will_do) {
             return Ok(found);
         }
         let is_shared = definition.work_dir.is_none();
@@ -71,9 +83,17 @@ impl ServerBackend {
         if is_shared && let Endpoint::Local { cwd, .. } = &definition.endpoint {
             // The work dir that first asked for the server may be gone before the server is.
             Arc::make_mut(&mut settings).work_dir = cwd.clone();
+            Arc::make_mut(&mut settings).project_data_dir = None;
         }
+        let credentials = definition.credentials(&settings);
         let server = Arc::new(Server {
-            watched: Arc::new(Watched::new(definition.watched.clone(), previous)?),
+            watched: Arc::new(Watched::new(
+                definition.watched.clone(),
+                credentials.clone(),
+                previous,
+            )?),
+            credentials,
+            activity: settings.activity_of(&definition.name),
             cache: ListCache::new(&definition, typed, &settings),
             manifest: watch::Sender::new(None),
             definition,
@@ -90,6 +110,10 @@ impl ServerBackend {
 
     pub(super) fn is_current(&self, definition: &Definition) -> bool {
         self.server.definition == *definition && !self.server.watched.is_outdated()
+    }
+
+    pub fn activity(&self) -> &Arc<Activity> {
+        &self.server.activity
     }
 
     pub fn typed_secrets(&self) -> &TypedSecrets {
@@ -142,6 +166,7 @@ impl ServerBackend {
     }
 
     async fn run(&self, invocation: &Invocation<'_>) -> Result<Vec<u8>, PluginError> {
+        self.server.activity.note_caller(invocation.request.caller);
         let mut may_resend = true;
         loop {
             let connection = self.connection().await?;
@@ -197,13 +222,13 @@ impl Server {
         backend: Weak<ServerBackend>,
     ) -> Result<Connection, PluginError> {
         let starting = self.watched.starting();
-        let opened = Link::open(&self.definition, &self.settings).await;
+        let opened = Link::open(&self.definition, &self.settings, self.credentials.clone()).await;
         drop(starting);
         let (link, manifest) = opened.map_err(|PluginError { cause, kind }| {
-            let what = if self.definition.is_remote() {
-                "cannot be reached"
-            } else {
-                "did not start"
+            let what = match kind {
+                ErrorKind::SignIn => return kind.because(cause),
+                _ if self.definition.is_remote() => "cannot be reached",
+                _ => "did not start",
             };
             kind.because(format!("its server {what}: {cause}"))
         })?;

@@ -90,7 +90,8 @@ impl Definition {
             origin,
             endpoint,
             selection: entry.selection.clone(),
-            idle_limit: entry.idle_limit,
+            idle_limit: (entry.idle_limit)
+                .or((settings.stops_when_idle && !is_shared).then_some(settings.idle_timeout)),
             watched,
             work_dir: (!is_shared).then(|| settings.work_dir.clone()),
             names_work_dir,

@@ -35,7 +35,13 @@ pub struct Declaration {
 /// A file may declare several servers, so the name follows the path where the path does not give it.
 impl fmt::Display for Declaration {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.path.display().fmt(formatter)?;
+        // An installed server keeps one origin, and so its tools' names, through all its versions.
+        let record = crate::installed::record_of(&self.path);
+        record
+            .as_ref()
+            .unwrap_or(&self.path)
+            .display()
+            .fmt(formatter)?;
         match Self::name_of(&self.path) == Some(self.name.as_str()) {
             true => Ok(()),
             false => write!(formatter, "#{}", self.name),

@@ -3,8 +3,10 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use bx_client::oauth::Credentials;
 use bx_client::{Relay, RelayError, Target};
 use bx_core::Invocation;
+use bx_core::report::Running;
 use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::sync::{Notify, OnceCell};
@@ -24,6 +26,9 @@ pub struct Link {
     pub relay: Relay,
     process: Option<ServerProcess>,
     name: String,
+    settings: Arc<Settings>,
+    /// Shows a remote server as running. A process has its own.
+    _running: Option<Running>,
     usage: Mutex<Usage>,
     /// Signalled when a call is dropped before its answer has come.
     pub call_cancelled: Notify,
@@ -50,9 +55,10 @@ impl Link {
     pub async fn open(
         definition: &Definition,
         settings: &Arc<Settings>,
+        credentials: Option<Arc<Credentials>>,
     ) -> Result<(Self, Value), PluginError> {
         let (name, limit) = (&definition.name, start_timeout(settings));
-        let (target, process) = reach(definition, settings).await?;
+        let (target, process) = reach(definition, settings, credentials).await?;
         let handshake = async {
             let relay = Relay::connect(name, target, crate::secrets::redact).await?;
             let manifest = relay.manifest().await?;
@@ -65,6 +71,9 @@ impl Link {
         );
         let (relay, manifest) = match (timeout(limit, &mut handshake).await, &process) {
             (Ok(Ok(opened)), _) => opened,
+            (Ok(Err(error)), None) if error.needs_sign_in => {
+                return Err(ErrorKind::SignIn.because(error.cause));
+            }
             (Ok(Err(error)), None) => return Err(ErrorKind::Unreachable.because(error.cause)),
             (Err(_), None) => return Err(ErrorKind::Unreachable.because(silence)),
             (Ok(Err(error)), Some(process)) => {
@@ -77,6 +86,8 @@ impl Link {
         };
         let link = Self {
             relay,
+            settings: settings.clone(),
+            _running: (process.is_none()).then(|| settings.activity_of(name).begin_running()),
             process,
             name: name.clone(),
             usage: Mutex::new(Usage {
@@ -130,14 +141,15 @@ impl Link {
             let closed = self.relay.closed().await;
             let Some(process) = &self.process else {
                 tracing::warn!("the server {name} was disconnected: {closed}");
-                return ErrorKind::Unreachable.because(closed.cause);
+                let end = ErrorKind::Unreachable.because(closed.cause);
+                (self.settings.activity_of(name)).log_crash(&format!("Disconnected: {end}"));
+                return end;
             };
             let end = match timeout(EXIT_PATIENCE, process.ended()).await {
                 Ok(end) if !closed.is_too_large => end,
                 _ => with_last_output(closed.cause, process),
             };
-            bx_core::metrics::count_crash(name);
-            tracing::error!("the plugin {name} crashed: {end}");
+            self.settings.report_crash(name, &end.cause);
             end
         };
         self.end.get_or_init(find_cause).await.clone()
@@ -166,6 +178,7 @@ impl Link {
 async fn reach(
     definition: &Definition,
     settings: &Arc<Settings>,
+    credentials: Option<Arc<Credentials>>,
 ) -> Result<(Target, Option<ServerProcess>), PluginError> {
     match &definition.endpoint {
         Endpoint::Local {
@@ -211,6 +224,7 @@ async fn reach(
                 headers: headers.clone(),
                 transport: *transport,
                 addresses,
+                credentials,
             };
             Ok((target, None))
         }

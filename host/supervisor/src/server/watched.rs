@@ -1,4 +1,4 @@
-//! The files whose change reloads a server.
+//! The files whose change reloads a server. A remote one is reloaded at a sign-in too.
 //!
 //! A command line also names files that the server writes, such as its database. Reloading on those
 //! would restart it without end, so they are told apart by their type and by when they change.
@@ -6,8 +6,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use bx_client::oauth::Credentials;
 use bx_os::FileStamp;
 use parking_lot::Mutex;
 use rustix::fs::Access;
@@ -41,6 +43,8 @@ pub struct Watched {
     roots: Roots,
     /// The paths in the command line that a call may write. Most servers have none.
     possible_outputs: Vec<PathBuf>,
+    /// A remote server's credentials, and the id of the sign-in that this version began with.
+    sign_in: Option<(Arc<Credentials>, Option<String>)>,
     state: Mutex<State>,
 }
 
@@ -126,7 +130,11 @@ fn has_extension(path: &Path, list: &str) -> bool {
 }
 
 impl Watched {
-    pub(super) fn new(roots: Roots, previous: Option<&Self>) -> Result<Self, PluginError> {
+    pub(super) fn new(
+        roots: Roots,
+        credentials: Option<Arc<Credentials>>,
+        previous: Option<&Self>,
+    ) -> Result<Self, PluginError> {
         if roots.entries().nth(MAX_ENTRIES).is_some() {
             let cause = format!("`watch` covers over {MAX_ENTRIES} files; name only the source");
             return Err(cause.into());
@@ -138,6 +146,7 @@ impl Watched {
         });
         Ok(Self {
             possible_outputs: roots.possible_outputs(),
+            sign_in: credentials.map(|it| (it.clone(), it.sign_in_id())),
             roots,
             state,
         })
@@ -146,6 +155,8 @@ impl Watched {
     /// Whether a file has changed since this version was loaded. Once true, it stays true.
     pub fn is_outdated(&self) -> bool {
         let state = &mut *self.state.lock();
+        // Another account has other tools, and no right to the old session.
+        state.is_outdated |= (self.sign_in.as_ref()).is_some_and(|(it, id)| it.sign_in_id() != *id);
         if state.is_outdated {
             return true;
         }

@@ -11,6 +11,9 @@ use crate::support::{Finished, Sandbox, assert_contains};
 
 /// Whether the kernel can enforce every limit. If it cannot, the test is reported as skipped.
 pub fn has_landlock() -> bool {
+    if bx_test_support::skip_if_portable("confinement") {
+        return false;
+    }
     let is_supported = bx_os::sandbox::is_fully_supported();
     if !is_supported {
         bx_test_support::skip("the kernel lacks Landlock 4, which came with Linux 6.7");

@@ -135,6 +135,9 @@ fn a_critical_section_that_never_ends_does_not_keep_its_worker() {
 
 #[test]
 fn a_worker_gives_back_the_memory_of_a_burst() {
+    if !cfg!(target_os = "linux") {
+        return bx_test_support::skip("only glibc is asked to give memory back");
+    }
     // The block that is kept lies above the others, so that `free` alone returns none of them.
     let on_call = r#"ON_CALL=void *blocks[2000];
         for (int i = 0; i < 2000; i++) blocks[i] = memset(malloc(50000), 1, 50000);

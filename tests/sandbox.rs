@@ -36,6 +36,9 @@ fn kinds() -> Vec<Kind> {
 }
 
 pub fn has_sandbox() -> bool {
+    if bx_test_support::skip_if_portable("confinement") {
+        return false;
+    }
     let support = bx_supervisor::kernel_support();
     let missing = support.iter().find(|it| !it.is_enforced);
     if let Some(missing) = missing {

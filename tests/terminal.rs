@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use bx_test_support::has_program;
+use bx_test_support::{apart, has_apart};
 use rustix::process::Signal;
 use serde_json::json;
 
@@ -11,13 +11,18 @@ use crate::support::processes::{descendants, is_running, signal};
 use crate::support::{Client, Sandbox, assert_contains, eventually};
 
 /// Leaves a job, a detached orphan that ignores SIGTERM, and the shell, with their ids in `pids`.
-const SCATTER: &str = r#"
+fn scatter_command() -> String {
+    let apart = apart();
+    format!(
+        "
     sleep 600 & echo $! >>pids
-    (trap '' TERM; setsid sleep 600 & echo $! >>pids)
+    (trap '' TERM; {apart} sleep 600 & echo $! >>pids)
     echo $$ $PPID >>pids
     touch scattered
     cat
-"#;
+"
+    )
+}
 
 fn serve() -> (Sandbox, Client) {
     let sandbox = Sandbox::new();
@@ -26,7 +31,7 @@ fn serve() -> (Sandbox, Client) {
     (sandbox, client)
 }
 
-/// The processes of [`SCATTER`] and its reaper, once they all run.
+/// The processes of [`scatter_command`] and its reaper, once they all run.
 fn scattered(sandbox: &Sandbox) -> Vec<u32> {
     sandbox.wait_for_file("work/scattered");
     let text = fs::read_to_string(sandbox.path("work/pids")).unwrap();
@@ -38,11 +43,11 @@ fn scattered(sandbox: &Sandbox) -> Vec<u32> {
     pids
 }
 
-/// Starts [`SCATTER`] in the background, and returns its session and processes.
+/// Starts [`scatter_command`] in the background, and returns its session and processes.
 fn scatter(sandbox: &Sandbox, client: &mut Client) -> (u64, Vec<u32>) {
     let started = client.call(
         "run_terminal_command",
-        json!({"command": SCATTER, "wait_ms": 0}),
+        json!({"command": scatter_command(), "wait_ms": 0}),
     );
     (
         started.structured()["session_id"].as_u64().unwrap(),
@@ -60,7 +65,7 @@ fn await_end(pids: &[u32]) {
 fn loader(client: &mut Client) -> u32 {
     let found = client.call(
         "run_terminal_command",
-        json!({"command": "cut -d' ' -f4 /proc/$PPID/stat"}),
+        json!({"command": "cut -d' ' -f4 /proc/$PPID/stat 2>/dev/null || ps -o ppid= -p $PPID"}),
     );
     let pid = found.structured()["output"]
         .as_str()
@@ -74,7 +79,7 @@ fn loader(client: &mut Client) -> u32 {
 
 #[test]
 fn no_command_survives_a_crash_of_the_plugin() {
-    if !has_program("setsid") {
+    if !has_apart() {
         return;
     }
     let (sandbox, mut client) = serve();
@@ -95,7 +100,7 @@ fn no_command_survives_a_crash_of_the_plugin() {
 
 #[test]
 fn no_command_survives_a_reload_of_the_plugin() {
-    if !has_program("setsid") {
+    if !has_apart() {
         return;
     }
     let (sandbox, mut client) = serve();
@@ -117,7 +122,7 @@ fn no_command_survives_a_reload_of_the_plugin() {
 
 #[test]
 fn no_command_survives_the_host() {
-    if !has_program("setsid") {
+    if !has_apart() {
         return;
     }
     let ways: [fn(&mut Client); 2] = [Client::kill, |client| assert!(client.close().success())];
@@ -131,7 +136,7 @@ fn no_command_survives_the_host() {
 
 #[test]
 fn reloading_another_plugin_disturbs_no_command() {
-    if !has_program("setsid") {
+    if !has_apart() {
         return;
     }
     let (sandbox, mut client) = serve();
@@ -158,7 +163,7 @@ fn reloading_another_plugin_disturbs_no_command() {
 
 #[test]
 fn cancelling_a_call_kills_its_command_and_no_other() {
-    if !has_program("setsid") {
+    if !has_apart() {
         return;
     }
     let (sandbox, mut client) = serve();
@@ -168,7 +173,7 @@ fn cancelling_a_call_kills_its_command_and_no_other() {
     );
     let call = client.start_call(
         "run_terminal_command",
-        json!({"command": SCATTER, "wait_ms": 200_000}),
+        json!({"command": scatter_command(), "wait_ms": 200_000}),
     );
     let pids = scattered(&sandbox);
 

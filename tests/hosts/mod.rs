@@ -2,6 +2,7 @@
 //!
 //! Every target is a server, socket or process that the test made, and names go to a fake resolver.
 
+#[cfg(target_os = "linux")]
 mod isolation;
 mod proxy;
 mod servers;
@@ -20,6 +21,9 @@ use crate::support::{Client, Sandbox};
 
 /// Whether the kernel can enforce all of `hosts`. If it cannot, the test is reported as skipped.
 fn can_isolate() -> bool {
+    if bx_test_support::skip_if_portable("isolation") {
+        return false;
+    }
     let support = bx_os::isolation::support();
     let can = support.proxy && support.signals && bx_os::isolation::landlock_abi() >= 3;
     if !can {

@@ -5,6 +5,7 @@ use std::io::{Read, Write};
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::process::Stdio;
 
+use rustix::fs::{Mode, OFlags};
 use rustix::pty::{self, OpenptFlags};
 use rustix::termios::{LocalModes, tcgetattr};
 use serde_json::{Value, json};
@@ -128,10 +129,13 @@ fn a_store_that_is_a_link_stays_one() {
 #[test]
 fn a_terminal_does_not_show_what_is_typed() {
     let sandbox = Sandbox::new();
-    let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
+    let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY;
     let mut keyboard = File::from(pty::openpt(flags).unwrap());
+    pty::grantpt(&keyboard).unwrap();
     pty::unlockpt(&keyboard).unwrap();
-    let mut terminal = File::from(pty::ioctl_tiocgptpeer(&keyboard, flags).unwrap());
+    let name = pty::ptsname(&keyboard, Vec::new()).unwrap();
+    let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;
+    let mut terminal = File::from(rustix::fs::open(name, flags, Mode::empty()).unwrap());
     let echoes = |terminal: &File| {
         let modes = tcgetattr(terminal).unwrap().local_modes;
         modes.contains(LocalModes::ECHO)

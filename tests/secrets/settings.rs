@@ -129,7 +129,8 @@ fn a_value_that_the_plugin_refuses_and_a_damaged_store_leave_it_serving() {
     set(&sandbox, "one", "bad-value");
     client.log.wait_for("the token ${secret:one} was refused");
     let list = sandbox.run(&["plugin", "list", "--type", "test"]).success();
-    assert_contains(&list, "not served: the token ${secret:one} was refused");
+    assert_contains(&list, "does not load: the token ${secret:one} was refused");
+    assert_contains(&list, "still serves the last good version, a");
     sandbox.write(STORE, "{");
     client.log.wait_for("is damaged");
     assert_eq!(ask(&mut client, "a"), before);

@@ -23,8 +23,10 @@ pub struct Finished {
 impl Sandbox {
     pub fn new() -> Self {
         plugins::build_all();
+        bx_test_support::deny_openat2_if_portable();
         let sandbox = Self {
-            root: tempfile::tempdir().unwrap(),
+            // On macOS the temp folder lies behind a link.
+            root: tempfile::tempdir_in(env::temp_dir().canonicalize().unwrap()).unwrap(),
         };
         for folder in ["home", "work", "tmp", "plugins/test"] {
             fs::create_dir_all(sandbox.path(folder)).unwrap();
@@ -81,6 +83,7 @@ impl Sandbox {
             .args(arguments)
             .current_dir(self.path("work"))
             .env_clear()
+            .envs(bx_test_support::switch())
             .env("PATH", env::var_os("PATH").unwrap())
             .env("HOME", self.path("home"))
             .env("TMPDIR", self.path("tmp"))

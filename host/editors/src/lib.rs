@@ -35,5 +35,7 @@ pub use crate::editor::{EDITORS, Editor, Inherits, ProjectHint};
 pub use crate::import::{Candidate, CodeSource, Plugin, Role, SecretStore, literal};
 pub use crate::own_entry::{Invocation, PROGRAM};
 pub use crate::print::{Endpoint, Launch, WORKSPACE_FOLDER, config_file};
+pub use crate::redact::HIDDEN;
 pub use crate::report::{Finding, Report, count, escape};
 pub use crate::secrets::is_plaintext as is_plaintext_secret;
+pub use crate::secrets::{embedded as embedded_secrets, is_secret_name};

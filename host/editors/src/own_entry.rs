@@ -61,8 +61,11 @@ pub fn invocation(server: &Server) -> Option<Invocation<'_>> {
 fn is_program(word: &str) -> bool {
     let path = Path::new(word);
     let is_running = || {
-        path.canonicalize()
-            .is_ok_and(|path| env::current_exe().is_ok_and(|own| own == path))
+        path.canonicalize().is_ok_and(|path| {
+            env::current_exe()
+                .and_then(std::fs::canonicalize)
+                .is_ok_and(|own| own == path)
+        })
     };
     path.ends_with(PROGRAM) || path.is_absolute() && is_running()
 }

@@ -171,6 +171,6 @@ fn fix_for(error: &ClientError) -> &'static str {
         BrokenResponse => "see the server's log",
         EmptyResponse | NotJsonRpc => check_url,
         TooMuchData | InvalidResult(_) | UnknownRevision => "check that it is an MCP server",
-        Rpc(..) | SignInRequired => "check the server's settings and credentials",
+        Rpc(..) | SignInRequired | Login(_) => "check the server's settings and credentials",
     }
 }

@@ -6,18 +6,19 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
 
+use bx_process::platform;
+
 /// Starts `command` in a session of its own, and not as a descendant of this process. An editor that
 /// kills this process's group or tree therefore misses it. It inherits only its three streams.
 pub fn spawn(mut command: Command) -> io::Result<()> {
+    platform::pass_switch(&mut command);
     #[allow(unsafe_code, reason = "pre_exec")]
     // SAFETY: the closure only makes system calls, and neither allocates nor locks.
     unsafe {
         command.pre_exec(|| {
             rustix::process::setsid()?;
-            // An editor can leak its own pipes to us, and would wait for them to close. Linux before
-            // 5.11 refuses this call, and they then stay open.
-            let flags = libc::CLOSE_RANGE_CLOEXEC;
-            libc::syscall(libc::SYS_close_range, 3, libc::c_uint::MAX, flags);
+            // An editor can leak its own pipes to us, and would wait for them to close.
+            bx_process::descriptors::close_others_at_exec();
             match libc::fork() {
                 -1 => Err(io::Error::last_os_error()),
                 0 => Ok(()),
@@ -31,8 +32,12 @@ pub fn spawn(mut command: Command) -> io::Result<()> {
 }
 
 /// Differs between processes that see different files or networks: those in different containers,
-/// or on different machines that share a home folder.
+/// or on different machines that share a home folder. It also differs between the two back ends.
 pub fn namespace_id() -> String {
+    if !platform::has_proc() {
+        let system = rustix::system::uname();
+        return format!("{:?} {}", system.nodename(), platform::is_portable());
+    }
     let inode = |kind| Some(Path::new("/proc/self/ns").join(kind).metadata().ok()?.ino());
     let boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
     format!("{boot} {:?}", ["mnt", "net"].map(inode))

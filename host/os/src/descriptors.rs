@@ -28,7 +28,8 @@ pub fn descriptor_limit() -> Option<u64> {
 pub fn raise_descriptor_limit() {
     let limit = process::getrlimit(Resource::Nofile);
     let raised = Rlimit {
-        current: limit.maximum,
+        // macOS reports no maximum, and is only sure to grant its `OPEN_MAX`.
+        current: (limit.maximum).or(limit.current.map(|current| current.max(10240))),
         ..limit
     };
     if raised != limit && process::setrlimit(Resource::Nofile, raised).is_ok() {
@@ -50,9 +51,13 @@ pub fn restore_limit_in(command: &mut Command) {
 /// Closes the descriptors above 2 that this process was started with. It tells them by their lack of
 /// close-on-exec, so call it before any foreign code has run.
 pub(crate) fn close_inherited() -> io::Result<()> {
-    let names = std::fs::read_dir("/proc/self/fd")?.flatten();
-    let numbers = names.filter_map(|it| it.file_name().to_str()?.parse::<RawFd>().ok());
-    for descriptor in Vec::from_iter(numbers.filter(|&it| it > 2)) {
+    let numbers = match bx_process::platform::has_proc() {
+        true => (std::fs::read_dir("/proc/self/fd")?.flatten())
+            .filter_map(|it| it.file_name().to_str()?.parse::<RawFd>().ok())
+            .collect(),
+        false => Vec::from_iter(bx_process::descriptors::numbers_from(0)),
+    };
+    for descriptor in numbers.into_iter().filter(|&it| it > 2) {
         #[allow(unsafe_code, reason = "these descriptors have no owner")]
         // SAFETY: every descriptor that this program opens is close-on-exec, so nothing uses this one.
         unsafe {
@@ -79,20 +84,18 @@ pub fn send(socket: &UnixStream, file: &File) -> io::Result<()> {
     Ok(())
 }
 
-/// Takes a file that is already waiting in `socket`.
+/// Takes a file that is already waiting in `socket`. Call it while no other thread starts a program,
+/// which could inherit the file.
 pub fn receive(socket: impl AsFd) -> io::Result<File> {
     let (mut byte, mut space) = ([0], [MaybeUninit::uninit(); SPACE]);
     let mut control = RecvAncillaryBuffer::new(&mut space);
     let data = &mut [IoSliceMut::new(&mut byte)];
-    recvmsg(
-        socket,
-        data,
-        &mut control,
-        RecvFlags::CMSG_CLOEXEC | RecvFlags::DONTWAIT,
-    )?;
+    recvmsg(socket, data, &mut control, RecvFlags::DONTWAIT)?;
     let descriptor = control.drain().find_map(|message| match message {
         RecvAncillaryMessage::ScmRights(mut descriptors) => descriptors.next(),
         _ => None,
     });
-    Ok(descriptor.ok_or(io::ErrorKind::InvalidData)?.into())
+    let descriptor = descriptor.ok_or(io::ErrorKind::InvalidData)?;
+    rustix::io::fcntl_setfd(&descriptor, rustix::io::FdFlags::CLOEXEC)?;
+    Ok(descriptor.into())
 }

@@ -13,11 +13,11 @@ use std::process::{ExitCode, ExitStatus};
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
-use std::{io, ptr};
+use std::{io, ptr, thread};
 
 use bx_process::{Reaper, ReaperEvent};
 use rustix::event::PollFlags;
-use rustix::process::{self, DumpableBehavior, Signal};
+use rustix::process::{self, Resource, Rlimit, Signal};
 
 /// The longest that a keeper waits for critical sections to end before it kills the loader.
 pub const CRITICAL_SECTION_LIMIT: Duration = Duration::from_secs(10);
@@ -82,20 +82,29 @@ impl CriticalSections {
 /// Runs `loader` in a child until it ends or the `host` hangs up. Then it kills all that is left,
 /// removes `temp_dir`, and ends as the loader ended, so that the host learns how that was.
 ///
-/// It returns in both processes. It fails if this process has more than one thread.
+/// It returns in both processes. Call it before any thread starts.
 pub fn run(
     host: &UnixStream,
     temp_dir: &Path,
     shutdown: Shutdown,
     loader: impl FnOnce(CriticalSections) -> io::Result<()>,
 ) -> io::Result<ExitCode> {
-    if fs::read_dir("/proc/self/task")?.count() != 1 {
+    // Only Linux can count threads.
+    let is_alone = match bx_process::platform::has_proc() {
+        true => fs::read_dir("/proc/self/task")?.count() == 1,
+        false => thread::current().name() == Some("main"),
+    };
+    if !is_alone {
         return Err(io::Error::other("a keeper must start before any thread"));
     }
     let (keeper, sections) = (process::getpid(), CriticalSections::new()?);
     // SAFETY: the process has one thread, as was just checked.
     let Some(mut reaper) = (unsafe { Reaper::fork(|| Ok(())) })? else {
-        process::set_parent_process_death_signal(Some(Signal::KILL))?;
+        // Without this, the loader of a killed keeper ends when the host hangs up.
+        #[cfg(target_os = "linux")]
+        if !crate::is_portable() {
+            let _ = process::set_parent_process_death_signal(Some(Signal::KILL));
+        }
         if process::getppid() != Some(keeper) {
             return Err(io::Error::other("the keeper ended during the fork"));
         }
@@ -105,7 +114,7 @@ pub fn run(
     // systemd-tmpfiles does not clean a folder that is locked.
     let _lock = File::open(temp_dir).inspect(|folder| drop(folder.try_lock_shared()));
 
-    let event = reaper.wait(Some((host.as_fd(), PollFlags::RDHUP)), None);
+    let event = reaper.wait(Some((host.as_fd(), PollFlags::HUP)), None);
     let is_running = !matches!(event, Ok(ReaperEvent::CommandExited(_)));
     if is_running && shutdown == Shutdown::Terminate {
         if let Ok(ReaperEvent::Timeout) = reaper.wait(None, Some(EXIT_GRACE)) {
@@ -133,7 +142,13 @@ pub fn run(
 /// Returns the exit code of `status`, or ends this process by its signal with no core dump.
 fn exit_like(status: ExitStatus) -> ExitCode {
     if let Some(signal) = status.signal() {
-        let _ = process::set_dumpable_behavior(DumpableBehavior::NotDumpable);
+        let (current, maximum) = (Some(0), Some(0));
+        let _ = process::setrlimit(Resource::Core, Rlimit { current, maximum });
+        // Linux ignores that limit where it hands core dumps to a program.
+        #[cfg(target_os = "linux")]
+        if !crate::is_portable() {
+            let _ = process::set_dumpable_behavior(process::DumpableBehavior::NotDumpable);
+        }
         // SAFETY: restoring a signal's default action and raising it touch no memory.
         unsafe {
             libc::signal(signal, libc::SIG_DFL);

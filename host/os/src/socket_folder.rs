@@ -3,12 +3,15 @@
 use std::fs::{self, DirBuilder, File, Metadata, OpenOptions, Permissions};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
-use std::os::unix::net::UnixListener;
+use std::os::unix::net::{SocketAddr, UnixListener};
 use std::path::{Path, PathBuf};
+
+use bx_process::platform::has_proc;
 
 use crate::memory::path_of;
 
 /// It is held open and checked once, so nobody can put another folder in its place afterwards.
+/// Without `/proc` it is reached by its path, which its parent folders must protect.
 pub struct SocketFolder {
     path: PathBuf,
     folder: File,
@@ -45,10 +48,13 @@ impl SocketFolder {
         self.path.join(name)
     }
 
-    /// A path of an entry for this process. It fits the 107 bytes of a socket's address, however
-    /// long the folder's own path is.
+    /// A path of an entry for this process. With `/proc`, it fits the 107 bytes of a socket's address
+    /// however long the folder's own path is.
     pub fn entry(&self, name: &str) -> PathBuf {
-        path_of(&self.folder).join(name)
+        match has_proc() {
+            true => path_of(&self.folder).join(name),
+            false => self.display_path(name),
+        }
     }
 
     /// Locks the folder until the returned file is dropped. It is `None` while another has the lock.
@@ -64,6 +70,10 @@ impl SocketFolder {
     /// Listens on a new socket, in place of any old one of that name.
     pub fn bind(&self, name: &str) -> io::Result<UnixListener> {
         let path = self.entry(name);
+        if SocketAddr::from_pathname(&path).is_err() {
+            let cause = "its path is too long for a socket; set XDG_RUNTIME_DIR to a folder of yours with a short path";
+            return Err(io::Error::new(ErrorKind::InvalidInput, cause));
+        }
         let _ = fs::remove_file(&path);
         let listener = UnixListener::bind(&path)?;
         fs::set_permissions(&path, Permissions::from_mode(0o600))?;

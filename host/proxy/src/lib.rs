@@ -47,9 +47,14 @@ const EXEMPTIONS: [&str; 2] = ["no_proxy", "npm_config_noproxy"];
 
 /// Dropping it closes all its connections.
 pub struct Proxy {
+    shared: Arc<Shared>,
+    /// It is `None` on the portable back end, which cannot hold a worker to a proxy.
+    server: Option<Server>,
+}
+
+struct Server {
     address: SocketAddr,
     broker: BrokerAddress,
-    shared: Arc<Shared>,
     task: AbortHandle,
 }
 
@@ -75,31 +80,43 @@ impl Shared {
 impl Proxy {
     /// Starts a proxy for one worker. Call it inside the runtime.
     pub fn start(list: AllowList) -> io::Result<Self> {
+        let (mailbox, mut broker) = match Mailbox::open() {
+            Err(error) if error.kind() == io::ErrorKind::Unsupported => {
+                let (shared, server) = (Shared::new(list), None);
+                return Ok(Self { shared, server });
+            }
+            opened => opened?,
+        };
         let listener = std::net::TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
         listener.set_nonblocking(true)?;
         let (address, listener) = (listener.local_addr()?, TcpListener::from_std(listener)?);
-        let (mailbox, mut broker) = Mailbox::open()?;
         // With no host to reach, the proxy is only there to explain refusals.
         broker.is_required = !list.is_empty();
         let shared = Shared::new(list);
         let task = tokio::spawn(sockets::run(mailbox, listener, shared.clone()));
-        Ok(Self {
+        let server = Some(Server {
             address,
             broker,
-            shared,
             task: task.abort_handle(),
-        })
+        });
+        Ok(Self { shared, server })
     }
 
     /// What the worker must enforce on itself to be served by this proxy.
     pub fn internet(&self) -> Internet {
-        Internet::Proxy(self.broker.clone())
+        match &self.server {
+            Some(server) => Internet::Proxy(server.broker.clone()),
+            None => Internet::Closed,
+        }
     }
 
     /// The variables to set or, with `None`, to remove, after all other changes to the worker's
     /// environment.
     pub fn variables(&self) -> Vec<(OsString, Option<OsString>)> {
-        let url = format!("http://{}", self.address);
+        let Some(Server { address, .. }) = &self.server else {
+            return Vec::new();
+        };
+        let url = format!("http://{address}");
         let mut changes = Vec::new();
         for (names, value) in [(&URL_VARIABLES[..], Some(&url)), (&EXEMPTIONS[..], None)] {
             for name in names {
@@ -125,7 +142,7 @@ impl Proxy {
     }
 }
 
-impl Drop for Proxy {
+impl Drop for Server {
     fn drop(&mut self) {
         self.task.abort();
     }

@@ -32,15 +32,18 @@
 #![warn(missing_docs)]
 
 mod argument;
+mod author;
 mod binary;
 mod error;
 mod lock;
 mod open;
+mod os;
 mod output;
 mod private;
 pub mod process;
 mod resolve;
 mod root;
+mod spelling;
 #[cfg(test)]
 mod tests;
 mod text;
@@ -49,6 +52,7 @@ mod walk;
 mod write;
 
 pub use argument::given;
+pub use author::git_author;
 pub use binary::{BINARY_PROBE_BYTES, is_binary};
 pub use error::{Error, ErrorKind, Result};
 pub use open::MAX_FILE_BYTES;

@@ -3,7 +3,7 @@
 //! The lock cannot be on the file, because each write replaces the file, and lock files would
 //! litter the tree. Every change also takes a shared lock on the root. A change that touches too
 //! many folders to keep them all open takes an exclusive lock on the root instead. Locks are taken
-//! in path order, which prevents deadlock.
+//! in path order, which prevents deadlock. That order ignores letter case, as a file system may.
 
 use std::collections::BTreeSet;
 use std::io;
@@ -14,6 +14,7 @@ use rustix::fs::FlockOperation;
 
 use crate::Root;
 use crate::root::or_dot;
+use crate::spelling::folded;
 
 const MAX_FOLDER_LOCKS: usize = 64;
 
@@ -22,7 +23,8 @@ const MAX_ATTEMPTS: usize = 100;
 
 #[derive(Debug)]
 pub(crate) struct FolderLocks {
-    held: Vec<Dir>,
+    /// Each folder, with its device and inode.
+    held: Vec<(Dir, (u64, u64))>,
 }
 
 impl FolderLocks {
@@ -53,7 +55,9 @@ impl FolderLocks {
         } else {
             locks.hold(root, top, FlockOperation::LockShared)?;
         }
-        for folder in folders.iter().filter(|folder| **folder != top) {
+        let mut ordered = Vec::from_iter(folders.iter().filter(|folder| **folder != top));
+        ordered.sort_by_cached_key(|folder| Vec::from_iter(folder.iter().map(folded)));
+        for folder in ordered {
             create(folder)?;
             if folders.len() <= MAX_FOLDER_LOCKS {
                 locks.hold(root, folder, FlockOperation::LockExclusive)?;
@@ -64,13 +68,17 @@ impl FolderLocks {
 
     fn hold(&mut self, root: &Root, folder: &Path, operation: FlockOperation) -> io::Result<()> {
         let dir = root.open_folder(folder)?;
+        let identity = dir.dir_metadata().map(|it| (it.dev(), it.ino()))?;
+        // Two spellings may name one folder, and a second lock on it would wait for the first.
+        if self.held.iter().any(|(_, held)| *held == identity) {
+            return Ok(());
+        }
         rustix::io::retry_on_intr(|| rustix::fs::flock(&dir, operation))?;
-        let locked = dir.dir_metadata()?;
         let current = root.dir().metadata(or_dot(folder))?;
-        if (locked.dev(), locked.ino()) != (current.dev(), current.ino()) {
+        if identity != (current.dev(), current.ino()) {
             return Err(io::ErrorKind::NotFound.into());
         }
-        self.held.push(dir);
+        self.held.push((dir, identity));
         Ok(())
     }
 }

@@ -17,6 +17,7 @@ use std::{env, io};
 
 use cap_std::fs::Dir;
 
+use crate::spelling::folded;
 use crate::{ErrorKind, Result, Root, RootPath};
 
 static PLACES: LazyLock<Vec<Place>> = LazyLock::new(|| {
@@ -46,13 +47,19 @@ impl Place {
         })
     }
 
-    /// Letter case is ignored, because some file systems ignore it.
+    /// Any spelling counts, because some file systems take them all for one name.
     fn covers(&self, name: &OsStr) -> bool {
-        let parts = name.as_bytes().split_at_checked(self.name.len());
-        parts.is_some_and(|(start, suffix)| {
-            start.eq_ignore_ascii_case(self.name.as_bytes())
-                && !suffix.first().is_some_and(u8::is_ascii_alphanumeric)
-        })
+        let extends = |name: &[u8], own: &[u8]| {
+            name.split_at_checked(own.len())
+                .is_some_and(|(start, suffix)| {
+                    start.eq_ignore_ascii_case(own)
+                        && !suffix.first().is_some_and(u8::is_ascii_alphanumeric)
+                })
+        };
+        match name.is_ascii() && self.name.is_ascii() {
+            true => extends(name.as_bytes(), self.name.as_bytes()),
+            false => extends(folded(name).as_bytes(), folded(&self.name).as_bytes()),
+        }
     }
 
     fn existing_files(&self) -> impl Iterator<Item = fs::DirEntry> {
@@ -189,6 +196,15 @@ impl Root {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn each_spelling_of_a_private_name_is_covered() {
+        let place = Place::new("/a/secrets.json".as_ref(), false).unwrap();
+        for name in ["SECRETS.json", "ſecrets.json.new", "sec\u{200c}rets.json"] {
+            assert!(place.covers(name.as_ref()), "{name}");
+        }
+        assert!(!place.covers("sécrets.json".as_ref()));
+    }
 
     #[test]
     fn a_path_in_the_list_may_hold_a_line_break() {

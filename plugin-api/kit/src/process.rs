@@ -22,7 +22,7 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::process::{Command, ExitStatus, Stdio};
 
-pub use bx_process::{CommandExit, ExitWatcher, ProcessTree, Signal, SpawnOptions};
+pub use bx_process::{CommandExit, ExitWatcher, ProcessTree, Signal, SpawnOptions, platform};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::{Errno, ioctl_fionbio};
 

@@ -9,12 +9,12 @@ use std::{ffi::OsStr, fmt};
 
 use cap_fs_ext::DirExt;
 use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
-use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
+use rustix::fs::{Mode, OFlags};
 
 use crate::error::At;
 use crate::open::{NO_SIDE_EFFECTS, read_whole, regular};
 use crate::resolve::{PathResolver, from_home, is_url_or_drive};
-use crate::{Encoding, Error, ErrorKind, Result, Text, Walk, private};
+use crate::{Encoding, Error, ErrorKind, Result, Text, Walk, os, private, spelling};
 
 /// A folder that paths cannot leave. It is cheap enough to open for each call.
 #[derive(Debug)]
@@ -38,14 +38,7 @@ impl Root {
     /// Opens a folder.
     pub fn open(folder: impl AsRef<Path>) -> Result<Self> {
         let folder = folder.as_ref();
-        let (dir, path) = match open_if_canonical(folder) {
-            Some(dir) => (dir, folder.components().collect()),
-            None => {
-                let path = folder.canonicalize().at(folder.display())?;
-                let dir = Dir::open_ambient_dir(&path, cap_std::ambient_authority());
-                (dir.at(folder.display())?, path)
-            }
-        };
+        let (dir, path) = os::open_canonical(folder).at(folder.display())?;
         Ok(Self {
             dir,
             path,
@@ -153,7 +146,7 @@ impl Root {
 
     /// Converts an absolute path, if it is in this root or in a read-only folder.
     fn place_of(&self, absolute: &Path) -> Option<RootPath<'_>> {
-        let Ok(relative) = absolute.strip_prefix(&self.path) else {
+        let Some(relative) = spelling::strip_prefix(absolute, &self.path, false) else {
             return self
                 .read_only_roots()
                 .iter()
@@ -259,8 +252,11 @@ impl<'r> RootPath<'r> {
 
     /// Returns the metadata at this path, without following a link.
     pub fn metadata(&self) -> Result<Metadata> {
-        let handle = self.open_with(OFlags::PATH | OFlags::NOFOLLOW);
-        handle.and_then(|handle| handle.metadata()).at(self)
+        match os::handle_flags() {
+            Some(flags) => self.open_with(flags).and_then(|handle| handle.metadata()),
+            None => os::metadata_by_path(&self.root.dir, self.or_dot(), &self.absolute()),
+        }
+        .at(self)
     }
 
     /// The target of the link that is here, as it is stored.
@@ -302,7 +298,7 @@ impl<'r> RootPath<'r> {
         } else if self.relative.iter().any(is_git) {
             self.refuse(".git")
         } else if (self.root.resolved_protected().iter())
-            .any(|resolved_protected| absolute.starts_with(resolved_protected))
+            .any(|protected| spelling::may_be_within(&absolute, protected))
         {
             self.refuse(PROTECTED_DATA)
         } else {
@@ -316,7 +312,7 @@ impl<'r> RootPath<'r> {
         self.check_writable()?;
         let absolute = self.absolute();
         if (self.root.resolved_protected().iter())
-            .any(|resolved_protected| resolved_protected.starts_with(&absolute))
+            .any(|protected| spelling::may_be_within(protected, &absolute))
         {
             return self.refuse(PROTECTED_DATA);
         }
@@ -374,18 +370,7 @@ pub(crate) fn or_dot(path: &Path) -> &Path {
     }
 }
 
-/// Opens `folder` if its path is absolute and has no links. That takes one system call, whereas
-/// `canonicalize` makes one for each component.
-fn open_if_canonical(folder: &Path) -> Option<Dir> {
-    if folder.is_relative() || folder.components().any(|it| it == Component::ParentDir) {
-        return None;
-    }
-    let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
-    let handle = openat2(CWD, folder, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS);
-    Some(Dir::from_std_file(handle.ok()?.into()))
-}
-
-/// Whether `name` is `.git`. Letter case is ignored, because some file systems ignore it.
+/// Whether `name` is `.git`, in any spelling that some file system takes for it.
 pub(crate) fn is_git(name: &OsStr) -> bool {
-    name.eq_ignore_ascii_case(".git")
+    spelling::are_alike(name, ".git".as_ref())
 }

@@ -4,7 +4,10 @@ use std::collections::HashMap;
 use std::fs;
 
 use rustix::io::Errno;
-use rustix::process::{Pid, PidfdFlags, RawPid, Signal, pidfd_open, pidfd_send_signal};
+use rustix::process::{Pid, RawPid, Signal};
+
+use crate::linux::{open_pidfd, signal_pidfd};
+use crate::platform::has_exact_trees;
 
 /// One process. Its id and start time together identify it.
 pub struct Descendant {
@@ -36,11 +39,11 @@ impl Descendant {
     pub fn signal(&self, signals: &[Signal]) {
         // The pidfd refers to one process for good, so the check that follows cannot go stale.
         if let Some(pid) = Pid::from_raw(self.pid)
-            && let Ok(pidfd) = pidfd_open(pid, PidfdFlags::empty())
+            && let Ok(pidfd) = open_pidfd(pid)
             && self.still_holds_its_id()
         {
             for &signal in signals {
-                let _ = pidfd_send_signal(&pidfd, signal);
+                let _ = signal_pidfd(&pidfd, signal);
             }
         }
     }
@@ -49,19 +52,14 @@ impl Descendant {
 /// Sends SIGCONT to `reaper` through a pidfd. This fails before Linux 5.3, in sandboxes that filter
 /// these calls, and when this process has no descriptor left.
 pub fn resume_by_pidfd(reaper: Pid) -> Result<(), Errno> {
-    pidfd_send_signal(pidfd_open(reaper, PidfdFlags::empty())?, Signal::CONT)
-}
-
-/// If `/proc` is missing or shows another PID namespace, its ids are of no use here.
-pub fn is_own_proc() -> bool {
-    fs::read_link("/proc/self").is_ok_and(|id| id.as_os_str() == &*std::process::id().to_string())
+    signal_pidfd(&open_pidfd(reaper)?, Signal::CONT)
 }
 
 /// Lists everything below `reaper`, which must be a child of this process that is not yet reaped.
 ///
 /// Parents come first, because a shell that is signalled after its child starts its next command.
 pub fn below(reaper: Pid) -> Option<Vec<Descendant>> {
-    if !is_own_proc() {
+    if !has_exact_trees() {
         return None;
     }
     let mut by_parent: HashMap<RawPid, Vec<Descendant>> = HashMap::new();
@@ -88,6 +86,9 @@ pub fn below(reaper: Pid) -> Option<Vec<Descendant>> {
 
 /// Lists the ids below `reaper` without a scan of every process. It may miss one that moves meanwhile.
 pub fn ids_below(reaper: u32) -> Vec<u32> {
+    if !has_exact_trees() {
+        return Vec::new();
+    }
     let (mut found, mut next) = (vec![reaper], 0);
     while let Some(parent) = found.get(next) {
         let threads = fs::read_dir(format!("/proc/{parent}/task"));
@@ -109,6 +110,9 @@ mod tests {
 
     #[test]
     fn a_process_that_took_over_an_id_is_not_signalled() {
+        if bx_test_support::skip_if_portable("pidfds") {
+            return;
+        }
         let mut child = Command::new("sleep").arg("600").spawn().unwrap();
         let current = Descendant::read(Pid::from_child(&child).as_raw_pid()).unwrap();
         let earlier_holder = Descendant {

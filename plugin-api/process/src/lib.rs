@@ -6,6 +6,9 @@
 //! drops the [`ProcessTree`] or dies. No process outside the set is ever signalled, even if it has
 //! been given the id of one that was inside.
 //!
+//! On the [portable back end](platform) the set is the reaper's session, so a process that calls
+//! `setsid` leaves it, and runs on.
+//!
 //! ```
 //! use std::process::Command;
 //! use std::time::Duration;
@@ -25,8 +28,13 @@
 
 mod children;
 mod descendants;
+pub mod descriptors;
+mod linux;
 pub mod orphans;
+pub mod platform;
 mod reaper;
+mod session;
+mod signals;
 mod spawn;
 mod subtree;
 #[cfg(test)]

@@ -6,20 +6,25 @@ use std::ffi::CString;
 use std::io;
 
 use parking_lot::Mutex;
-use rustix::process::{self, Pid};
+use rustix::process::Pid;
 
-use crate::children;
+use crate::{children, linux, platform};
 
 /// The children that are not orphans. It is `None` until [`adopt`] is called.
 static SPARED: Mutex<Option<Vec<Pid>>> = Mutex::new(None);
 
 /// Makes this process the parent of whatever a killed reaper leaves behind. Children that it already
 /// has, as a shell can hand over with `exec`, are never taken for orphans.
+///
+/// On the portable back end it does nothing, and orphans pass to init.
 pub fn adopt() -> io::Result<()> {
+    if !platform::has_exact_trees() || linux::become_subreaper().is_err() {
+        return Ok(());
+    }
     let mut spared = SPARED.lock();
     let spared = spared.get_or_insert_default();
     children::for_each(&main_thread_list(), |child| spared.push(child));
-    Ok(process::set_child_subreaper(Some(process::getpid()))?)
+    Ok(())
 }
 
 /// Kills and reaps the adopted processes and their descendants. Without [`adopt`] it does nothing.

@@ -4,18 +4,21 @@
 #![allow(unsafe_code, reason = "fork and signals, which rustix does not wrap")]
 
 use std::io;
-use std::mem::MaybeUninit;
-use std::os::fd::{BorrowedFd, FromRawFd, OwnedFd};
+use std::os::fd::BorrowedFd;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
-use std::ptr;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::io::retry_on_intr;
+use rustix::io::{Errno, retry_on_intr};
 use rustix::process::{self, Pid, Signal, WaitOptions};
 
-use crate::children;
+use crate::session::Session;
+use crate::signals::{self, SignalPipe};
+use crate::{children, linux, platform};
+
+/// How often to look for what no event reports on the portable back end.
+const TICK: Duration = Duration::from_millis(50);
 
 /// This process, in its role as the parent of a command and of all that the command leaves behind.
 ///
@@ -25,7 +28,18 @@ pub struct Reaper {
     /// It is `None` once the command has been reaped, after which its id may be reused.
     command: Option<Pid>,
     /// It is opened at the first wait, so that the caller may close every descriptor before that.
-    signals: Option<OwnedFd>,
+    signals: Option<SignalPipe>,
+    reach: Reach,
+}
+
+/// Which processes a reaper can find.
+enum Reach {
+    /// Every descendant, since it is a subreaper and can list its children.
+    Descendants,
+    /// The descendants that have not left its session.
+    Session(Session),
+    /// The command's process group, for as long as the command runs.
+    Group,
 }
 
 /// What [`Reaper::wait`] woke for.
@@ -52,28 +66,37 @@ impl Reaper {
     /// # Safety
     /// The process must have one thread.
     pub unsafe fn fork(before_fork: impl FnOnce() -> io::Result<()>) -> io::Result<Option<Self>> {
-        set_signal_mask(libc::sigfillset);
+        signals::block_all();
         // SAFETY: this installs no handler. With SIGCHLD ignored, the kernel would discard statuses.
         unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
         // The command must not lead the session, since a leader's exit hangs up its `&` jobs.
         // This fails only if the caller asked for a process group, which also keeps signals apart.
         let _ = process::setsid();
-        process::set_child_subreaper(Some(process::getpid()))?;
+        let reach = match linux::become_subreaper() {
+            Ok(()) if platform::has_exact_trees() => Reach::Descendants,
+            _ => Session::own().map_or(Reach::Group, Reach::Session),
+        };
         before_fork()?;
         // SAFETY: with one thread, no lock can be held by a thread that the child lacks.
         match unsafe { libc::fork() } {
             -1 => Err(io::Error::last_os_error()),
             0 => Ok(process::setpgid(None, None).map(|()| None)?),
-            command => Ok(Some(Self {
-                command: Pid::from_raw(command),
-                signals: None,
-            })),
+            command => {
+                let command = Pid::from_raw(command);
+                // The child may not have run yet, and only a process in a group of its own is found.
+                let _ = process::setpgid(command, command);
+                Ok(Some(Self {
+                    command,
+                    signals: None,
+                    reach,
+                }))
+            }
         }
     }
 
     /// Unblocks every signal. The command calls this once it is set up.
     pub fn unblock_signals() {
-        set_signal_mask(libc::sigemptyset);
+        signals::unblock_all();
     }
 
     /// Reaps children until something happens. `owner` is a socket and the events to watch it for.
@@ -82,28 +105,41 @@ impl Reaper {
         owner: Option<(BorrowedFd<'_>, PollFlags)>,
         timeout: Option<Duration>,
     ) -> io::Result<ReaperEvent> {
-        let timeout = timeout.and_then(|timeout| Timespec::try_from(timeout).ok());
+        let deadline = timeout.and_then(|timeout| Instant::now().checked_add(timeout));
+        // macOS stops watching a socket for its hang-up once data arrives, and may return at once.
+        let may_miss_hang_up =
+            platform::is_portable() && owner.is_some_and(|(_, events)| events == PollFlags::HUP);
         loop {
             if let Some(event) = self.reap() {
                 return Ok(event);
             }
+            let has_orphans = self.command.is_none() && matches!(self.reach, Reach::Session(_));
+            let left = deadline.map(|it| it.saturating_duration_since(Instant::now()));
+            let tick = (has_orphans || may_miss_hang_up).then_some(TICK);
+            let pause = left.into_iter().chain(tick).min();
+            let pause = pause.and_then(|pause| Timespec::try_from(pause).ok());
+
             let signals = match &self.signals {
                 Some(signals) => signals,
-                None => self.signals.insert(open_signalfd()?),
+                None => self.signals.insert(SignalPipe::open()?),
             };
             let mut watched = [(); 2].map(|()| PollFd::new(signals, PollFlags::IN));
             if let Some((socket, events)) = owner {
                 watched[1] = PollFd::from_borrowed_fd(socket, events);
             }
-            if retry_on_intr(|| poll(&mut watched, timeout.as_ref()))? == 0 {
-                return Ok(ReaperEvent::Timeout);
+            let watched = &mut watched[..1 + usize::from(owner.is_some())];
+            match signals.receiving(|| poll(watched, pause.as_ref())) {
+                Ok(0) if deadline.is_some_and(|it| Instant::now() >= it) => {
+                    return Ok(ReaperEvent::Timeout);
+                }
+                Ok(0) if may_miss_hang_up => std::thread::sleep(TICK / 10),
+                Ok(_) if watched.get(1).is_some_and(|it| !it.revents().is_empty()) => {
+                    return Ok(ReaperEvent::Owner);
+                }
+                Ok(_) | Err(Errno::INTR) => {}
+                Err(error) => return Err(error.into()),
             }
-            if owner.is_some() && !watched[1].revents().is_empty() {
-                return Ok(ReaperEvent::Owner);
-            }
-            let mut record = [0; size_of::<libc::signalfd_siginfo>()];
-            rustix::io::read(signals, &mut record)?;
-            if !record.starts_with(&libc::SIGCHLD.to_ne_bytes()) {
+            if signals.take_stop_request() {
                 return Ok(ReaperEvent::StopSignal);
             }
         }
@@ -111,21 +147,39 @@ impl Reaper {
 
     /// Reaps the children that have ended, without waiting.
     pub(crate) fn reap(&mut self) -> Option<ReaperEvent> {
-        loop {
-            let Ok(ended) = process::wait(WaitOptions::NOHANG) else {
-                return Some(ReaperEvent::Empty);
-            };
-            let (child, status) = ended?;
-            if self.command.take_if(|command| *command == child).is_some() {
-                let status = ExitStatus::from_raw(status.as_raw());
-                return Some(ReaperEvent::CommandExited(status));
+        let has_children = loop {
+            match process::wait(WaitOptions::NOHANG) {
+                Ok(Some((child, status))) if Some(child) == self.command => {
+                    self.command = None;
+                    let status = ExitStatus::from_raw(status.as_raw());
+                    return Some(ReaperEvent::CommandExited(status));
+                }
+                Ok(Some(_)) => {}
+                outcome => break outcome.is_ok(),
             }
-        }
+        };
+        let is_in_use = match &mut self.reach {
+            Reach::Descendants => has_children,
+            Reach::Session(session) => self.command.is_some() || session.is_in_use(),
+            Reach::Group => self.command.is_some(),
+        };
+        (!is_in_use).then_some(ReaperEvent::Empty)
     }
 
     /// Signals each child, and the process group that it leads. An unreaped child keeps both ids
     /// from being reused. Other descendants are reached once their parents have ended.
-    pub fn signal_children(&self, signal: Signal, spare_other_sessions: bool) {
+    ///
+    /// On the portable back end, it signals all of the reaper's session instead.
+    pub fn signal_children(&mut self, signal: Signal, spare_other_sessions: bool) {
+        match (&mut self.reach, self.command) {
+            (Reach::Descendants, _) => self.signal_listed(signal, spare_other_sessions),
+            (Reach::Session(session), _) => session.signal(signal),
+            (Reach::Group, Some(command)) => _ = process::kill_process_group(command, signal),
+            (Reach::Group, None) => {}
+        }
+    }
+
+    fn signal_listed(&self, signal: Signal, spare_other_sessions: bool) {
         let session = process::getsid(None);
         let send = |child| {
             if spare_other_sessions && process::getsid(Some(child)) != session {
@@ -146,36 +200,28 @@ impl Reaper {
     }
 
     /// Kills and reaps everything below the reaper.
-    pub fn kill_all(self) {
+    pub fn kill_all(mut self) {
         // This needs no `/proc`, and stops a whole pipeline at one stroke.
         if let Some(command) = self.command {
             let _ = process::kill_process_group(command, Signal::KILL);
-            let _ = process::kill_process(command, Signal::KILL);
+            // A command that has become another user cannot be killed, and must not be awaited.
+            self.command =
+                (process::kill_process(command, Signal::KILL).is_ok()).then_some(command);
         }
-        children::kill_all(children::OF_THIS_THREAD, |_| false);
+        if matches!(self.reach, Reach::Descendants) {
+            return children::kill_all(children::OF_THIS_THREAD, |_| false);
+        }
+        self.signal_children(Signal::KILL, false);
+        if let Some(command) = self.command {
+            let _ = retry_on_intr(|| process::waitpid(Some(command), WaitOptions::empty()));
+        }
+        self.finish();
     }
-}
 
-fn open_signalfd() -> io::Result<OwnedFd> {
-    let mut set = MaybeUninit::uninit();
-    // SAFETY: `sigemptyset` initialises the set, and `signalfd` returns a descriptor that is ours alone.
-    unsafe {
-        libc::sigemptyset(set.as_mut_ptr());
-        for signal in [libc::SIGCHLD, libc::SIGTERM, libc::SIGINT, libc::SIGHUP] {
-            libc::sigaddset(set.as_mut_ptr(), signal);
+    /// Waits for killed processes that are no children of the reaper to be gone.
+    pub(crate) fn finish(self) {
+        if let Reach::Session(mut session) = self.reach {
+            session.await_deaths(|| while let Ok(Some(_)) = process::wait(WaitOptions::NOHANG) {});
         }
-        match libc::signalfd(-1, set.as_ptr(), libc::SFD_CLOEXEC) {
-            -1 => Err(io::Error::last_os_error()),
-            descriptor => Ok(OwnedFd::from_raw_fd(descriptor)),
-        }
-    }
-}
-
-fn set_signal_mask(initialize: unsafe extern "C" fn(*mut libc::sigset_t) -> libc::c_int) {
-    let mut set = MaybeUninit::uninit();
-    // SAFETY: `initialize` is `sigfillset` or `sigemptyset`, which fill `set` before it is read.
-    unsafe {
-        initialize(set.as_mut_ptr());
-        libc::sigprocmask(libc::SIG_SETMASK, set.as_ptr(), ptr::null_mut());
     }
 }

@@ -11,13 +11,16 @@ use std::os::unix::process::CommandExt;
 use std::process::{Child, Command};
 
 use rustix::event::PollFlags;
-use rustix::process::{self, Resource, Signal};
+use rustix::process::{self, Signal};
 use rustix::stdio::stdin;
 
-use crate::{CommandExit, Reaper, ReaperEvent};
+use crate::{CommandExit, Reaper, ReaperEvent, descriptors, linux, platform};
 
 /// Added to a signal's number to spare the processes that have left the command's session.
 pub const SPARE_OTHER_SESSIONS: u8 = 0x80;
+
+/// The highest number of a standard signal, on Linux and macOS alike.
+const LAST_SIGNAL: libc::c_int = 31;
 
 /// What a shell needs besides a plain start.
 #[derive(Clone, Copy, Debug, Default)]
@@ -31,6 +34,9 @@ pub struct SpawnOptions {
 /// Returns the reaper and the owner's end of the socket.
 pub fn spawn(mut command: Command, options: SpawnOptions) -> io::Result<(Child, UnixStream)> {
     let (ours, theirs) = UnixStream::pair()?;
+    platform::pass_switch(&mut command);
+    // The hook asks this again, when it may no longer allocate.
+    platform::has_exact_trees();
     // SAFETY: the hook only makes system calls. It neither allocates nor takes a lock.
     unsafe { command.pre_exec(move || fork_command(theirs.as_raw_fd(), options)) };
     Ok((command.spawn()?, ours))
@@ -40,7 +46,7 @@ pub fn spawn(mut command: Command, options: SpawnOptions) -> io::Result<(Child, 
 fn fork_command(socket: RawFd, options: SpawnOptions) -> io::Result<()> {
     let prepare = || {
         // An ignored signal stays ignored across `exec`, and `nohup` or `&` may have started the owner.
-        for signal in 1..=libc::SIGSYS {
+        for signal in 1..=LAST_SIGNAL {
             // SAFETY: this installs no handler. The two signals that cannot be changed give an error.
             unsafe { libc::signal(signal, libc::SIG_DFL) };
         }
@@ -60,7 +66,7 @@ fn fork_command(socket: RawFd, options: SpawnOptions) -> io::Result<()> {
         rustix::termios::tcsetpgrp(stdin(), process::getpid())?;
     }
     if options.close_other_descriptors {
-        close_range_from(3, libc::CLOSE_RANGE_CLOEXEC);
+        descriptors::close_others_at_exec();
     }
     Reaper::unblock_signals();
     Ok(())
@@ -68,8 +74,7 @@ fn fork_command(socket: RawFd, options: SpawnOptions) -> io::Result<()> {
 
 fn run_reaper(mut reaper: Reaper) {
     let _ = process::chdir(c"/");
-    // SAFETY: the name is a C string within the kernel's 16 bytes.
-    unsafe { libc::prctl(libc::PR_SET_NAME, c"bx-reaper".as_ptr()) };
+    let _ = linux::name_process(c"bx-reaper");
     loop {
         match reaper.wait(Some((stdin(), PollFlags::IN)), None) {
             Ok(ReaperEvent::CommandExited(status)) => {
@@ -90,7 +95,7 @@ fn run_reaper(mut reaper: Reaper) {
                 }
             }
             Ok(ReaperEvent::StopSignal | ReaperEvent::Timeout) => {}
-            Ok(ReaperEvent::Empty) => return,
+            Ok(ReaperEvent::Empty) => return reaper.finish(),
             Err(_) => return reaper.kill_all(),
         }
     }
@@ -101,18 +106,6 @@ fn keep_only_as_stdin(keep: RawFd) {
     // SAFETY: this process never returns to the code that owns these descriptors.
     unsafe {
         libc::dup2(keep, 0);
-        if !close_range_from(1, 0) {
-            // Linux before 5.9 has no `close_range`.
-            let limit = process::getrlimit(Resource::Nofile).current;
-            for descriptor in 1..limit.and_then(|n| n.try_into().ok()).unwrap_or(1 << 20) {
-                libc::close(descriptor);
-            }
-        }
+        descriptors::close_all_but(0);
     }
-}
-
-/// Returns whether the kernel supports it.
-fn close_range_from(first: libc::c_uint, flags: libc::c_uint) -> bool {
-    // SAFETY: this is only called after `fork`, in a process that never uses those descriptors again.
-    unsafe { libc::syscall(libc::SYS_close_range, first, libc::c_uint::MAX, flags) == 0 }
 }

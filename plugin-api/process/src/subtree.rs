@@ -1,11 +1,9 @@
 //! A view of the processes below a reaper, for a thread that does not own the reaper.
 
-use std::path::Path;
+use rustix::process::{Pid, Signal, getpid};
 
-use rustix::process::{Pid, PidfdFlags, Signal, getpid, pidfd_open};
-
-use crate::children;
 use crate::descendants::{self, Descendant};
+use crate::{children, linux, platform};
 
 /// All that runs below a reaper. It is empty once the reaper has ended, even if its id is reused.
 pub struct Subtree {
@@ -16,14 +14,13 @@ pub struct Subtree {
 impl Subtree {
     /// Whether this system lets a subtree be listed and killed.
     pub fn is_supported() -> bool {
-        Path::new("/proc/thread-self/children").exists()
-            && descendants::is_own_proc()
-            && pidfd_open(getpid(), PidfdFlags::empty()).is_ok()
+        platform::has_exact_trees() && linux::open_pidfd(getpid()).is_ok()
     }
 
-    /// Returns `None` unless `reaper` is a child of this process that has not been waited for.
+    /// Returns `None` unless `reaper` is a child of this process that has not been waited for, and
+    /// this system can list processes, which the portable back end cannot.
     pub fn below(reaper: u32) -> Option<Self> {
-        let id = Pid::from_raw(reaper.try_into().ok()?)?;
+        let id = Pid::from_raw(reaper.try_into().ok()?).filter(|_| platform::has_exact_trees())?;
         let reaper = Descendant::read(id.as_raw_pid())?;
         children::is_child(id).then_some(Self { id, reaper })
     }

@@ -22,6 +22,12 @@ use crate::{children, descendants};
 /// The time between SIGTERM and SIGKILL at a drop, in which a command can remove its lock files.
 const DROP_GRACE: Duration = Duration::from_millis(500);
 
+#[cfg(not(target_vendor = "apple"))]
+const WITHOUT_WAITING: SendFlags = SendFlags::DONTWAIT.union(SendFlags::NOSIGNAL);
+/// A Rust program ignores SIGPIPE in any case.
+#[cfg(target_vendor = "apple")]
+const WITHOUT_WAITING: SendFlags = SendFlags::DONTWAIT;
+
 /// A running command and all of its descendants. It has no terminal unless it is given one.
 ///
 /// Dropping it sends them all SIGTERM, then SIGKILL within 500 ms, and returns when they are gone.
@@ -106,7 +112,8 @@ impl ProcessTree {
     }
 
     /// The ids of the tree's processes, parents first. They are for looking at and never for
-    /// signalling, since a process may end and its id be reused at any time.
+    /// signalling, since a process may end and its id be reused at any time. The portable back end
+    /// lists none.
     pub fn process_ids(&self) -> Vec<u32> {
         let reaper = self.reaper.lock();
         let list = |reaper: &ReaperHandle| descendants::ids_below(reaper.child.id());
@@ -116,7 +123,8 @@ impl ProcessTree {
     /// Sends `signals` to every process of the tree.
     ///
     /// Without pidfds they reach the command's process group and each process whose parent has
-    /// ended, so repeated rounds of SIGKILL still end everything.
+    /// ended, so repeated rounds of SIGKILL still end everything. On the portable back end they reach
+    /// each process that has not left the session.
     pub fn signal_all(&self, signals: &[Signal]) {
         self.signal(signals, false);
     }
@@ -143,8 +151,7 @@ impl ProcessTree {
         for signal in signals {
             let flag = u8::from(spare_other_sessions) * SPARE_OTHER_SESSIONS;
             let request = [signal.as_raw() as u8 | flag];
-            let flags = SendFlags::NOSIGNAL | SendFlags::DONTWAIT;
-            let _ = rustix::net::send(&reaper.socket, &request, flags);
+            let _ = rustix::net::send(&reaper.socket, &request, WITHOUT_WAITING);
         }
     }
 

@@ -61,6 +61,7 @@ impl Editor {
             let folder = match (first, first.strip_prefix('$')) {
                 ("~", _) => home.to_owned(),
                 (_, Some("CONFIG")) => etcetera::choose_base_strategy().ok()?.config_dir(),
+                (_, Some("APPS")) => applications_folder(env::consts::OS, home)?,
                 (_, Some(variable)) => env::var_os(variable).filter(|it| !it.is_empty())?.into(),
                 _ => return None,
             };
@@ -138,6 +139,15 @@ pub fn existing_files() -> Vec<(PathBuf, &'static Editor)> {
     found
 }
 
+/// Where a desktop application keeps its settings on the system `os`. Programs for the terminal use
+/// the XDG folder on macOS too.
+fn applications_folder(os: &str, home: &Path) -> Option<PathBuf> {
+    match os {
+        "macos" => Some(home.join("Library/Application Support")),
+        _ => Some(etcetera::choose_base_strategy().ok()?.config_dir()),
+    }
+}
+
 fn configs_in(folder: &Path) -> Vec<PathBuf> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
     let mut files = Vec::from_iter(entries.map(|entry| entry.path()));
@@ -157,5 +167,27 @@ fn syntax_of(file: &Path) -> Option<Syntax> {
         "toml" => Some(Syntax::Toml),
         "yaml" | "yml" => Some(Syntax::Yaml),
         _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_files_of_desktop_editors_on_macos_are_found_and_recognised() {
+        let folder = applications_folder("macos", Path::new("/Users/me")).unwrap();
+        for (id, path) in [
+            ("claude-desktop", "Claude/claude_desktop_config.json"),
+            ("vscode", "Code/User/mcp.json"),
+        ] {
+            let file = Path::new("/Users/me/Library/Application Support").join(path);
+            let editor = Editor::for_file(&file, None);
+            let mut own = editor
+                .files
+                .iter()
+                .filter_map(|it| it.strip_prefix("$APPS/"));
+            assert_eq!((editor.id, folder.join(own.next().unwrap())), (id, file));
+        }
     }
 }

@@ -92,7 +92,7 @@ pub static EDITORS: [Editor; 12] = [
     Editor {
         id: "claude-desktop",
         title: "Claude Desktop",
-        files: &["$CONFIG/Claude/claude_desktop_config.json"],
+        files: &["$APPS/Claude/claude_desktop_config.json"],
         path_suffixes: &["claude_desktop_config.json"],
         rejects_bom: true,
         opens_projects: false,
@@ -140,10 +140,10 @@ pub static EDITORS: [Editor; 12] = [
     Editor {
         id: "vscode",
         title: "VS Code",
-        files: &[".vscode/mcp.json", "$CONFIG/Code/User/mcp.json"],
+        files: &[".vscode/mcp.json", "$APPS/Code/User/mcp.json"],
         other_files: &[
-            "$CONFIG/Code - Insiders/User/mcp.json",
-            "$CONFIG/VSCodium/User/mcp.json",
+            "$APPS/Code - Insiders/User/mcp.json",
+            "$APPS/VSCodium/User/mcp.json",
         ],
         project_hint: ProjectHint::Placeholder,
         path_suffixes: &[
@@ -240,6 +240,11 @@ pub static EDITORS: [Editor; 12] = [
         id: "zed",
         title: "Zed",
         files: &["$CONFIG/zed/settings.json", ".zed/settings.json"],
+        // On macOS, Zed does not read `XDG_CONFIG_HOME`.
+        moved_files: match cfg!(target_os = "macos") {
+            true => &[("$CONFIG", "~/.config")],
+            false => &[],
+        },
         path_suffixes: &["zed", ".zed"],
         syntax: Syntax::JsonWithCommentsAndCommas,
         servers_key: "context_servers",
@@ -306,7 +311,7 @@ pub static EDITORS: [Editor; 12] = [
         title: "Cline",
         files: &[
             CLINE_FILE,
-            "$CONFIG/Code/User/globalStorage/saoudrizwan.claude-dev/settings/cline_mcp_settings.json",
+            "$APPS/Code/User/globalStorage/saoudrizwan.claude-dev/settings/cline_mcp_settings.json",
         ],
         moved_files: &[
             (CLINE_FILE, "$CLINE_MCP_SETTINGS_PATH"),

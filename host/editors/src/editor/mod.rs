@@ -59,7 +59,7 @@ pub struct Editor {
     pub aliases: &'static [&'static str],
     pub title: &'static str,
     /// Where to look when no file is named, the usual place first.
-    /// `~` is the home folder and `$CONFIG` the user's config folder.
+    /// `~` is the home folder, `$CONFIG` the XDG config folder, and `$APPS` that of desktop applications.
     pub files: &'static [&'static str],
     /// Files that are checked if they exist, but are never the default. `/*` is every file of a folder.
     pub other_files: &'static [&'static str],

@@ -16,7 +16,7 @@ use rustix::io::retry_on_intr;
 use rustix::net::{AddressFamily, SocketFlags, SocketType};
 
 use super::rules::SOCKET_TYPE;
-use super::signals;
+use super::{Request, RequestKind, signals};
 
 /// It is readable when a request is waiting. Once it is dropped, the calls fail.
 pub struct Broker {
@@ -24,32 +24,6 @@ pub struct Broker {
     landlock_guards_connect: bool,
     /// The processes that may be signalled, where Landlock does not decide that.
     worker: Option<Subtree>,
-}
-
-/// A system call that waits for its answer.
-pub struct Request {
-    pub kind: RequestKind,
-    id: u64,
-    socket_flags: c_int,
-}
-
-#[derive(Clone, Copy)]
-pub enum RequestKind {
-    TcpSocket,
-    /// A socket for UDP, or for raw packets.
-    UdpSocket,
-    /// The address is unknown if the process does not let its memory be read.
-    Connect(Option<SocketAddrV4>),
-    /// A `connect` to another kind of address, as of a Unix socket.
-    ConnectOther,
-    Bind(SocketAddrV4),
-    /// A `bind` to another kind of address. A socket from the broker cannot be bound again.
-    BindOther,
-    /// A signal from the thread `caller`, to what `kill` would take `target` to mean.
-    Signal {
-        caller: u32,
-        target: c_int,
-    },
 }
 
 /// Linux 5.14 is the first that gives a process a descriptor and an answer in one step.

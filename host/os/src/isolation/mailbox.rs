@@ -57,7 +57,11 @@ impl BrokerAddress {
 }
 
 impl Mailbox {
+    /// On the portable back end it fails with [`io::ErrorKind::Unsupported`].
     pub fn open() -> io::Result<(Self, BrokerAddress)> {
+        if crate::is_portable() {
+            return Err(io::ErrorKind::Unsupported.into());
+        }
         let mut token = [0; 16];
         getrandom::fill(&mut token).map_err(io::Error::other)?;
         let name = format!("bx-mcp-{:x}", getrandom::u64().map_err(io::Error::other)?);
@@ -101,6 +105,9 @@ mod tests {
 
     #[test]
     fn only_the_holder_of_the_token_is_heard() {
+        if bx_test_support::skip_if_portable("broker") {
+            return;
+        }
         let (mailbox, address) = Mailbox::open().unwrap();
         let stranger = BrokerAddress {
             token: [0; 16],

@@ -7,7 +7,8 @@ use std::os::unix::ffi::OsStrExt;
 
 /// Call it on the main thread, while no other thread uses the environment.
 pub fn change(variables: &[(OsString, Option<OsString>)]) -> io::Result<()> {
-    for (name, value) in variables {
+    // A plugin must use the host's back end, whichever variables it is given.
+    for (name, value) in (variables.iter()).filter(|(name, _)| name != crate::PORTABLE_SWITCH) {
         let name = CString::new(name.as_bytes())?;
         let value = value.as_ref().map(|it| CString::new(it.as_bytes()));
         let value = value.transpose()?;
@@ -18,7 +19,7 @@ pub fn change(variables: &[(OsString, Option<OsString>)]) -> io::Result<()> {
         // writable, and the old value is overwritten only up to its end.
         unsafe {
             let old = libc::getenv(name.as_ptr());
-            if old.addr() > stack {
+            if cfg!(target_os = "linux") && old.addr() > stack {
                 old.write_bytes(0, libc::strlen(old));
             }
             match &value {

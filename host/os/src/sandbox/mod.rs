@@ -2,6 +2,7 @@
 
 mod environment;
 mod home;
+#[cfg_attr(not(target_os = "linux"), path = "no_rules.rs")]
 mod rules;
 mod support;
 
@@ -11,7 +12,6 @@ use std::io;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
-use rustix::thread::{CapabilitySet, capabilities, set_capabilities};
 use serde::{Deserialize, Serialize};
 
 use crate::isolation::{self, Internet};
@@ -97,7 +97,11 @@ impl Policy {
         }
         environment::change(&self.environment)?;
         if self.readable.is_some() || self.isolation.is_some() || self.hides_environment {
-            drop_capabilities()?;
+            // With no Landlock these limits are reported as not enforced, whatever the outcome here.
+            rules::drop_capabilities().or_else(|error| match isolation::landlock_abi() {
+                0 => Ok(()),
+                _ => Err(error),
+            })?;
         }
         if let Some(internet) = &self.isolation {
             note(Limit::Isolation, isolation::enforce(internet)?);
@@ -133,17 +137,4 @@ impl Policy {
 /// A folder that cannot be made stays closed.
 fn create_folder(folder: &Path) {
     let _ = DirBuilder::new().recursive(true).mode(0o700).create(folder);
-}
-
-/// With its capabilities, root could read any process's environment in spite of Landlock. It keeps
-/// those over files, as in a container whose work dir is another user's, since Landlock bounds them.
-fn drop_capabilities() -> io::Result<()> {
-    let kept = CapabilitySet::CHOWN | CapabilitySet::DAC_OVERRIDE | CapabilitySet::FOWNER;
-    let mut sets = capabilities(None)?;
-    sets.effective &= kept;
-    sets.permitted &= kept;
-    sets.inheritable &= kept;
-    // Without this, root would get them back at its next `exec`.
-    rustix::thread::set_no_new_privs(true)?;
-    Ok(set_capabilities(None, sets)?)
 }

@@ -1,5 +1,6 @@
 //! The Landlock rulesets, one for each limit. Each function returns whether the kernel applied it.
 
+use std::io;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 
@@ -8,6 +9,8 @@ use landlock::{
     RulesetCreated, RulesetCreatedAttr, RulesetError, RulesetStatus,
 };
 use rustix::fs::{CWD, FileType, Mode, OFlags, ResolveFlags};
+use rustix::io::Errno;
+use rustix::thread::{CapabilitySet, capabilities, set_capabilities};
 
 const SOURCES: [&str; 3] = ["/dev/zero", "/dev/random", "/dev/urandom"];
 
@@ -77,14 +80,50 @@ fn allow(
 
 fn open(path: &Path, resolve: ResolveFlags) -> Option<(OwnedFd, bool)> {
     let flags = OFlags::PATH | OFlags::CLOEXEC;
-    let file = rustix::fs::openat2(CWD, path, flags, Mode::empty(), resolve).ok()?;
+    let file = match rustix::fs::openat2(CWD, path, flags, Mode::empty(), resolve) {
+        // A container may allow Landlock and forbid this call.
+        Err(Errno::NOSYS | Errno::PERM) => open_by_parts(path, resolve)?,
+        file => file.ok()?,
+    };
     let kind = FileType::from_raw_mode(rustix::fs::fstat(&file).ok()?.st_mode);
     Some((file, kind.is_dir()))
 }
 
+fn open_by_parts(path: &Path, resolve: ResolveFlags) -> Option<OwnedFd> {
+    let mut flags = OFlags::PATH | OFlags::CLOEXEC;
+    flags.set(
+        OFlags::NOFOLLOW,
+        resolve.contains(ResolveFlags::NO_SYMLINKS),
+    );
+    let top = rustix::fs::open("/", flags, Mode::empty()).ok()?;
+    // A link is opened as itself. Nothing can be opened in it, and a rule for it grants nothing.
+    (path.iter()).try_fold(top, |folder, name| {
+        rustix::fs::openat(folder, name, flags, Mode::empty()).ok()
+    })
+}
+
 fn restrict(build: impl FnOnce() -> Result<RulesetCreated, RulesetError>) -> bool {
+    if crate::isolation::landlock_abi() == 0 {
+        return false;
+    }
     // Older kernels bind only the threads started from here on. That covers every call, so it is
     // not counted as a gap; it misses only threads that the plugin started while it loaded.
     let status = build().and_then(|ruleset| ruleset.all_threads(true)?.restrict_self());
     status.is_ok_and(|it| it.ruleset != RulesetStatus::NotEnforced)
+}
+
+/// With its capabilities, root could read any process's environment in spite of Landlock. It keeps
+/// those over files, as in a container whose work dir is another user's, since Landlock bounds them.
+pub fn drop_capabilities() -> io::Result<()> {
+    if crate::is_portable() {
+        return Ok(());
+    }
+    let kept = CapabilitySet::CHOWN | CapabilitySet::DAC_OVERRIDE | CapabilitySet::FOWNER;
+    let mut sets = capabilities(None)?;
+    sets.effective &= kept;
+    sets.permitted &= kept;
+    sets.inheritable &= kept;
+    // Without this, root would get them back at its next `exec`.
+    rustix::thread::set_no_new_privs(true)?;
+    Ok(set_capabilities(None, sets)?)
 }

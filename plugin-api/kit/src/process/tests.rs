@@ -1,8 +1,8 @@
 use std::cell::Cell;
 use std::io::{BufRead, BufReader};
-use std::path::Path;
 
-use rustix::process::{Pid, PidfdFlags, pidfd_open};
+use bx_test_support::is_running;
+use rustix::process::{Pid, getpriority_process};
 
 use super::*;
 
@@ -45,8 +45,7 @@ fn a_child_may_ignore_its_input() {
 fn a_daemon_that_keeps_the_pipes_is_neither_awaited_nor_killed() {
     let process = Process::spawn(sh("sleep 600 & echo $!"), &[], || false).unwrap();
     let pid = String::from_utf8(process.output(100).unwrap().stdout).unwrap();
-    let status = std::fs::read_to_string(format!("/proc/{}/status", pid.trim())).unwrap();
-    assert!(!status.contains("zombie"));
+    assert!(is_running(pid.trim().parse().unwrap()));
     let pid = Pid::from_raw(pid.trim().parse().unwrap()).unwrap();
     rustix::process::kill_process(pid, Signal::KILL).unwrap();
 }
@@ -65,26 +64,16 @@ fn cancelling_ends_and_reaps_a_child_that_ignores_sigterm() {
     let pid = first_line(&mut process);
     cancelled.set(true);
     assert_eq!(process.finish().unwrap_err().to_string(), "cancelled");
-    assert!(!Path::new("/proc").join(pid).exists());
+    assert!(getpriority_process(Pid::from_raw(pid.parse().unwrap())).is_err());
 }
 
 #[test]
 fn dropping_ends_the_descendants_too() {
     let mut process = Process::spawn(sh("sleep 600 & echo $!; wait"), &[], || false).unwrap();
-    let pid = Pid::from_raw(first_line(&mut process).parse().unwrap()).unwrap();
-    let grandchild = pidfd_open(pid, PidfdFlags::empty()).unwrap();
+    let pid = first_line(&mut process).parse().unwrap();
+    assert!(is_running(pid));
     drop(process);
-    let patience = Timespec {
-        tv_sec: 60,
-        tv_nsec: 0,
-    };
-    assert_eq!(
-        poll(
-            &mut [PollFd::new(&grandchild, PollFlags::IN)],
-            Some(&patience)
-        ),
-        Ok(1)
-    );
+    assert!(!is_running(pid));
 }
 
 #[test]

@@ -6,6 +6,7 @@ mod like_git;
 mod output;
 mod read_only;
 mod recovery;
+mod spelling;
 mod text;
 mod walks;
 mod writes;
@@ -16,7 +17,6 @@ use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::{Path, PathBuf};
 
 use proptest::test_runner::{Config, RngSeed};
-use rustix::fs::{CWD, FileType, Mode};
 use tempfile::TempDir;
 
 use crate::Root;
@@ -26,7 +26,9 @@ struct Tree(TempDir);
 
 impl Tree {
     fn new() -> Self {
-        let tree = Self(TempDir::new().unwrap());
+        bx_test_support::deny_openat2_if_portable();
+        // On macOS the temp folder lies behind a link.
+        let tree = Self(TempDir::new_in(std::env::temp_dir().canonicalize().unwrap()).unwrap());
         fs::create_dir(tree.path("")).unwrap();
         tree
     }
@@ -51,7 +53,7 @@ impl Tree {
     }
 
     fn fifo(self, path: &str) -> Self {
-        rustix::fs::mknodat(CWD, self.place(path), FileType::Fifo, Mode::RWXU, 0).unwrap();
+        bx_test_support::make_fifo(&self.place(path));
         self
     }
 

@@ -151,6 +151,7 @@ fn no_mix_of_transactions_loses_a_change_or_deadlocks() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
 fn a_last_step_keeps_no_copy_for_a_kill_to_leave() {
     use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
 

@@ -88,11 +88,11 @@ impl<'r> UndoLog<'r> {
     }
 
     /// Records `step` and performs it with `action`, which must change nothing if it fails.
-    pub(super) fn take(
+    pub(super) fn take<T>(
         &mut self,
         step: Step,
-        action: impl FnOnce(&Self) -> io::Result<()>,
-    ) -> io::Result<()> {
+        action: impl FnOnce(&Self) -> io::Result<T>,
+    ) -> io::Result<T> {
         self.record(step)?;
         action(self).inspect_err(|_| self.is_broken = self.pop().is_err())
     }
@@ -324,6 +324,14 @@ impl<'r> UndoLog<'r> {
             inode: source.symlink_metadata(name)?.ino(),
         };
         self.take(step, |_| sys::rename(&source, name, &target, new_name))
+    }
+
+    /// Gives an entry another spelling of its name. It goes by way of a third name, since a direct
+    /// rename does nothing on some file systems, and would look undone to a rollback on all.
+    pub(super) fn respell(&mut self, from: &Path, to: &Path) -> io::Result<()> {
+        let between = to.with_file_name(self.scratch_name(self.len()));
+        self.rename(from, &between)?;
+        self.rename(&between, to)
     }
 
     pub(super) fn remove(&mut self, path: &Path) -> io::Result<()> {

@@ -156,11 +156,17 @@ impl<'r> Transaction<'r> {
     }
 
     /// Moves a file, link or folder to `to`, where nothing may exist. Where the system cannot
-    /// rename it, as between file systems, it is copied and then deleted.
+    /// rename it, as between file systems, it is copied and then deleted. `to` may be
+    /// [another spelling](RootPath::is_respelled_as) of `from`.
     pub fn rename(&mut self, from: &RootPath<'r>, to: &RootPath<'r>) -> Result<()> {
         from.check_tree_writable()?;
         to.check_tree_writable()?;
         from.metadata()?;
+        if from.is_respelled_as(to) {
+            return self.create(to, |log| {
+                log.respell(from.relative(), to.relative()).at(from)
+            });
+        }
         if to.exists() {
             return Err(ErrorKind::Exists).at(to);
         }
@@ -175,6 +181,9 @@ impl<'r> Transaction<'r> {
     /// Moves `from` to `to`, in place of what is there. One file or link replaces another in a
     /// single step where the system allows, so that `to` is never missing.
     pub fn replace(&mut self, from: &RootPath<'r>, to: &RootPath<'r>) -> Result<()> {
+        if from.is_respelled_as(to) {
+            return self.rename(from, to);
+        }
         from.check_tree_writable()?;
         check_removable(to)?;
         if can_rename_over(from, to)? {

@@ -8,7 +8,7 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use cap_std::fs::{Dir, Permissions, PermissionsExt};
-use rustix::fs::{AtFlags, CWD, Mode, OFlags};
+use rustix::fs::{AtFlags, CWD, Mode, OFlags, RawMode};
 
 /// Describes a system call that is about to be made, so that a test can make it fail.
 #[derive(Clone, Copy)]
@@ -46,8 +46,7 @@ pub(super) fn link(from: &Dir, name: &OsStr, to: &Dir, new_name: &OsStr) -> io::
 /// Creates a file that has no name yet, so that a kill leaves nothing of it.
 pub(super) fn anonymous(folder: &Dir) -> io::Result<File> {
     intercept(SystemCall::Anonymous)?;
-    let flags = OFlags::TMPFILE | OFlags::RDWR | OFlags::CLOEXEC;
-    Ok(rustix::fs::openat(folder, ".", flags, Mode::from_raw_mode(0o666))?.into())
+    crate::os::create_anonymous(folder)
 }
 
 /// Gives a name to a file that [`anonymous`] made in `from`.
@@ -61,13 +60,13 @@ pub(super) fn name(from: &Dir, file: &File, to: &Dir, name: &OsStr) -> io::Resul
 }
 
 /// Opens a file for reading and writing. `flags` say whether to create it, with `mode`.
-pub(super) fn open(folder: &Dir, name: &OsStr, flags: OFlags, mode: u32) -> io::Result<File> {
+pub(super) fn open(folder: &Dir, name: &OsStr, flags: OFlags, mode: RawMode) -> io::Result<File> {
     intercept(SystemCall::Other)?;
     let flags = flags | OFlags::RDWR | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
     Ok(rustix::fs::openat(folder, name, flags, Mode::from_raw_mode(mode))?.into())
 }
 
-pub(super) fn create(folder: &Dir, name: &OsStr, mode: u32) -> io::Result<File> {
+pub(super) fn create(folder: &Dir, name: &OsStr, mode: RawMode) -> io::Result<File> {
     open(folder, name, OFlags::CREATE | OFlags::EXCL, mode)
 }
 

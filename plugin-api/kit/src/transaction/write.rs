@@ -35,22 +35,21 @@ impl UndoLog<'_> {
         let (folder, name) = self.parent(path)?;
         let old = open_writable(&folder, name)?;
         let start = self.len();
-        let (file, is_anonymous) = match sys::anonymous(&folder) {
-            Ok(file) => (file, true),
-            Err(error) => match (Errno::from_io_error(&error), &old) {
-                // This file system has no anonymous files.
-                (Some(Errno::OPNOTSUPP | Errno::ISDIR | Errno::NOENT), _) => {
-                    self.record(Step::Staged(path.to_owned()))?;
-                    let scratch = self.scratch_name(start);
-                    (sys::create(&folder, &scratch, 0o666)?, false)
-                }
-                // No file can be created in this folder, but the file itself may be a writable bind
-                // mount.
-                (Some(Errno::ACCESS | Errno::ROFS), Some(old)) => {
-                    return Ok(self.overwrite(path, old, content, attributes)?);
-                }
-                _ => return Err(error.into()),
-            },
+        let created = match sys::anonymous(&folder) {
+            // This system or file system has no anonymous files.
+            Err(error) if is_one_of(&error, &[Errno::OPNOTSUPP, Errno::ISDIR, Errno::NOENT]) => {
+                let (step, scratch) = (Step::Staged(path.to_owned()), self.scratch_name(start));
+                let created = self.take(step, |_| sys::create(&folder, &scratch, 0o666));
+                created.map(|file| (file, false))
+            }
+            created => created.map(|file| (file, true)),
+        };
+        let (file, is_anonymous) = match (created, &old) {
+            // No file can be created in this folder, but the file itself may be a writable bind mount.
+            (Err(error), Some(old)) if is_one_of(&error, &[Errno::ACCESS, Errno::ROFS]) => {
+                return Ok(self.overwrite(path, old, content, attributes)?);
+            }
+            (created, _) => created?,
         };
         let predecessor = old.as_ref().or(attributes.original);
         if let Some(predecessor) = predecessor {
@@ -156,6 +155,10 @@ impl UndoLog<'_> {
             in_place: true,
         })
     }
+}
+
+fn is_one_of(error: &io::Error, causes: &[Errno]) -> bool {
+    Errno::from_io_error(error).is_some_and(|cause| causes.contains(&cause))
 }
 
 /// Replaces the content of the newly opened `file` with that of `source`, and syncs it.

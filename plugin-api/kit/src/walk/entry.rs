@@ -11,7 +11,7 @@ use rustix::fs::{FileType, Mode, OFlags};
 
 use crate::open::{open_in, open_unchecked_in, read_whole};
 use crate::private::HardLinks;
-use crate::{BINARY_PROBE_BYTES, Encoding, Result, Text};
+use crate::{BINARY_PROBE_BYTES, Encoding, Result, Text, os};
 
 /// What an [`Entry`] is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,6 +42,7 @@ impl EntryKind {
 #[derive(Debug)]
 pub struct Entry<'w> {
     pub(super) folder: &'w Dir,
+    pub(super) root: &'w Path,
     pub(super) path: &'w Path,
     pub(super) name: &'w OsStr,
     pub(super) kind: EntryKind,
@@ -71,7 +72,15 @@ impl Entry<'_> {
 
     /// Returns the entry's metadata, without following a link.
     pub fn metadata(&self) -> Result<Metadata> {
-        let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+        let Some(flags) = os::handle_flags() else {
+            let absolute = self.root.join(self.path);
+            return Ok(os::metadata_by_path(
+                self.folder,
+                self.name.as_ref(),
+                &absolute,
+            )?);
+        };
+        let flags = flags | OFlags::CLOEXEC;
         let handle = rustix::fs::openat(self.folder, self.name, flags, Mode::empty());
         Ok(File::from(handle.map_err(io::Error::from)?).metadata()?)
     }

@@ -2,7 +2,6 @@
 
 use std::ffi::{OsStr, OsString};
 use std::io;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
@@ -75,6 +74,7 @@ impl<'a> PendingFolder<'a> {
             set_to_child(&mut absolute, &own_absolute, &name);
             let mut entry = Entry {
                 folder: &dir,
+                root: walk.start.root().path(),
                 path: &path,
                 name: &name,
                 kind,
@@ -176,14 +176,10 @@ impl<'a> PendingFolder<'a> {
 }
 
 fn read_names(dir: &Dir) -> io::Result<DirEntries> {
-    let mut buffer = [std::mem::MaybeUninit::uninit(); 32 << 10];
-    let mut entries = rustix::fs::RawDir::new(dir, &mut buffer);
     let mut names = Vec::new();
-    while let Some(entry) = entries.next() {
-        let entry = entry?;
-        let name = OsStr::from_bytes(entry.file_name().to_bytes());
+    crate::os::list(dir, |name, file_type| {
         if name != "." && name != ".." {
-            let kind = match entry.file_type() {
+            let kind = match file_type {
                 // Some file systems do not report types in a listing. If `stat` fails too, the
                 // visit reports the error.
                 FileType::Unknown => kind_of(dir, name).unwrap_or(EntryKind::File),
@@ -191,7 +187,7 @@ fn read_names(dir: &Dir) -> io::Result<DirEntries> {
             };
             names.push((name.to_owned(), kind));
         }
-    }
+    })?;
     Ok(names)
 }
 

@@ -75,6 +75,7 @@ pub(super) fn run<S, T: Send>(
         let (name, path) = (start.name(), start.shown().into_owned());
         let entry = Entry {
             folder,
+            root: walk.start.root().path(),
             path: &path,
             name,
             kind: kind_of(folder, name).at(start)?,
@@ -130,6 +131,7 @@ fn work<'a, S, T>(
                     set_to_child(&mut path, folder_path, name);
                     let entry = Entry {
                         folder,
+                        root: walk.start.root().path(),
                         path: &path,
                         name,
                         kind: *kind,

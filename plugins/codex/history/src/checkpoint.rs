@@ -187,6 +187,7 @@ fn load_cache(store: &Store, checkpoint: &Checkpoint) -> Option<Manifest> {
 }
 
 fn uptime() -> Option<Duration> {
-    let text = std::fs::read_to_string("/proc/uptime").ok()?;
+    let read = || std::fs::read_to_string("/proc/uptime").ok();
+    let text = bx_plugin_kit::process::platform::has_proc().then(read)??;
     Duration::try_from_secs_f64(text.split(' ').next()?.parse().ok()?).ok()
 }

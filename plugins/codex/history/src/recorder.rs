@@ -167,7 +167,7 @@ impl<'r> Recorder<'r> {
         overwrite: bool,
     ) -> Result<()> {
         self.note_parents(to);
-        if overwrite && to.exists() {
+        if overwrite && to.exists() && !from.is_respelled_as(to) {
             self.keep_tree(to)?;
             self.transaction.replace(from, to)?;
         } else {

@@ -192,7 +192,11 @@ fn describe(entry: &Entry, scan: &Scan, began: u64) -> Result<Option<Listed>> {
         Err(rustix::io::Errno::NOENT) => return Ok(None),
         stat => stat.map_err(io::Error::from)?,
     };
-    let (size, mode) = (stat.st_size.cast_unsigned(), stat.st_mode & 0o7777);
+    #[allow(clippy::useless_conversion, reason = "a mode has 16 bits on macOS")]
+    let (size, mode) = (
+        stat.st_size.cast_unsigned(),
+        u32::from(stat.st_mode & 0o7777),
+    );
     let (state, stamp) = match FileType::from_raw_mode(stat.st_mode) {
         FileType::Directory => (State::Folder { mode }, None),
         FileType::Symlink => {
@@ -219,6 +223,7 @@ fn describe(entry: &Entry, scan: &Scan, began: u64) -> Result<Option<Listed>> {
 
 /// A file's stamp, unless it is what git calls racily clean: changed so shortly before the scan
 /// `began` that a second change could get the same timestamps.
+#[allow(clippy::unnecessary_cast, reason = "nanoseconds are signed on macOS")]
 pub fn stamp(stat: &Stat, began: u64) -> Option<Stamp> {
     const SECOND: u64 = 1_000_000_000;
     let nanos = |seconds: i64, nanos| {
@@ -227,8 +232,8 @@ pub fn stamp(stat: &Stat, began: u64) -> Option<Stamp> {
             .wrapping_mul(SECOND)
             .wrapping_add(nanos)
     };
-    let modified = nanos(stat.st_mtime, stat.st_mtime_nsec);
-    let changed = nanos(stat.st_ctime, stat.st_ctime_nsec);
+    let modified = nanos(stat.st_mtime, stat.st_mtime_nsec as u64);
+    let changed = nanos(stat.st_ctime, stat.st_ctime_nsec as u64);
     // The kernel's clock for files ticks every 10 ms at worst, and FAT's every 2 s.
     let margin = match stat.st_ctime_nsec {
         0 => 3 * SECOND,

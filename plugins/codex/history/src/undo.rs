@@ -252,7 +252,14 @@ impl Plan<'_> {
             Operation::Move { from, to, state } => {
                 // A file that was too large or unreadable then is not read now.
                 let (moved, on_disk) = self.look(to, size_of(state))?;
-                let (in_the_way, obstacle) = self.look(from, size_of(state))?;
+                let (mut in_the_way, obstacle) = self.look(from, size_of(state))?;
+                // Where letter case is ignored, the old name may still lead to what was moved.
+                let root = self.history.root;
+                if let Some((moved, obstacle)) = on_disk.as_ref().zip(obstacle.as_ref())
+                    && root.exact(moved)?.is_respelled_as(&root.exact(obstacle)?)
+                {
+                    in_the_way = State::Absent;
+                }
                 if moved == State::Absent && is_like(&in_the_way, state) {
                     return Ok(());
                 }

@@ -1,7 +1,6 @@
 //! The tools with a language server, which `scripted_server.py` plays.
 
 use std::fs;
-use std::path::Path;
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
@@ -347,7 +346,10 @@ fn an_idle_server_is_stopped_with_all_that_it_started() {
     served.references();
     let ids = [served.logged("start"), served.logged("child")].concat();
     assert_eq!(ids.len(), 2);
-    eventually(|| ids.iter().all(|id| !Path::new("/proc").join(id).exists()));
+    eventually(|| {
+        ids.iter()
+            .all(|id| !bx_test_support::is_running(id.parse().unwrap()))
+    });
     assert!(
         served
             .references()

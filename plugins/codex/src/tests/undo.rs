@@ -197,6 +197,7 @@ fn settings_bound_the_history_or_turn_it_off() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
 fn a_bind_mount_is_written_in_place_and_undone() {
     const TEST: &str = "a_bind_mount_is_written_in_place";
     const MARK: &str = "BX_TEST_MAY_MOUNT";
@@ -234,6 +235,7 @@ fn a_bind_mount_is_written_in_place_and_undone() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
 fn every_change_works_under_the_first_version_of_landlock() {
     use landlock::{ABI, AccessFs, Ruleset, RulesetAttr, RulesetCreatedAttr, RulesetStatus};
 

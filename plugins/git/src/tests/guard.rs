@@ -1,10 +1,6 @@
 //! Reads run none of the repository's programs and write nothing. Each test also shows that plain
 //! git does run the program, so that it cannot pass for want of a trigger.
 
-use landlock::{
-    ABI, AccessFs, Ruleset, RulesetAttr, RulesetCreatedAttr, RulesetStatus, path_beneath_rules,
-};
-
 use super::*;
 
 /// A history whose files all have the `x` filter and diff driver, and changes that only reading the
@@ -199,7 +195,12 @@ fn reads_write_nothing_and_need_no_lock() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
 fn reads_work_where_the_kernel_denies_all_writes() {
+    use landlock::{
+        ABI, AccessFs, Ruleset, RulesetAttr, RulesetCreatedAttr, RulesetStatus, path_beneath_rules,
+    };
+
     let repo = baited();
     let answers = repo.read_all();
     // Landlock binds only this thread and what it starts.

@@ -1,19 +1,20 @@
 //! A command's standard streams: pipes, or a pseudo-terminal.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, ErrorKind, Write};
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
-use std::path::PathBuf;
+use std::os::fd::{AsFd, OwnedFd};
 use std::process::Command;
 use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::fs::{Mode, OFlags};
 use rustix::io::{ioctl_fionbio, ioctl_fionread};
-use rustix::pty::{self, OpenptFlags};
+use rustix::pty;
 use rustix::termios::{self, LocalModes, QueueSelector, Winsize};
 
 use crate::output::{COLUMNS, ROWS};
 
+const OPEN: OFlags = OFlags::RDWR.union(OFlags::NOCTTY).union(OFlags::CLOEXEC);
 const WINDOW: Winsize = Winsize {
     ws_row: ROWS.get(),
     ws_col: COLUMNS.get(),
@@ -57,13 +58,14 @@ impl Channel {
     }
 
     fn terminal(command: &mut Command) -> io::Result<Self> {
-        let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
         // A sandbox closes this device, and the host explains a denial by the path beside it.
         let named = |error| io::Error::other(format!("/dev/ptmx: {error}"));
-        let controller = File::from(pty::openpt(flags).map_err(named)?);
+        let controller =
+            File::from(rustix::fs::open("/dev/ptmx", OPEN, Mode::empty()).map_err(named)?);
+        pty::grantpt(&controller)?;
         pty::unlockpt(&controller)?;
-        termios::tcsetwinsize(&controller, WINDOW)?;
-        let terminal = pty::ioctl_tiocgptpeer(&controller, flags)?;
+        let terminal = open_terminal(&controller)?;
+        termios::tcsetwinsize(&terminal, WINDOW)?;
         command
             .stdin(terminal.try_clone()?)
             .stdout(terminal.try_clone()?)
@@ -76,6 +78,19 @@ impl Channel {
             output: controller,
         })
     }
+}
+
+fn open_terminal(controller: &File) -> io::Result<OwnedFd> {
+    // This finds the terminal even in a container whose `/dev/pts` is another.
+    #[cfg(target_os = "linux")]
+    if !bx_process::platform::is_portable()
+        && let Ok(terminal) =
+            pty::ioctl_tiocgptpeer(controller, pty::OpenptFlags::from_bits_retain(OPEN.bits()))
+    {
+        return Ok(terminal);
+    }
+    let name = pty::ptsname(controller, Vec::new())?;
+    Ok(rustix::fs::open(name, OPEN, Mode::empty())?)
 }
 
 /// The way into a command.
@@ -99,12 +114,15 @@ impl Input {
     }
 
     /// The name that `/proc` gives to the command's end, such as `/dev/pts/3` or `pipe:[1234]`.
-    pub fn name(&self) -> io::Result<PathBuf> {
+    #[cfg(target_os = "linux")]
+    pub fn name(&self) -> io::Result<std::path::PathBuf> {
+        use std::os::fd::AsRawFd;
+
         let end = self
             .terminal
             .as_ref()
             .map_or(self.writer.as_fd(), AsFd::as_fd);
-        fs::read_link(format!("/proc/self/fd/{}", end.as_raw_fd()))
+        std::fs::read_link(format!("/proc/self/fd/{}", end.as_raw_fd()))
     }
 
     /// Whether input is ready that the command has not read yet.

@@ -4,6 +4,8 @@
 mod activity;
 mod channel;
 pub mod signal;
+#[cfg(target_os = "linux")]
+mod threads;
 
 pub use activity::{Activity, activity};
 pub use channel::{Channel, Input, is_readable};

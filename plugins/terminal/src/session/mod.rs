@@ -148,10 +148,7 @@ impl Session {
         let Some(input) = self.state().input.clone().filter(|it| !it.has_unread()) else {
             return Activity::Busy;
         };
-        let inspect = || match input.name() {
-            Ok(name) => activity(self.processes.process_ids(), &name),
-            Err(_) => Activity::Unknown,
-        };
+        let inspect = || activity(&self.processes, &input);
         let found = match inspect() {
             // Threads are inspected in turn, so work may have passed to one that was seen idle.
             Activity::Blocked => inspect(),

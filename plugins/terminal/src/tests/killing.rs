@@ -1,12 +1,17 @@
 use super::*;
 
-/// A job, a process in a session of its own, and an orphan in one. Each has its id in `pids`.
-const SCATTER: &str = "
+/// A job, a process that stands apart, and an orphan that does. Each has its id in `pids`.
+fn scatter() -> String {
+    let apart = apart();
+    format!(
+        "
     sleep 600 & echo $! >>pids
-    setsid sleep 600 & echo $! >>pids
-    (setsid sh -c 'sleep 600 & echo $! >>pids')
+    {apart} sleep 600 & echo $! >>pids
+    ({apart} sh -c 'sleep 600 & echo $! >>pids')
     echo $$ >>pids
-";
+"
+    )
+}
 
 fn kill(user: &User, id: u64) -> String {
     user.ok("kill_process", json!({"session_id": id}))
@@ -16,12 +21,12 @@ fn kill(user: &User, id: u64) -> String {
 
 #[test]
 fn kill_ends_every_descendant_and_nothing_else() {
-    if !has_program("setsid") {
+    if !has_apart() {
         return;
     }
     for tty in [false, true] {
         let (user, other) = (User::new(), User::new());
-        let command = format!("{SCATTER} echo ready; sleep 600; touch went-on");
+        let command = format!("{} echo ready; sleep 600; touch went-on", scatter());
         let id = user.start(&command, tty, "ready");
         other.start(&command, tty, "ready");
         assert_eq!(user.survivors().len(), 4);
@@ -89,13 +94,15 @@ fn a_command_gets_to_clean_up() {
 
 #[test]
 fn a_command_that_ignores_sigterm_and_keeps_forking_is_killed() {
-    if !has_program("setsid") {
+    if !has_apart() {
         return;
     }
     let user = User::new();
-    let command =
-        "trap '' TERM; while :; do setsid sleep 600 & echo $! >>pids; echo ready; sleep 0.05; done";
-    let id = user.start(command, false, "ready");
+    let command = format!(
+        "trap '' TERM; while :; do {} sleep 600 & echo $! >>pids; echo ready; sleep 0.05; done",
+        apart()
+    );
+    let id = user.start(&command, false, "ready");
     assert!(kill(&user, id).contains("SIGKILL"));
     assert_eq!(user.survivors(), [""; 0]);
 }
@@ -155,11 +162,11 @@ fn a_named_signal_is_sent_alone() {
 
 #[test]
 fn a_timeout_leaves_no_survivor_or_zombie() {
-    if !has_program("setsid") {
+    if !has_apart() {
         return;
     }
     let user = User::new();
-    let arguments = json!({"command": format!("{SCATTER} sleep 99 & sleep 99"), "timeout_ms": 1000, "wait_ms": 1000});
+    let arguments = json!({"command": format!("{} sleep 99 & sleep 99", scatter()), "timeout_ms": 1000, "wait_ms": 1000});
     let reply = user.ok("run_terminal_command", arguments);
     assert_eq!(
         reply.structured(),
@@ -182,11 +189,11 @@ fn a_timeout_holds_after_the_call_has_returned() {
 
 #[test]
 fn cancelling_the_call_kills_the_command() {
-    if !has_program("setsid") {
+    if !has_apart() {
         return;
     }
     let user = User::new();
-    let arguments = json!({"command": format!("{SCATTER} sleep 600"), "wait_ms": PATIENT_MS});
+    let arguments = json!({"command": format!("{} sleep 600", scatter()), "wait_ms": PATIENT_MS});
     assert!(
         user.plugin
             .call_until("run_terminal_command", arguments, || user.pids().len() == 4)

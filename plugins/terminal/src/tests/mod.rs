@@ -11,7 +11,7 @@ use std::fs;
 use std::path::Path;
 
 use bx_plugin::testing::{Reply, TestPlugin};
-use bx_test_support::has_program;
+use bx_test_support::{apart, has_apart, has_program, is_portable, is_running, skip_if_portable};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -34,7 +34,7 @@ impl User {
     fn with_settings(settings: Value) -> Self {
         let dir = TempDir::new().unwrap();
         let name = dir.path().to_str().unwrap();
-        let plugin = bx_plugin::test_plugin!()
+        let plugin = bx_plugin::test_plugin!().unchecked()
             .work_dir(name)
             .caller(name)
             .settings(settings);
@@ -131,11 +131,14 @@ impl User {
         text.lines().map(str::to_owned).collect()
     }
 
-    /// Those of them that exist, zombies included.
+    /// Those of them that exist, zombies included. On the portable back end those are for init to reap.
     fn survivors(&self) -> Vec<String> {
         self.pids()
             .into_iter()
-            .filter(|pid| Path::new("/proc").join(pid).exists())
+            .filter(|pid| match is_portable() {
+                true => is_running(pid.parse().unwrap()),
+                false => Path::new("/proc").join(pid).exists(),
+            })
             .collect()
     }
 }
@@ -155,6 +158,9 @@ impl Drop for User {
 
 /// Whether the kernel shows what a thread is blocked on. If not, the test is reported as skipped.
 fn can_inspect_threads() -> bool {
+    if skip_if_portable("view of what a thread waits for") {
+        return false;
+    }
     let is_shown = fs::read("/proc/thread-self/syscall").is_ok();
     if !is_shown {
         bx_test_support::skip("this kernel has no /proc/PID/syscall");

@@ -36,7 +36,7 @@ pub(super) fn run(
     let (reader, writer) = io::pipe().map_err(not_started)?;
     let max_data_bytes = data_bytes_in_use() + MAX_MEMORY_BYTES;
     // SAFETY: the child makes system calls, allocates and runs `work`, and never returns from here.
-    // glibc keeps its allocator usable across a fork. If the child still waits for a lock, as
+    // libc keeps its allocator usable across a fork. If the child still waits for a lock, as
     // printing a panic can, it is killed when its time is up.
     let child = match unsafe { libc::fork() } {
         0 => serve(work, writer, max_data_bytes),
@@ -69,11 +69,8 @@ impl Drop for Child {
 
 fn serve(work: impl FnOnce() -> Result<String>, mut writer: PipeWriter, max_data_bytes: u64) -> ! {
     // The parent's file locks and pipes would otherwise stay open as long as the child lives.
-    let kept = writer.as_raw_fd().cast_unsigned();
-    for (first, last) in [(0, kept.saturating_sub(1)), (kept + 1, u32::MAX)] {
-        // SAFETY: nothing that owns one of these descriptors is used or dropped in the child.
-        unsafe { libc::syscall(libc::SYS_close_range, first, last, 0) };
-    }
+    // SAFETY: nothing that owns one of the other descriptors is used or dropped in the child.
+    unsafe { bx_process::descriptors::close_all_but(writer.as_raw_fd()) };
     // The limit on processor time ends the child even if its parent is gone.
     for (resource, wanted) in [
         (Resource::Data, max_data_bytes),
@@ -131,6 +128,9 @@ fn read_answer(mut reader: PipeReader, is_cancelled: IsCancelled) -> Result<Vec<
 /// What already counts toward the limit on data, since the child inherits it. Without `/proc`,
 /// this is a generous guess.
 fn data_bytes_in_use() -> u64 {
+    if !bx_process::platform::has_proc() {
+        return MAX_MEMORY_BYTES;
+    }
     let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
     let line = status.lines().find_map(|line| line.strip_prefix("VmData:"));
     let kibibytes = line.and_then(|line| line.split_whitespace().next()?.parse::<u64>().ok());

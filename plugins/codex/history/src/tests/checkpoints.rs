@@ -156,18 +156,21 @@ fn a_file_is_read_again_unless_its_stamp_is_safely_old_and_the_same() {
     let project = Project::new();
     project.put("a", "old");
     let stat = rustix::fs::stat(project.path("a")).unwrap();
-    let changed = stat.st_ctime.cast_unsigned() * 1_000_000_000 + stat.st_ctime_nsec;
+    #[allow(clippy::unnecessary_cast, reason = "nanoseconds are signed on macOS")]
+    let changed = stat.st_ctime.cast_unsigned() * 1_000_000_000 + stat.st_ctime_nsec as u64;
     assert_eq!(scan::stamp(&stat, changed + 10_000_000), None);
     while scan::stamp(&stat, now()).is_none() {
         std::thread::yield_now();
     }
     project.history().save(None, &[]).unwrap();
 
-    // The second checkpoint does not read the file, so it does not put back its lost copy.
+    // The second checkpoint does not read the file, so it does not put back its lost copy. The portable
+    // back end cannot tell that there has been no power cut since, so it checks the store.
     let object = (project.stored("objects").into_iter()).find(|it| fs::read(it).unwrap() == b"old");
     fs::remove_file(object.as_ref().unwrap()).unwrap();
     project.history().save(None, &[]).unwrap();
-    assert_eq!(project.stored("objects").len(), 1);
+    let put_back = usize::from(bx_test_support::is_portable());
+    assert_eq!(project.stored("objects").len(), 1 + put_back);
 
     // The same size and modification time do not hide a change.
     let modified = project.path("a").metadata().unwrap().modified().unwrap();

@@ -27,7 +27,7 @@ pub fn sets() -> impl Iterator<Item = &'static str> {
 }
 
 pub fn plugins() -> io::Result<Vec<Bundled>> {
-    let program = env::current_exe()?;
+    let program = bx_os::installed_program()?;
     let plugins = sets().enumerate().map(|(index, set)| {
         let library = match EMBEDDED_PLUGINS.get(index) {
             Some(&(bytes, manifest)) => BundledLibrary::Embedded { bytes, manifest },
@@ -58,7 +58,7 @@ pub fn build_under_cargo_run(views: &[Sets]) -> Result<()> {
     let Some(cargo) = env::var_os("CARGO").filter(|_| needs_build) else {
         return Ok(());
     };
-    let program = env::current_exe()?;
+    let program = bx_os::installed_program()?;
     let target_dir = program.ancestors().nth(2);
     let target_dir = target_dir.context("this program is not in cargo's target folder")?;
     let mut build = Command::new(cargo);

@@ -235,6 +235,9 @@ fn taking_a_login_off_the_list_ends_their_sessions_and_commands() {
 
 #[test]
 fn idle_workers_stop_unless_a_command_is_running() {
+    if bx_test_support::skip_if_portable("list of a worker's processes") {
+        return;
+    }
     let team = Team::new("terminal,test,old", "project_idle_timeout = 0.2");
     let at_start = descendants(team.server.pid()).len();
     let (ann, bob) = (

@@ -17,6 +17,8 @@ fn the_unit_keeps_odd_paths_as_text_and_systemd_accepts_it() {
     let mut print = sandbox.command([
         "service",
         "print",
+        "--format",
+        "systemd",
         "--type",
         "old",
         "--port",

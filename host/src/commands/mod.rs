@@ -47,7 +47,7 @@ enum Command {
     Secret(secret::Command),
     /// Check this machine, the settings, the plugins and editors' entries; exit 1 on an error
     Doctor(doctor::Args),
-    /// Run under systemd
+    /// Run under systemd or launchd
     #[command(subcommand)]
     Service(service::Command),
     /// List the tools

@@ -1,6 +1,5 @@
-//! `service print`: writes a systemd unit.
+//! `service print`: writes a systemd unit or a launchd file.
 
-use std::env;
 use std::io::{Write, stdout};
 
 use anyhow::{Result, ensure};
@@ -8,7 +7,8 @@ use anyhow::{Result, ensure};
 use crate::config::{Config, Flags, HttpConfig, HttpFlags, path_text, text_variable};
 
 /// A user's service manager has none of the shell's variables. `PATH` is for the programs that tools run.
-const CARRIED_VARIABLES: [&str; 13] = [
+const CARRIED_VARIABLES: [&str; 14] = [
+    bx_os::PORTABLE_SWITCH,
     "MCP_REQUIRE_AUTH",
     "MCP_AUTH_METHOD",
     "MCP_FORGEJO_SERVER",
@@ -28,8 +28,12 @@ const STOP_MARGIN_SECONDS: u64 = 15;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Print a systemd user unit that runs `start` with these flags and the present environment
+    /// Print a systemd user unit, or a launchd agent, that runs `start` with these flags and the present environment
     Print {
+        /// Which service manager to write for [default: launchd on macOS, else systemd]
+        #[arg(long, value_enum)]
+        format: Option<Format>,
+
         #[command(flatten)]
         flags: Flags,
 
@@ -38,26 +42,51 @@ pub enum Command {
     },
 }
 
-pub fn run(Command::Print { flags, http }: Command) -> Result<()> {
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Format {
+    Systemd,
+    Launchd,
+}
+
+pub fn run(
+    Command::Print {
+        format,
+        flags,
+        http,
+    }: Command,
+) -> Result<()> {
     let config = Config::load(&flags)?;
     let settings = HttpConfig::load(&config, &http)?.settings;
     let stop_seconds = (settings.shutdown_timeout.as_secs()).saturating_add(STOP_MARGIN_SECONDS);
 
-    let program = path_text(&env::current_exe()?)?;
+    let program = path_text(&bx_os::installed_program()?)?;
+    let arguments = [flags.into_arguments(&config)?, http.into_arguments()].concat();
+    let variables = CARRIED_VARIABLES.map(|name| Some((name, text_variable(name)?)));
+    let variables = Vec::from_iter(variables.into_iter().flatten());
+    if format.map_or(bx_os::launchd::IS_NATIVE, |it| {
+        matches!(it, Format::Launchd)
+    }) {
+        let agent = bx_os::launchd::Agent {
+            label: "bx-mcp",
+            command: &[vec![program, "start".into()], arguments].concat(),
+            variables: &variables,
+            log: &path_text(&etcetera::home_dir()?.join("Library/Logs/bx-mcp.log"))?,
+            stop_seconds,
+        };
+        return Ok(stdout().write_all(agent.to_xml()?.as_bytes())?);
+    }
     ensure!(
         !program.contains(|it: char| it.is_control() || "\"'\\".contains(it)),
         "systemd runs no program whose path has a quote or a backslash; move bx-mcp out of {program}"
     );
     // systemd expands `$` in arguments, and neither in the program's path nor in `Environment`.
     let mut command = quote(&program) + " start";
-    for argument in [flags.into_arguments(&config)?, http.into_arguments()].concat() {
+    for argument in arguments {
         command += &format!(" {}", quote(&argument.replace('$', "$$")));
     }
     let mut environment = String::new();
-    for name in CARRIED_VARIABLES {
-        if let Some(value) = text_variable(name) {
-            environment += &format!("Environment={}\n", quote(&format!("{name}={value}")));
-        }
+    for (name, value) in variables {
+        environment += &format!("Environment={}\n", quote(&format!("{name}={value}")));
     }
     write!(
         stdout(),

@@ -83,7 +83,7 @@ impl Config {
         let (data_dir, cache_dir) = (data_dir()?, cache_dir()?);
         let sharing = Sharing::new(&file)?;
         let default_plugin_dirs = vec![
-            env::current_exe()?.with_file_name("plugins"),
+            bx_os::installed_program()?.with_file_name("plugins"),
             data_dir.join("plugins"),
         ];
         let plugin_dirs = Some(flags.plugin_dirs.clone())

@@ -75,7 +75,7 @@ impl Config {
         arguments.push("--shared-server".into());
         Ok(Launcher {
             folder: socket_folder()?,
-            program: env::current_exe()?,
+            program: bx_os::installed_program()?,
             arguments,
             settings: Box::new(move || config.server_settings(&file)),
             workplace: Workplace {

@@ -1,5 +1,7 @@
 //! One plugin through all its versions: which is serving, which is loading, and which was refused.
 
+mod projects;
+
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::task::{Context, Poll};
@@ -169,6 +171,11 @@ impl Slot {
         })
     }
 
+    /// Whether a scan that finds the same files as the last would leave this slot as it is.
+    pub(crate) fn is_settled(&self) -> bool {
+        self.missing_since.is_none() && self.error.is_none() && !self.inputs.are_outdated()
+    }
+
     /// Takes in what a scan found, and returns whether the slot stays. A file that was `touched`
     /// is read again whatever its stamp says, since writes through `mmap` need not change that.
     pub(crate) fn observe(&mut self, found: Option<Source>, touched: bool) -> bool {
@@ -237,7 +244,11 @@ impl Slot {
             serving: (self.serving.clone()).filter(|_| !self.serves_old_settings()),
             refused: self.refused.clone(),
         };
-        self.loading = Some((source, load.run().boxed()));
+        let running = match self.settings.stops_when_idle && source.server().is_none() {
+            true => projects::load_in_turn(load).boxed(),
+            false => load.run().boxed(),
+        };
+        self.loading = Some((source, running));
     }
 
     pub(crate) fn poll_change(&mut self, context: &mut Context<'_>) -> Poll<Change> {
@@ -311,7 +322,10 @@ impl Slot {
         }
     }
 
-    fn serve(&mut self, loaded: LoadedPlugin) {
+    fn serve(&mut self, mut loaded: LoadedPlugin) {
+        if self.settings.stops_when_idle {
+            projects::share_manifest(&mut loaded);
+        }
         self.refreshing = Some(loaded.clone().with_next_manifest().boxed());
         self.serving = Some(loaded);
     }

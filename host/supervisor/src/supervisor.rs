@@ -107,11 +107,14 @@ impl Supervisor {
     /// nothing is lost if it is dropped and called again.
     pub async fn follow(&mut self, listings: &mut Listings) {
         self.is_followed = true;
+        let mut scanned = None;
         loop {
             tokio::select! {
                 (id, change) = self.next_change() => self.announce(&id, change),
                 listing = listings.next() => {
-                    if self.scan(&listing) || self.is_holding_back {
+                    let is_known = scanned.replace(listing.number) == Some(listing.number);
+                    let needs_scan = !is_known || !self.slots().all(Slot::is_settled);
+                    if needs_scan && self.scan(&listing) || self.is_holding_back {
                         self.publish();
                     }
                     self.stop_idle_workers();

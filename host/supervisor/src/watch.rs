@@ -29,6 +29,8 @@ pub(crate) struct Listing {
     pub folders: Vec<(Folder, Vec<PluginFile>)>,
     /// The paths that events have named since the listing before.
     pub touched: HashSet<PathBuf>,
+    /// Two listings of one watch that have the same number hold nothing different.
+    pub number: u64,
 }
 
 impl Listing {
@@ -38,7 +40,15 @@ impl Listing {
             (folder, files)
         };
         let folders = folders.into_iter().map(with_files).collect();
-        Self { folders, touched }
+        Self {
+            folders,
+            touched,
+            number: 0,
+        }
+    }
+
+    fn files(&self) -> impl Iterator<Item = &PluginFile> {
+        self.folders.iter().flat_map(|(_, files)| files)
     }
 }
 
@@ -83,7 +93,10 @@ async fn list_again_and_again(plugin_dirs: Vec<PathBuf>, listings: watch::Sender
         let folders = discover::folders(&plugin_dirs);
         // Watched before they are listed, so that no change falls between the two.
         watcher.watch(&folders);
-        listings.send_replace(Arc::new(Listing::of(folders, touched)));
+        let (mut new, last) = (Listing::of(folders, touched), listings.borrow().clone());
+        let is_same = new.touched.is_empty() && new.files().eq(last.files());
+        new.number = last.number + u64::from(!is_same);
+        listings.send_replace(Arc::new(new));
     }
 }
 

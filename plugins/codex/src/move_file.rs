@@ -18,8 +18,12 @@ pub fn move_file(
     if to.relative().starts_with(from.relative()) {
         bail!("{from} cannot be moved onto or into itself; choose another destination");
     }
+    // Where letter case is ignored, the new name may already lead to what is moved.
+    let is_taken = || to.exists() && !from.is_respelled_as(&to);
     let target = root.resolve(&destination).and_then(|path| path.metadata());
-    if target.is_ok_and(|target| target.is_dir()) || (destination.ends_with('/') && !is_folder) {
+    if (is_taken() && target.is_ok_and(|target| target.is_dir()))
+        || (destination.ends_with('/') && !is_folder)
+    {
         let name = from.relative().file_name().unwrap_or_default();
         let example = to.relative().join(name);
         bail!(
@@ -38,7 +42,7 @@ pub fn move_file(
 
     let mut change = Change::begin(context, &root, "move_file", [&from, &to])?;
     change.rename(&from, &to);
-    match (to.exists(), overwrite) {
+    match (is_taken(), overwrite) {
         (false, _) => change.commit(format!("Moved {from} to {to}.")),
         (true, Some(true)) => {
             change.commit(format!("Moved {from} to {to}, replacing what was there."))

@@ -70,7 +70,7 @@ impl Launcher {
     /// Connects to a server of the installed program. If an upgrade has left none that works, it
     /// falls back to the program that this relay runs.
     pub(super) async fn connect(&self) -> Result<(Peer, Status)> {
-        let own = Path::new(bx_os::OWN_EXECUTABLE);
+        let own = &bx_os::own_executable()?;
         match self.connect_to(&self.program).await {
             Err(error) if ProgramId::of(&self.program) != ProgramId::of(own) => {
                 let shown = self.program.display();

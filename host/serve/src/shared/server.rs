@@ -6,7 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::pin::pin;
 use std::time::Duration;
-use std::{env, fs, io, process};
+use std::{fs, io, process};
 
 use anyhow::{Context, Result};
 use bx_core::Session;
@@ -62,7 +62,7 @@ pub async fn serve(
                 let work_dir: PathBuf = work_dirs.remove(&id).unwrap_or_default();
                 tracing::info!("a relay in {} has left", work_dir.display());
                 // No relay will look for the server of a program that has been replaced.
-                let is_installed = env::current_exe().is_ok_and(|program| program.exists());
+                let is_installed = bx_os::installed_program().is_ok_and(|program| program.exists());
                 idle.set(sleep(if is_installed { idle_timeout } else { Duration::ZERO }));
             }
             Some(Ok(greeted)) = greetings.join_next() => match greeted {

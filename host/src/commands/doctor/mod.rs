@@ -47,6 +47,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
 
 fn check_machine(report: &mut Report) {
     report.begin("machine");
+    if bx_os::is_portable() {
+        report
+            .ok("the portable back end is in use, so no limit is enforced (see docs/platforms.md)");
+    }
     let limits = bx_supervisor::kernel_support();
     let enforced = limits.iter().filter(|it| it.is_enforced);
     let enforced = Vec::from_iter(enforced.map(|it| it.limit));

@@ -25,6 +25,9 @@ use crate::commands::report_start;
 use crate::config::Config;
 
 const MAX_PROJECTS: usize = 4096;
+/// The request that opens a caller's project may be a call of any plugin, so it waits for them all.
+/// Each load has its own time limit, but may first wait for the loads of other projects.
+const CALLERS_PATIENCE: Duration = Duration::from_secs(300);
 /// How often a project is looked at within the time that it may go unused.
 const IDLE_CHECKS: u32 = 4;
 
@@ -144,8 +147,7 @@ impl Projects {
         let Current { config, views } = changes.borrow_and_update().clone();
         let settings = place.settings(&config);
         let patience = match place.is_for_callers() {
-            // The request that opens a caller's project may be a call of any plugin.
-            true => settings.load_timeout.max(START_PATIENCE),
+            true => CALLERS_PATIENCE,
             false => START_PATIENCE,
         };
         let (is_there, shown) = (place.work_dir.is_dir(), place.work_dir.display());

@@ -88,12 +88,15 @@ impl Connection {
         self.requests.strong_count() > 0 && self.folders.are_usable()
     }
 
-    /// Whether the plugin has started a process that still runs. A system that cannot tell says yes.
-    pub fn has_child_processes(&self) -> bool {
+    /// Whether the plugin has started a process that still runs. It is `None` if the system cannot tell.
+    pub fn has_child_processes(&self) -> Option<bool> {
         let processes = || Subtree::below(self.keeper_id)?.process_ids();
         // The first is the plugin's own.
-        self.requests.strong_count() > 0
-            && (!Subtree::is_supported() || processes().is_some_and(|it| it.len() > 1))
+        let has_more = || processes().is_some_and(|it| it.len() > 1);
+        match self.requests.strong_count() {
+            0 => Some(false),
+            _ => Subtree::is_supported().then(has_more),
+        }
     }
 
     /// Sends at once; the future only waits. Notices that `notices` has no room for are dropped.

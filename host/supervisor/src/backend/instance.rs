@@ -115,11 +115,13 @@ impl Instance {
     }
 
     /// Stops the worker if it has had no call and no child process for `limit`. Only the checks tell
-    /// when it last had one, which spares each call a look at the clock.
-    pub fn stop_if_idle(&self, limit: Duration) {
+    /// when it last had one, which spares each call a look at the clock. Where the system cannot tell of child
+    /// processes, a worker that `may_run_commands` is taken to have some.
+    pub fn stop_if_idle(&self, limit: Duration, may_run_commands: bool) {
         self.launcher.stop_if(|connection| {
             let mut idle_since = self.idle_since.lock();
-            if self.was_used.swap(false, Relaxed) || connection.has_child_processes() {
+            let is_busy = || connection.has_child_processes().unwrap_or(may_run_commands);
+            if self.was_used.swap(false, Relaxed) || is_busy() {
                 *idle_since = Instant::now();
             }
             let is_idle = idle_since.elapsed() >= limit;

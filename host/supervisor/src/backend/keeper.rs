@@ -51,8 +51,8 @@ impl Keeper {
         let (ours, theirs) = UnixStream::pair()?;
         descriptors::send(&ours, &file)?;
         let (reader, writer) = io::pipe()?;
+        let mut command = Command::new(bx_os::own_executable()?);
         let temp_dir = folders::create_temp_dir(sandbox.settings.sheltered_temp_base())?;
-        let mut command = Command::new(bx_os::OWN_EXECUTABLE);
         command
             .arg0("bx-mcp")
             .args([worker::COMMAND, &sandbox.plugin])

@@ -74,7 +74,7 @@ impl WorkerBackend {
     /// Stops the workers that run for callers and have been idle for `limit`.
     pub fn stop_idle(&self, limit: Duration) {
         if self.program.settings.stops_when_idle {
-            self.main.stop_if_idle(limit);
+            self.main.stop_if_idle(limit, false);
         }
         if let Some(instances) = &self.per_caller {
             instances.stop_idle(limit);

@@ -39,7 +39,9 @@ impl CallerInstances {
     pub fn stop_idle(&self, limit: Duration) {
         // The checks read from the system, so calls are not kept waiting for the table meanwhile.
         let instances = Vec::from_iter(self.0.lock().values().cloned());
-        instances.into_iter().for_each(|it| it.stop_if_idle(limit));
+        instances
+            .into_iter()
+            .for_each(|it| it.stop_if_idle(limit, true));
         (self.0.lock()).retain(|_, it| Arc::strong_count(it) > 1 || it.is_running());
     }
 }

@@ -74,6 +74,7 @@ impl Project {
 
     fn plugin(&self) -> TestPlugin {
         bx_plugin::test_plugin!()
+            .unchecked()
             .work_dir(self.path(""))
             .data_dir(self.0.path().join("data"))
     }

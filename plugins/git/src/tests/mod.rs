@@ -128,6 +128,7 @@ impl Fixture {
 
     fn plugin(&self) -> TestPlugin {
         bx_plugin::test_plugin!()
+            .unchecked()
             .work_dir(&self.work_dir)
             .settings(json!({"env": self.env}))
     }

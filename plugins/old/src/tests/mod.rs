@@ -29,6 +29,7 @@ impl Project {
         let outer = TempDir::new().unwrap();
         fs::create_dir(outer.path().join("work")).unwrap();
         let plugin = bx_plugin::test_plugin!()
+            .unchecked()
             .work_dir(outer.path().join("work"))
             .data_dir(outer.path().join("data"));
         Self { outer, plugin }.with_settings(serde_json::json!({}))

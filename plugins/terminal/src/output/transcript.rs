@@ -3,7 +3,7 @@
 use std::io;
 use std::ops::Range;
 
-use memmap2::{Advice, MmapMut};
+use memmap2::MmapMut;
 
 const HEAD_BYTES: usize = 64 << 10;
 const TAIL_BYTES: usize = 1 << 20;
@@ -40,7 +40,9 @@ impl Span {
 impl Transcript {
     pub fn new() -> io::Result<Self> {
         let memory = MmapMut::map_anon(HEAD_BYTES + TAIL_BYTES)?;
-        memory.advise(Advice::DontFork)?;
+        // This only makes starting a command cheaper.
+        #[cfg(target_os = "linux")]
+        let _ = memory.advise(memmap2::Advice::DontFork);
         Ok(Self { memory, len: 0 })
     }
 

@@ -1,5 +1,7 @@
 //! Puts a result into the form that the client's revision prescribes.
 
+use std::sync::OnceLock;
+
 use bx_core::{Kind, Output, PlainText};
 use rmcp::model::{
     CallToolResult, CompletionInfo, GetPromptResult, InputRequiredResult, Prompt,
@@ -28,7 +30,7 @@ struct PlainResult {
     #[serde(flatten)]
     text: PlainText,
     #[serde(flatten)]
-    added: Value,
+    added: Option<&'static Value>,
 }
 
 impl Exchange {
@@ -48,7 +50,9 @@ impl Exchange {
         request: &bx_core::Request,
     ) -> Result<Outgoing, RpcError> {
         if let Output::Plain(text) = output {
-            let added = self.with_common_fields(json!({}));
+            static COMMON_FIELDS: OnceLock<Value> = OnceLock::new();
+            let added = (!self.revision.has_initialize())
+                .then(|| COMMON_FIELDS.get_or_init(|| self.with_common_fields(json!({}))));
             return Ok(self.encode(PlainResult { text, added }));
         }
         Ok(self.reply(Ok(self.result_of(output, request)?)))

@@ -83,14 +83,26 @@ pub fn name(call: &Call) -> Cow<'_, str> {
     }
 }
 
-pub fn arguments(arguments: &Value) -> Value {
+/// The arguments of most calls are a few short values, which need no copy.
+pub fn arguments(arguments: &Value) -> Cow<'_, Value> {
     let fields = arguments.as_object().into_iter().flatten();
+    if fields.clone().count() <= MAX_ARGUMENTS && fields.clone().all(is_shown_whole) {
+        return Cow::Borrowed(arguments);
+    }
     let shown = (fields.clone().take(MAX_ARGUMENTS))
         .map(|(name, value)| field(name, value, &mut { ROOM_PER_ARGUMENT }, 1));
-    object(
-        shown.collect(),
-        fields.count().saturating_sub(MAX_ARGUMENTS),
-    )
+    let left_out = fields.count().saturating_sub(MAX_ARGUMENTS);
+    Cow::Owned(object(shown.collect(), left_out))
+}
+
+fn is_shown_whole((name, value): (&String, &Value)) -> bool {
+    let is_plain = |string: &str| string.len() <= MAX_NAME && text(string, MAX_STRING) == string;
+    let (shown, is_secret) = read_name(name);
+    let is_plain_value = match value {
+        Value::String(string) => is_plain(string),
+        _ => !value.is_array() && !value.is_object(),
+    };
+    shown == *name && !is_secret && is_plain_value
 }
 
 fn object(mut fields: Map<String, Value>, left_out: usize) -> Value {
@@ -102,6 +114,7 @@ fn object(mut fields: Map<String, Value>, left_out: usize) -> Value {
 
 fn field(name: &str, value: &Value, room: &mut usize, depth: usize) -> (String, Value) {
     let (name, is_secret) = read_name(name);
+    let name = name.into_owned();
     *room = room.saturating_sub(name.len());
     match value {
         Value::Null | Value::Bool(_) => (name, value.clone()),
@@ -143,19 +156,19 @@ fn clipped(value: &Value, room: &mut usize, depth: usize) -> Value {
 
 /// A field's name as it may be shown, and whether it names a secret. To find that out costs more
 /// than the rest of a line, and calls use the same few names.
-fn read_name(name: &str) -> (String, bool) {
+fn read_name(name: &str) -> (Cow<'_, str>, bool) {
     static PLAIN_NAMES: RwLock<BTreeMap<String, bool>> = RwLock::new(BTreeMap::new());
     if let Some(is_secret) = PLAIN_NAMES.read().get(name) {
-        return (redact(name).into(), *is_secret);
+        return (redact(name), *is_secret);
     }
-    let shown = text(name, MAX_NAME).into_owned();
+    let shown = text(name, MAX_NAME);
     let is_secret = is_secret_name(&shown);
     if shown == name {
         let mut names = PLAIN_NAMES.write();
         if names.len() >= MAX_CACHED_NAMES {
             names.clear();
         }
-        names.insert(shown.clone(), is_secret);
+        names.insert(name.to_owned(), is_secret);
     }
     (shown, is_secret)
 }
@@ -186,7 +199,11 @@ mod tests {
             "apiKey": "***",
             "pem": "a\n***",
         });
-        assert_eq!(arguments(&sent), expected);
+        assert_eq!(*arguments(&sent), expected);
+        for (name, value) in sent.as_object().unwrap() {
+            assert_eq!(arguments(&json!({name: value}))[name], expected[name]);
+        }
+        assert_eq!(arguments(&json!({"pin": 1234}))["pin"], "***");
     }
 
     #[test]

@@ -83,7 +83,12 @@ fn the_socket_goes_into_the_runtime_dir_however_long_its_path_is() {
     let runtime_dir = shared.path("运行 dir".repeat(20));
     fs::create_dir(&runtime_dir).unwrap();
     let mut command = shared.relay_command(&[]);
-    let mut relay = Client::connect(command.env("XDG_RUNTIME_DIR", &runtime_dir));
+    command.env("XDG_RUNTIME_DIR", &runtime_dir);
+    if bx_test_support::is_portable() {
+        let refused = Finished::of(&mut command);
+        return assert_contains(&refused.failure(), "too long for a socket");
+    }
+    let mut relay = Client::connect(&mut command);
     assert_eq!(relay.call("echo", json!({"text": "hi"})).text(), "hi");
     let files = || fs::read_dir(runtime_dir.join("bx-mcp")).unwrap().count();
     assert_eq!(files(), 2);

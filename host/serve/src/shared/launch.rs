@@ -70,14 +70,13 @@ impl Launcher {
     /// Connects to a server of the installed program. If an upgrade has left none that works, it
     /// falls back to the program that this relay runs.
     pub(super) async fn connect(&self) -> Result<(Peer, Status)> {
-        let own = &bx_os::own_executable()?;
         match self.connect_to(&self.program).await {
-            Err(error) if ProgramId::of(&self.program) != ProgramId::of(own) => {
+            Err(error) if ProgramId::of(&self.program) != ProgramId::own() => {
                 let shown = self.program.display();
                 tracing::warn!(
                     "{shown} has changed and cannot serve, so the old one does: {error:#}"
                 );
-                self.connect_to(own).await
+                self.connect_to(&bx_os::own_executable()?).await
             }
             outcome => outcome,
         }

@@ -10,6 +10,7 @@ use std::{fs, io, process};
 
 use anyhow::{Context, Result};
 use bx_core::Session;
+use bx_os::background::ProgramId;
 use bx_os::socket_folder::SocketFolder;
 use bx_protocol::Options;
 use futures::future::{BoxFuture, pending};
@@ -62,7 +63,8 @@ pub async fn serve(
                 let work_dir: PathBuf = work_dirs.remove(&id).unwrap_or_default();
                 tracing::info!("a relay in {} has left", work_dir.display());
                 // No relay will look for the server of a program that has been replaced.
-                let is_installed = bx_os::installed_program().is_ok_and(|program| program.exists());
+                let program = bx_os::installed_program();
+                let is_installed = program.is_ok_and(|it| ProgramId::of(&it) == ProgramId::own());
                 idle.set(sleep(if is_installed { idle_timeout } else { Duration::ZERO }));
             }
             Some(Ok(greeted)) = greetings.join_next() => match greeted {

@@ -69,9 +69,8 @@ def call(name: str, arguments: Json, headers: Json) -> Json:
         added_tools.append(arguments["add_tool"])
         send({"method": "notifications/tools/list_changed"})
     if "dig_in" in arguments:
-        subprocess.Popen(
-            [sys.executable, "-c", "import time; time.sleep(600)"], start_new_session=True
-        )
+        apart = "setpgrp" if sys.platform != "linux" or os.getenv("BX_PORTABLE") else "setsid"
+        subprocess.Popen([sys.executable, "-c", f"import os, time; os.{apart}(); time.sleep(600)"])
         threading.Thread(target=time.sleep, args=[600], daemon=False).start()
     if "forget" in arguments:
         sessions.clear()

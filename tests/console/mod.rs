@@ -57,6 +57,8 @@ fn the_page_is_open_and_locked_down_and_its_data_needs_what_a_call_does() {
     assert_contains(policy, "frame-ancestors 'none'");
     let folder = server.get("/console/").send();
     assert_eq!(folder.header("location"), Some("../console"));
+    let visit = server.get("/").header("Sec-Fetch-Dest", "document").send();
+    assert_eq!(visit.header("location"), Some("console"));
     assert_eq!(server.get("/console/../Cargo.toml").status(), 404);
     assert_eq!(server.get("/console/calls/1").status(), 405);
 

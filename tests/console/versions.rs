@@ -4,7 +4,7 @@ use std::fs::{self, File};
 
 use serde_json::json;
 
-use crate::support::plugins::compile_c;
+use crate::support::plugins::{BINARY, compile_c};
 use crate::support::{Sandbox, assert_contains, eventually};
 
 const GREETER: &str = "plugins/test/libgreeter.so";
@@ -61,6 +61,26 @@ fn a_stdio_server_tells_its_last_good_version_until_the_file_is_mended() {
     eventually("the marker goes", || {
         markers.read_dir().unwrap().count() == 0
     });
+}
+
+#[test]
+fn a_file_that_names_several_servers_and_breaks_is_listed_with_each() {
+    let sandbox = Sandbox::new();
+    let entry = |set| json!({"command": BINARY, "args": ["start", "--stdio", "--type", set]});
+    let servers = json!({"mcpServers": {"one": entry("todo"), "two": entry("git")}});
+    sandbox.write("plugins/test/both.mcp.json", servers.to_string());
+    let server = sandbox.serve_http();
+    eventually("both are served", || {
+        server.get("/status").send().json()["plugins"] == json!(["one", "two"])
+    });
+    sandbox.write("plugins/test/both.mcp.json", "{");
+    eventually("the list names both", || {
+        let list = list(&sandbox);
+        ["one", "two"]
+            .iter()
+            .all(|it| list.contains(&format!("last good version, {it}")))
+    });
+    assert!(!list(&sandbox).contains("not served"));
 }
 
 #[test]

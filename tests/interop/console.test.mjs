@@ -16,7 +16,13 @@ const MARKUP = `<img src=x onerror="document.title='ran'"><a href="/away">中文
 
 const browser = await chromium.launch({
   executablePath: execFileSync("sh", ["-c", "command -v chromium"], { encoding: "utf8" }).trim(),
-  args: ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update", "--disable-sync"],
+  args: [
+    "--disable-gpu",
+    "--disable-quic",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+  ],
 });
 after(() => browser.close());
 
@@ -42,7 +48,11 @@ async function open(t, url, route = "") {
   const faults = [];
   page.on("pageerror", (error) => faults.push(error.stack));
   page.on("console", (message) => /Content Security Policy/.test(message.text()) && faults.push(message.text()));
-  page.on("request", (it) => /^(console[/\w.]*|mcp)$/.test(it.url().replace(url, "")) || it.url().startsWith("data:") || faults.push(it.url()));
+  page.on(
+    "request",
+    (it) =>
+      /^(console[/\w.]*|mcp)$/.test(it.url().replace(url, "")) || it.url().startsWith("data:") || faults.push(it.url()),
+  );
   t.after(() => page.close().then(() => assert.deepEqual(faults, [])));
   await page.goto(`${url}console${route}`);
   return page;
@@ -80,7 +90,14 @@ test("a form made from a schema runs its tool, and goes to JSON and back", { tim
   assert.match(echoed, /9007199254740993/);
   const { budget: _, ...rest } = JSON.parse(echoed);
   const stops = [{ city: "Xi'an", nights: 2 }];
-  assert.deepEqual(rest, { title: "北京", mode: "rail", flexible: false, stops, next: { title: "home" }, extras: { a: [1] } });
+  assert.deepEqual(rest, {
+    title: "北京",
+    mode: "rail",
+    flexible: false,
+    stops,
+    next: { title: "home" },
+    extras: { a: [1] },
+  });
 
   await press(page, "JSON");
   await page.getByLabel("Arguments as JSON").fill('{"title": "x", "mode": "air"}');
@@ -103,7 +120,12 @@ test("text from plugins and callers stays text, and only plain images are drawn"
   await page.getByLabel("content", { exact: true }).fill(JSON.stringify(content));
   await press(page, "Run");
   for (const text of [MARKUP, "<svg><script>", "javascript:"]) await sees(result(page), text);
-  assert.equal(await result(page).locator("img").evaluate((it) => it.decode().then(() => it.naturalWidth)), 1);
+  assert.equal(
+    await result(page)
+      .locator("img")
+      .evaluate((it) => it.decode().then(() => it.naturalWidth)),
+    1,
+  );
   assert.equal(await result(page).locator("a, svg, script").count(), 0);
 
   await Promise.all([call(url, MARKUP, {}), call(url, "say", { text: MARKUP })]);
@@ -115,66 +137,74 @@ test("text from plugins and callers stays text, and only plain images are drawn"
   }
 });
 
-test("calls show and are plotted as they happen, and can be cancelled, all by keyboard in a narrow window", { timeout: 60_000 }, async (t) => {
-  const { url } = await serve(t, withTools(t).env, "--port", "0");
-  const page = await open(t, url);
-  await page.setViewportSize({ width: 360, height: 700 });
-  await sees(page, "No calls yet");
-  const waiting = call(url, "wait", {});
-  await page.getByRole("button", { name: "Cancel wait" }).press("Enter");
-  assert.match((await waiting).result.content[0].text, /cancelled/);
-  await call(url, "plan", {});
-  await sees(page.getByRole("table"), "invalid");
-  await sees(page, "2 in the last minute");
-  assert.notEqual(await page.locator("rect.failures").count(), 0);
+test(
+  "calls show and are plotted as they happen, and can be cancelled, all by keyboard in a narrow window",
+  { timeout: 60_000 },
+  async (t) => {
+    const { url } = await serve(t, withTools(t).env, "--port", "0");
+    const page = await open(t, url);
+    await page.setViewportSize({ width: 360, height: 700 });
+    await sees(page, "No calls yet");
+    const waiting = call(url, "wait", {});
+    await page.getByRole("button", { name: "Cancel wait" }).press("Enter");
+    assert.match((await waiting).result.content[0].text, /cancelled/);
+    await call(url, "plan", {});
+    await sees(page.getByRole("table"), "invalid");
+    await sees(page, "2 in the last minute");
+    assert.notEqual(await page.locator("rect.failures").count(), 0);
 
-  const background = () => page.evaluate(() => getComputedStyle(document.documentElement).backgroundColor);
-  const light = await background();
-  await page.emulateMedia({ colorScheme: "dark" });
-  assert.notEqual(await background(), light);
-  assert.equal(await page.locator("main").evaluate((it) => it.scrollWidth), 360);
+    const background = () => page.evaluate(() => getComputedStyle(document.documentElement).backgroundColor);
+    const light = await background();
+    await page.emulateMedia({ colorScheme: "dark" });
+    assert.notEqual(await background(), light);
+    assert.equal(await page.locator("main").evaluate((it) => it.scrollWidth), 360);
 
-  await page.keyboard.type("/wai\n");
-  await page.getByRole("heading", { name: "trips / wait" }).waitFor();
-  // The plugin's link, the two modes, and then Run.
-  for (const key of ["Tab", "Tab", "Tab", "Tab", "Enter"]) await page.keyboard.press(key);
-  await sees(result(page), "half way");
-  for (const key of ["Tab", "Enter"]) await page.keyboard.press(key);
-  await sees(result(page), "The plugin was told to stop");
-  await page.getByRole("link", { name: "bx-mcp" }).press("Enter");
-  await page.getByText("1 call open").waitFor({ state: "detached" });
-  await sees(page, "3 in the last minute");
-});
+    await page.keyboard.type("/wai\n");
+    await page.getByRole("heading", { name: "trips / wait" }).waitFor();
+    // The plugin's link, the two modes, and then Run.
+    for (const key of ["Tab", "Tab", "Tab", "Tab", "Enter"]) await page.keyboard.press(key);
+    await sees(result(page), "half way");
+    for (const key of ["Tab", "Enter"]) await page.keyboard.press(key);
+    await sees(result(page), "The plugin was told to stop");
+    await page.getByRole("link", { name: "bx-mcp" }).press("Enter");
+    await page.getByText("1 call open").waitFor({ state: "detached" });
+    await sees(page, "3 in the last minute");
+  },
+);
 
-test("a crash, a bad file, a reload, a removal and a lost server show with no refresh", { timeout: 60_000 }, async (t) => {
-  const { env, file, save } = withTools(t);
-  const { url, server } = await serve(t, env, "--port", "0");
-  const page = await open(t, url, "#/plugin/trips");
-  await sees(page, "It is ready for calls");
-  await call(url, "die", {});
-  await sees(page, "1 crash so far");
-  await sees(page.getByRole("log"), /Crashed: .*3/);
+test(
+  "a crash, a bad file, a reload, a removal and a lost server show with no refresh",
+  { timeout: 60_000 },
+  async (t) => {
+    const { env, file, save } = withTools(t);
+    const { url, server } = await serve(t, env, "--port", "0");
+    const page = await open(t, url, "#/plugin/trips");
+    await sees(page, "It is ready for calls");
+    await call(url, "die", {});
+    await sees(page, "1 crash so far");
+    await sees(page.getByRole("log"), /Crashed: .*3/);
 
-  save(`${TOOLS}\nraise ValueError("on purpose")`);
-  await sees(page.getByRole("log"), /Not loaded: .*on purpose/s);
-  await call(url, "plan", { title: "" });
-  await sees(page, "It is served in its last good version");
-  save(TOOLS.replace('"wait", {}', '"linger", {}'));
-  await sees(page.getByRole("navigation"), "linger");
-  assert.equal(await page.locator(".notice").count(), 0);
-  rmSync(file);
-  await sees(page, "There is no such plugin");
-  await page.getByRole("link", { name: "Activity" }).click();
-  await sees(page, "bx-mcp plugin new NAME");
+    save(`${TOOLS}\nraise ValueError("on purpose")`);
+    await sees(page.getByRole("log"), /Not loaded: .*on purpose/s);
+    await call(url, "plan", { title: "" });
+    await sees(page, "It is served in its last good version");
+    save(TOOLS.replace('"wait", {}', '"linger", {}'));
+    await sees(page.getByRole("navigation"), "linger");
+    assert.equal(await page.locator(".notice").count(), 0);
+    rmSync(file);
+    await sees(page, "There is no such plugin");
+    await page.getByRole("link", { name: "Activity" }).click();
+    await sees(page, "bx-mcp plugin new NAME");
 
-  server.kill("SIGTERM");
-  await sees(page, "Cut off from the server");
-  if (server.exitCode === null) await once(server, "exit");
-  save(TOOLS);
-  await serve(t, env, "--port", new URL(url).port);
-  await sees(page.getByRole("navigation"), "trips");
-  assert.equal(await page.getByText("Cut off").count(), 0);
-});
+    server.kill("SIGTERM");
+    await sees(page, "Cut off from the server");
+    if (server.exitCode === null) await once(server, "exit");
+    save(TOOLS);
+    await serve(t, env, "--port", new URL(url).port);
+    await sees(page.getByRole("navigation"), "trips");
+    assert.equal(await page.getByText("Cut off").count(), 0);
+  },
+);
 
 test("below a proxy's path, it asks for a key, and empties when that is revoked", { timeout: 60_000 }, async (t) => {
   const { env } = withTools(t);
@@ -182,7 +212,9 @@ test("below a proxy's path, it asks for a key, and empties when that is revoked"
   let upstream;
   const proxy = createServer((incoming, outgoing) => {
     const { method, headers, url } = incoming;
-    const passed = request(upstream + url.replace("/team/bx/", ""), { method, headers }, (reply) => reply.pipe(outgoing.writeHead(reply.statusCode, reply.headers)));
+    const passed = request(upstream + url.replace("/team/bx/", ""), { method, headers }, (reply) =>
+      reply.pipe(outgoing.writeHead(reply.statusCode, reply.headers)),
+    );
     incoming.pipe(passed.on("error", () => outgoing.destroy()));
   }).listen(0, "127.0.0.1");
   t.after(() => proxy.close().closeAllConnections());

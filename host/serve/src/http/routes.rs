@@ -69,7 +69,7 @@ async fn route(port: &Arc<Port>, head: Head, upload: Upload) -> Result<Response,
             _ => {}
         }
     }
-    let console = console::Route::of(path);
+    let console = console::Route::of(&head.parts);
     let path = path.strip_suffix('/').unwrap_or(path);
     let methods = match path {
         "" | "/mcp" => "GET, POST, DELETE",
@@ -77,7 +77,7 @@ async fn route(port: &Arc<Port>, head: Head, upload: Upload) -> Result<Response,
         _ => (console.as_ref().map(console::Route::method))
             .ok_or_else(|| HttpError::invalid(StatusCode::NOT_FOUND, ROUTES))?,
     };
-    if let Some(console) = console.filter(|_| head.parts.method == methods) {
+    if let Some(console) = console.filter(|it| head.parts.method == it.method()) {
         // Boxed, so that the future of every other request stays small.
         return Box::pin(console.answer(port, &head)).await;
     }

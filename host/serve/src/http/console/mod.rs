@@ -7,8 +7,9 @@ mod calls;
 mod feed;
 mod plugins;
 
-use hyper::StatusCode;
 use hyper::header::{self, HeaderName};
+use hyper::http::request::Parts;
+use hyper::{Method, StatusCode};
 
 use super::Port;
 use super::head::Head;
@@ -63,17 +64,26 @@ fn file(name: &str) -> Option<File> {
 
 pub enum Route {
     File(File),
-    /// `/console/`, from which the page's relative links would lead astray.
-    Folder,
+    /// The link is relative, so that it also holds behind a proxy that serves this port below a path.
+    Redirect(&'static str),
     Feed,
     Call(u64),
 }
 
 impl Route {
-    pub fn of(path: &str) -> Option<Self> {
+    pub fn of(request: &Parts) -> Option<Self> {
+        let path = request.uri.path();
+        // Someone who opens the server's address in a browser has no use for an SSE stream.
+        if path == "/"
+            && request.method == Method::GET
+            && (request.headers.get("sec-fetch-dest")).is_some_and(|it| it == "document")
+        {
+            return Some(Self::Redirect("console"));
+        }
         match path.strip_prefix("/console")? {
             "" => Some(Self::File(PAGE)),
-            "/" => Some(Self::Folder),
+            // The page's relative links would lead astray from here.
+            "/" => Some(Self::Redirect("../console")),
             "/events" => Some(Self::Feed),
             rest => match rest.strip_prefix("/calls/") {
                 Some(id) => id.parse().ok().map(Self::Call),
@@ -92,10 +102,9 @@ impl Route {
     pub async fn answer(self, port: &Port, head: &Head) -> Result<Response, HttpError> {
         let response = match self {
             Self::File(file) => response::text(file.content_type, file.text.into()),
-            // A relative link also holds behind a proxy that serves this port below a path.
-            Self::Folder => {
+            Self::Redirect(link) => {
                 let response = response::empty(StatusCode::TEMPORARY_REDIRECT);
-                with_header(response, header::LOCATION, "../console")
+                with_header(response, header::LOCATION, link)
             }
             Self::Feed => feed::open(port, head).await?,
             Self::Call(id) => {

@@ -18,12 +18,38 @@ function percentile(durations, fraction) {
 function figure(title, figures, legend, ticks, marks) {
   const line = (y) => svg("line", { class: "grid", x1: 0, x2: SECONDS, y1: y, y2: y });
   const label = `${title} in the last ${SECONDS} seconds`;
-  return h("figure.card", null,
-    h("figcaption", null, h("h2", null, title), h("span.legend", null, legend.map(([tone, name]) => h(`span.${tone}`, null, name)))),
-    h("p.figures", null, figures.map(([value, unit]) => h("span", null, h("b", null, value), " ", unit))),
-    h("div.plot", null,
-      h("div.ticks", { "aria-hidden": "true" }, ticks.map((tick) => h("span", null, tick))),
-      svg("svg", { viewBox: `0 0 ${SECONDS} 100`, preserveAspectRatio: "none", role: "img", "aria-label": label }, [0, 50, 100].map(line), marks),
+  return h(
+    "figure.card",
+    null,
+    h(
+      "figcaption",
+      null,
+      h("h2", null, title),
+      h(
+        "span.legend",
+        null,
+        legend.map(([tone, name]) => h(`span.${tone}`, null, name)),
+      ),
+    ),
+    h(
+      "p.figures",
+      null,
+      figures.map(([value, unit]) => h("span", null, h("b", null, value), " ", unit)),
+    ),
+    h(
+      "div.plot",
+      null,
+      h(
+        "div.ticks",
+        { "aria-hidden": "true" },
+        ticks.map((tick) => h("span", null, tick)),
+      ),
+      svg(
+        "svg",
+        { viewBox: `0 0 ${SECONDS} 100`, preserveAspectRatio: "none", role: "img", "aria-label": label },
+        [0, 50, 100].map(line),
+        marks,
+      ),
       h("div.times", { "aria-hidden": "true" }, h("span", null, `${SECONDS} s ago`), h("span", null, "now")),
     ),
   );
@@ -41,9 +67,22 @@ function rate(samples) {
   // The last second is not over yet.
   const recent = sum(counts.slice(-RATE_SECONDS - 1, -1)) / RATE_SECONDS;
   const errors = sum(samples.map((it) => it.errors));
-  const figures = [[recent.toLocaleString("en"), "calls/s"], [sum(counts).toLocaleString("en"), "in the last minute"], count(errors, "error").split(" ")];
+  const figures = [
+    [recent.toLocaleString("en"), "calls/s"],
+    [sum(counts).toLocaleString("en"), "in the last minute"],
+    count(errors, "error").split(" "),
+  ];
   const ticks = [top, top / 2, 0].map((it) => it.toLocaleString("en"));
-  return figure("Rate", figures, [["first", "calls"], ["failures", "errors"]], ticks, bars);
+  return figure(
+    "Rate",
+    figures,
+    [
+      ["first", "calls"],
+      ["failures", "errors"],
+    ],
+    ticks,
+    bars,
+  );
 }
 
 /** The scale is logarithmic, since one slow call would flatten all others. */
@@ -55,15 +94,31 @@ function latency(samples) {
   const low = all.length ? Math.floor(Math.min(...medians.filter(hasCalls))) : 0;
   const decades = 2 * Math.max(1, Math.ceil((Math.max(...tails.filter(hasCalls)) - low) / 2));
   const line = (tone, values) => {
-    const point = (value, x) => `${hasCalls(0, x - 1) ? "L" : "M"}${x + 0.5} ${100 - ((value - low) / decades) * 100}h0`;
+    const point = (value, x) =>
+      `${hasCalls(0, x - 1) ? "L" : "M"}${x + 0.5} ${100 - ((value - low) / decades) * 100}h0`;
     const points = values.map((value, x) => (hasCalls(0, x) ? point(value, x) : ""));
     const alone = points.filter((_, x) => !hasCalls(0, x - 1) && !hasCalls(0, x + 1));
-    return [svg("path", { class: tone, d: points.join("") }), svg("path", { class: `${tone} dots`, d: alone.join("") })];
+    return [
+      svg("path", { class: tone, d: points.join("") }),
+      svg("path", { class: `${tone} dots`, d: alone.join("") }),
+    ];
   };
   const overall = (fraction) => (all.length ? duration(percentile(all, fraction)) : "–");
-  const figures = [[overall(0.5), "median"], [overall(0.95), "95th percentile"]];
+  const figures = [
+    [overall(0.5), "median"],
+    [overall(0.95), "95th percentile"],
+  ];
   const ticks = [decades, decades / 2, 0].map((it) => duration(10 ** (low + it)).replace(/ min.*/, " min"));
-  return figure("Latency", figures, [["first", "median"], ["second", "95th"]], ticks, [line("second", tails), line("first", medians)]);
+  return figure(
+    "Latency",
+    figures,
+    [
+      ["first", "median"],
+      ["second", "95th"],
+    ],
+    ticks,
+    [line("second", tails), line("first", medians)],
+  );
 }
 
 export function charts() {

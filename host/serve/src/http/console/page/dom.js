@@ -40,7 +40,8 @@ export function show(parent, ...children) {
 export function refresh(parent, ...children) {
   const fresh = h("div", null, children);
   const old = parent.childNodes;
-  if (old.length === fresh.childNodes.length && [...old].every((it, at) => it.isEqualNode(fresh.childNodes[at]))) return;
+  if (old.length === fresh.childNodes.length && [...old].every((it, at) => it.isEqualNode(fresh.childNodes[at])))
+    return;
   const focused = parent.contains(document.activeElement) && document.activeElement.getAttribute("href");
   parent.replaceChildren(...fresh.childNodes);
   if (focused) [...parent.querySelectorAll("a")].find((it) => it.getAttribute("href") === focused)?.focus();
@@ -51,6 +52,9 @@ export const linkTo = (kind, name) => `#/${kind}/${encodeURIComponent(name.toWel
 export const notice = (tone, title, ...body) => h(`div.notice.${tone}`, null, h("strong", null, title), body);
 export const empty = (title, ...advice) => h("div.empty", null, h("strong", null, title), h("p", null, advice));
 export const code = (text) => h("code", null, text);
+/** Descriptions are often Markdown. Only its spans of code are set apart; the rest stays as it was written. */
+export const prose = (text) =>
+  typeof text === "string" && text.split(/`([^`\n]+)`/).map((piece, at) => (at % 2 ? code(piece) : piece));
 export const count = (number, one, many = `${one}s`) => `${number.toLocaleString("en")} ${number === 1 ? one : many}`;
 export const clock = (time) => new Date(time).toLocaleTimeString("en-GB");
 export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);

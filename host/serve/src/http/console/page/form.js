@@ -3,7 +3,7 @@
 // A control has a `node`, and `read()`, which gives `undefined` for a value that is left out. It is
 // built with its first value. For bad input, `read()` points the browser at the field, and throws.
 
-import { button, h, show } from "./dom.js";
+import { button, h, prose, show } from "./dom.js";
 import { choicesOf, isObject, kindOf, simplify, summary } from "./schema.js";
 import { parse } from "./server.js";
 
@@ -23,7 +23,16 @@ function reject(input, message) {
 
 function box(tag, { id, schema, isRequired }, value, attributes) {
   const placeholder = schema.default != null && text(schema.default);
-  const node = h(tag, { id, placeholder, spellcheck: "false", autocomplete: "off", autocapitalize: "off", "aria-required": `${isRequired}`, "aria-describedby": `${id}-help`, ...attributes });
+  const node = h(tag, {
+    id,
+    placeholder,
+    spellcheck: "false",
+    autocomplete: "off",
+    autocapitalize: "off",
+    "aria-required": `${isRequired}`,
+    "aria-describedby": `${id}-help`,
+    ...attributes,
+  });
   node.value = value ?? "";
   return node;
 }
@@ -57,7 +66,11 @@ const controls = {
   choice({ id, schema, isRequired }, value) {
     const choices = choicesOf(schema);
     const blank = isRequired ? "Choose…" : schema.default == null ? "Not set" : `Default (${text(schema.default)})`;
-    const node = h("select.short", { id, "aria-required": `${isRequired}`, "aria-describedby": `${id}-help` }, [blank, ...choices].map((it) => h("option", null, text(it))));
+    const node = h(
+      "select.short",
+      { id, "aria-required": `${isRequired}`, "aria-describedby": `${id}-help` },
+      [blank, ...choices].map((it) => h("option", null, text(it))),
+    );
     node.selectedIndex = choices.findIndex((it) => JSON.stringify(it) === JSON.stringify(value)) + 1;
     return { node, read: () => choices[node.selectedIndex - 1] };
   },
@@ -76,14 +89,33 @@ const controls = {
 
   array(field, value) {
     const items = [];
-    const add = button("Add an item", () => focusIn(append(undefined, { left: MAX_FIELDS })), { class: "small", "aria-label": `Add an item to ${field.name}` });
+    const add = button("Add an item", () => focusIn(append(undefined, { left: MAX_FIELDS })), {
+      class: "small",
+      "aria-label": `Add an item to ${field.name}`,
+    });
     const node = h("div.items", null, add);
     function append(value, budget) {
       const name = `${field.name} ${items.length + 1}`;
-      const item = control({ ...field, name, budget, id: `field-${nextId++}`, schema: simplify(field.schema.items, field.root), isRequired: true, depth: field.depth + 1 }, value);
+      const item = control(
+        {
+          ...field,
+          name,
+          budget,
+          id: `field-${nextId++}`,
+          schema: simplify(field.schema.items, field.root),
+          isRequired: true,
+          depth: field.depth + 1,
+        },
+        value,
+      );
       item.node.setAttribute("aria-label", name);
       const remove = () => (items.splice(items.indexOf(item), 1), row.remove(), add.focus());
-      const row = h("div.item", null, item.node, button("Remove", remove, { class: "plain", "aria-label": `Remove ${name}` }));
+      const row = h(
+        "div.item",
+        null,
+        item.node,
+        button("Remove", remove, { class: "plain", "aria-label": `Remove ${name}` }),
+      );
       items.push(item);
       add.before(row);
       return row;
@@ -107,8 +139,14 @@ function optionalObject(field, value) {
     inner = made;
     show(node, made ? h("div.item", null, made.node, remove) : add);
   };
-  const add = button("Fill in", () => (set(properties({ ...field, budget: { left: MAX_FIELDS } })), focusIn(node)), { class: "small", "aria-label": `Fill in ${field.name}` });
-  const remove = button("Remove", () => (set(null), add.focus()), { class: "plain", "aria-label": `Remove ${field.name}` });
+  const add = button("Fill in", () => (set(properties({ ...field, budget: { left: MAX_FIELDS } })), focusIn(node)), {
+    class: "small",
+    "aria-label": `Fill in ${field.name}`,
+  });
+  const remove = button("Remove", () => (set(null), add.focus()), {
+    class: "plain",
+    "aria-label": `Remove ${field.name}`,
+  });
   set(value === undefined ? null : properties(field, value));
   return { node, read: () => inner?.read() };
 }
@@ -117,20 +155,42 @@ function properties(parent, values) {
   const required = [parent.schema.required].flat();
   const declared = Object.entries(isObject(parent.schema.properties) ? parent.schema.properties : {});
   const fields = declared.map(([name, schema]) => {
-    const field = { ...parent, name, id: `field-${nextId++}`, schema: simplify(schema, parent.root), isRequired: required.includes(name), depth: parent.depth + 1 };
+    const field = {
+      ...parent,
+      name,
+      id: `field-${nextId++}`,
+      schema: simplify(schema, parent.root),
+      isRequired: required.includes(name),
+      depth: parent.depth + 1,
+    };
     const made = control(field, isObject(values) && Object.hasOwn(values, name) ? values[name] : undefined);
     return { ...field, ...made, node: labelled(field, made.node) };
   });
   fields.sort((one, other) => other.isRequired - one.isRequired);
-  const read = () => Object.fromEntries(fields.map((it) => [it.name, it.read()]).filter(([, value]) => value !== undefined));
-  return { node: h("div.fields", { role: "group" }, fields.map((it) => it.node)), read, isEmpty: !fields.length };
+  const read = () =>
+    Object.fromEntries(fields.map((it) => [it.name, it.read()]).filter(([, value]) => value !== undefined));
+  return {
+    node: h(
+      "div.fields",
+      { role: "group" },
+      fields.map((it) => it.node),
+    ),
+    read,
+    isEmpty: !fields.length,
+  };
 }
 
 function labelled({ id, name, schema, isRequired }, node) {
   const isGroup = node.matches("div");
   const title = h(isGroup ? "span.name" : "label.name", isGroup ? { id } : { for: id }, name);
-  const help = h("p.help", { id: `${id}-help` }, typeof schema.description === "string" && schema.description);
-  const caption = h("div.caption", null, title, h("span.aside", null, summary(schema)), isRequired && h("span.required", null, "required"));
+  const help = h("p.help", { id: `${id}-help` }, prose(schema.description));
+  const caption = h(
+    "div.caption",
+    null,
+    title,
+    h("span.aside", null, summary(schema)),
+    isRequired && h("span.required", null, "required"),
+  );
   return h("div.field", isGroup ? { role: "group", "aria-labelledby": id } : null, caption, help, node);
 }
 
@@ -140,8 +200,16 @@ function control(field, value) {
   return controls[isTooBig && ["object", "array"].includes(kind) ? "json" : kind](field, value);
 }
 
-const whole = (schema) => ({ id: `field-${nextId++}`, root: schema, schema: simplify(schema, schema), isRequired: true, depth: 0, budget: { left: MAX_FIELDS } });
-const canonical = (value) => JSON.stringify(value, (_, it) => (isObject(it) ? Object.entries(it).sort(([a], [b]) => (a < b ? -1 : 1)) : it));
+const whole = (schema) => ({
+  id: `field-${nextId++}`,
+  root: schema,
+  schema: simplify(schema, schema),
+  isRequired: true,
+  depth: 0,
+  budget: { left: MAX_FIELDS },
+});
+const canonical = (value) =>
+  JSON.stringify(value, (_, it) => (isObject(it) ? Object.entries(it).sort(([a], [b]) => (a < b ? -1 : 1)) : it));
 
 /** A field for each argument. It is `null` if the fields cannot hold all of `values`. */
 export function argumentFields(schema, values = {}) {
@@ -158,6 +226,7 @@ export function argumentFields(schema, values = {}) {
 export function argumentJson(values) {
   const { node, read } = controls.json(whole({}), values);
   node.setAttribute("aria-label", "Arguments as JSON");
-  const readObject = (value = {}) => (isObject(value) ? value : reject(node, "The arguments must be an object, in braces."));
+  const readObject = (value = {}) =>
+    isObject(value) ? value : reject(node, "The arguments must be an object, in braces.");
   return { node, read: () => readObject(read()), isJson: true };
 }

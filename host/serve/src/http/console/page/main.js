@@ -27,7 +27,14 @@ const main = h("main", { tabindex: -1 }, banner, content);
 const menu = button("Browse", () => setMenu(!document.body.classList.contains("browsing")), { class: "menu" });
 const shell = [
   button("Skip to the content", () => main.focus(), { class: "skip" }),
-  h("header.bar", null, h("a.brand", { href: "#/" }, h("img", { src: ICON, alt: "" }), "bx-mcp"), connection, account, menu),
+  h(
+    "header.bar",
+    null,
+    h("a.brand", { href: "#/" }, h("img", { src: ICON, alt: "" }), "bx-mcp"),
+    connection,
+    account,
+    menu,
+  ),
   navigation.node,
   main,
   announcer,
@@ -72,7 +79,9 @@ function showAccount({ caller, read_only }) {
     account,
     read_only && h("span.tag", null, "read-only"),
     h("span.caller", null, caller ?? "local"),
-    caller ? button("Sign out", signOut, { class: "plain" }) : button("Use a key", () => askForKey(), { class: "plain" }),
+    caller
+      ? button("Sign out", signOut, { class: "plain" })
+      : button("Use a key", () => askForKey(), { class: "plain" }),
   );
 }
 
@@ -80,18 +89,38 @@ function showAccount({ caller, read_only }) {
 function askForKey(cause) {
   isSignedOut = true;
   key.forget();
-  const input = h("input", { id: "key", type: "password", required: true, autocomplete: "current-password", pattern: "\\s*[!-~]+\\s*" });
+  const input = h("input", {
+    id: "key",
+    type: "password",
+    required: true,
+    autocomplete: "current-password",
+    pattern: "\\s*[!-~]+\\s*",
+  });
   const submit = (event) => {
     event.preventDefault();
     key.set(input.value.trim());
     location.reload();
   };
-  const door = h("main.door", null,
+  const door = h(
+    "main.door",
+    null,
     h("img", { src: ICON, alt: "", width: 40, height: 40 }),
     h("h1", null, "Sign in to bx-mcp"),
     cause && h("div", { role: "alert" }, notice("bad", "You are not let in", h("p", null, cause))),
-    h("form", { submit }, h("label", { for: "key" }, "API key or access token"), input, h("button.primary", null, "Sign in")),
-    h("p", null, "The server's owner makes a key with ", code("bx-mcp key add NAME"), ". This tab keeps it until you close it or sign out."),
+    h(
+      "form",
+      { submit },
+      h("label", { for: "key" }, "API key or access token"),
+      input,
+      h("button.primary", null, "Sign in"),
+    ),
+    h(
+      "p",
+      null,
+      "The server's owner makes a key with ",
+      code("bx-mcp key add NAME"),
+      ". This tab keeps it until you close it or sign out.",
+    ),
     state.server && !state.server.caller && button("Go on with no key", () => location.reload(), { class: "plain" }),
   );
   document.title = "Sign in · bx-mcp";
@@ -113,7 +142,14 @@ const handlers = {
   plugins(plugins) {
     const summary = (it) => `${it.name} ${it.version ?? ""} ${shownState(it)}`;
     const known = new Set(state.plugins.map(summary));
-    if (state.isLive) show(announcer, plugins.map(summary).filter((it) => !known.has(it)).join(". "));
+    if (state.isLive)
+      show(
+        announcer,
+        plugins
+          .map(summary)
+          .filter((it) => !known.has(it))
+          .join(". "),
+      );
     state.plugins = plugins;
   },
   log({ plugin, is_whole, lines }) {
@@ -137,8 +173,17 @@ function begin() {
 }
 
 const cause = h("span");
-const cutOff = notice("bad", "Cut off from the server",
-  h("p", null, cause, "What you see may be out of date. This page keeps trying; if it stays cut off, run ", code("bx-mcp status"), " on the server's machine."),
+const cutOff = notice(
+  "bad",
+  "Cut off from the server",
+  h(
+    "p",
+    null,
+    cause,
+    "What you see may be out of date. This page keeps trying; if it stays cut off, run ",
+    code("bx-mcp status"),
+    " on the server's machine.",
+  ),
   button("Try now", retryNow),
 );
 

@@ -11,7 +11,11 @@ const TOKEN = /("(?:[^"\\]|\\.)*":?|-?\d[\d.e+-]*|true|false|null)/;
 
 function plain(text) {
   const node = h("pre", { tabindex: 0 }, text.slice(0, MAX_SHOWN));
-  const more = button(`Show all ${text.length.toLocaleString("en")} characters`, () => (show(node, text), more.remove(), node.focus()), { class: "small" });
+  const more = button(
+    `Show all ${text.length.toLocaleString("en")} characters`,
+    () => (show(node, text), more.remove(), node.focus()),
+    { class: "small" },
+  );
   return [node, text.length > MAX_SHOWN && more];
 }
 
@@ -19,7 +23,11 @@ export function json(value) {
   const text = JSON.stringify(value, null, 2);
   if (text.length > MAX_SHOWN) return plain(text);
   const tone = (token) => (token.endsWith(":") ? "key" : token.startsWith('"') ? "string" : "literal");
-  return h("pre.json", { tabindex: 0 }, text.split(TOKEN).map((piece, at) => (at % 2 ? h(`span.${tone(piece)}`, null, piece) : piece)));
+  return h(
+    "pre.json",
+    { tabindex: 0 },
+    text.split(TOKEN).map((piece, at) => (at % 2 ? h(`span.${tone(piece)}`, null, piece) : piece)),
+  );
 }
 
 /** The object or array that a text spells, if it does. */
@@ -37,7 +45,12 @@ function binary(label, mimeType, base64) {
   const caption = `${label} · ${mimeType ?? "unknown type"} · ${Math.floor((base64.replace(/=+$/, "").length * 3) / 4).toLocaleString("en")} bytes`;
   if (MEDIA.test(mimeType)) {
     const src = `data:${mimeType};base64,${base64}`;
-    return part(caption, /^audio/i.test(mimeType) ? h("audio", { src, controls: true }) : h("img", { src, alt: "The image in the result" }));
+    return part(
+      caption,
+      /^audio/i.test(mimeType)
+        ? h("audio", { src, controls: true })
+        : h("img", { src, alt: "The image in the result" }),
+    );
   }
   if (!/^text\/|[/+](xml|json)/i.test(mimeType)) return part(caption);
   const bytes = Uint8Array.from(atob(base64), (it) => it.charCodeAt(0));
@@ -49,13 +62,16 @@ function text(label, content) {
   return part(label, structure ? json(structure) : plain(content));
 }
 
-const blocks = new Map(Object.entries({
-  text: (block) => text(null, block.text),
-  image: (block) => binary("Image", block.mimeType, block.data),
-  audio: (block) => binary("Audio", block.mimeType, block.data),
-  resource_link: (block) => part(`Link to ${block.name ?? "a resource"}`, plain(block.uri)),
-  resource: ({ resource: it }) => (it.blob === undefined ? text(`${it.uri}`, it.text) : binary(it.uri, it.mimeType, it.blob)),
-}));
+const blocks = new Map(
+  Object.entries({
+    text: (block) => text(null, block.text),
+    image: (block) => binary("Image", block.mimeType, block.data),
+    audio: (block) => binary("Audio", block.mimeType, block.data),
+    resource_link: (block) => part(`Link to ${block.name ?? "a resource"}`, plain(block.uri)),
+    resource: ({ resource: it }) =>
+      it.blob === undefined ? text(`${it.uri}`, it.text) : binary(it.uri, it.mimeType, it.blob),
+  }),
+);
 
 /** Another server's result is passed on unchecked, so a block can have any shape. */
 function block(value) {
@@ -70,7 +86,10 @@ export function resultOf({ result, error }) {
   if (error) return [part(`Error ${error.code}`, plain(`${error.message}`))];
   const { content, structuredContent: structure } = result;
   const isCopy = (it) => it?.type === "text" && JSON.stringify(structureIn(it.text)) === JSON.stringify(structure);
-  const parts = [content ?? []].flat().filter((it) => structure === undefined || !isCopy(it)).map(block);
+  const parts = [content ?? []]
+    .flat()
+    .filter((it) => structure === undefined || !isCopy(it))
+    .map(block);
   if (structure !== undefined) parts.push(part("Structured content", json(structure)));
   return parts.length ? parts : [part("The result is empty")];
 }

@@ -14,8 +14,11 @@ export const key = {
 
 /** `JSON.parse`, but an integer that a double would round is kept as it was written. */
 export function parse(text) {
-  const isRounded = (value, source) => typeof value === "number" && !Number.isSafeInteger(value) && /^-?\d+$/.test(source);
-  return JSON.parse(text, (_, value, context) => (isRounded(value, context?.source) ? JSON.rawJSON(context.source) : value));
+  const isRounded = (value, source) =>
+    typeof value === "number" && !Number.isSafeInteger(value) && /^-?\d+$/.test(source);
+  return JSON.parse(text, (_, value, context) =>
+    isRounded(value, context?.source) ? JSON.rawJSON(context.source) : value,
+  );
 }
 
 class Refusal extends Error {
@@ -38,7 +41,7 @@ async function request(path, { headers, ...options }) {
 async function* events(response) {
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
   let [partial, name] = ["", "message"];
-  for (let chunk; !(chunk = await reader.read()).done; ) {
+  for (let chunk; !(chunk = await reader.read()).done;) {
     const lines = chunk.value.split("\n");
     lines[0] = partial + lines[0];
     partial = lines.pop();

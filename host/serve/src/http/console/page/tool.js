@@ -1,6 +1,6 @@
 // One tool: its description, a form that runs it, and the result.
 
-import { button, duration, empty, h, linkTo, notice, refresh, show, status } from "./dom.js";
+import { button, duration, empty, h, linkTo, notice, prose, refresh, show, status } from "./dom.js";
 import { argumentFields, argumentJson } from "./form.js";
 import { json, resultOf } from "./result.js";
 import { callTool } from "./server.js";
@@ -16,10 +16,19 @@ function disclosure(label, build) {
 
 function header(name, tool, plugin) {
   const hints = tool.annotations ?? {};
-  const tags = [hints.readOnlyHint === true && "read-only", !hints.readOnlyHint && hints.destructiveHint === true && "destructive"];
+  const tags = [
+    hints.readOnlyHint === true && "read-only",
+    !hints.readOnlyHint && hints.destructiveHint === true && "destructive",
+  ];
   return [
-    h("h1", null, plugin && [h("a", { href: linkTo("plugin", plugin.id) }, plugin.name), h("span.slash", null, " / ")], name, tags.map((tag) => tag && h("span.tag", null, tag))),
-    typeof tool.description === "string" && h("p.description", null, tool.description),
+    h(
+      "h1",
+      null,
+      plugin && [h("a", { href: linkTo("plugin", plugin.id) }, plugin.name), h("span.slash", null, " / ")],
+      name,
+      tags.map((tag) => tag && h("span.tag", null, tag)),
+    ),
+    tool.description && h("p.description", null, prose(tool.description)),
   ];
 }
 
@@ -34,11 +43,36 @@ export function toolView(state, name) {
     event.preventDefault();
     form.requestSubmit();
   };
-  const form = h("form", { novalidate: true, submit: run, keydown },
-    h("div.heading", null, h("h2", null, "Arguments"), h("div.modes", { role: "group", "aria-label": "Edit the arguments as" }, modes)),
-    h("div.card.flush", null, fields, remark, h("div.actions", null, start, cancel, h("span.aside", null, h("kbd", null, "Ctrl"), " ", h("kbd", null, "Enter"))), definition),
+  const form = h(
+    "form",
+    { novalidate: true, submit: run, keydown },
+    h(
+      "div.heading",
+      null,
+      h("h2", null, "Arguments"),
+      h("div.modes", { role: "group", "aria-label": "Edit the arguments as" }, modes),
+    ),
+    h(
+      "div.card.flush",
+      null,
+      fields,
+      remark,
+      h(
+        "div.actions",
+        null,
+        start,
+        cancel,
+        h("span.aside", null, h("kbd", null, "Ctrl"), " ", h("kbd", null, "Enter")),
+      ),
+      definition,
+    ),
   );
-  const result = h("section.result", { "aria-label": "Result" }, h("div.heading", null, h("h2", null, "Result"), outcome), h("div.card.flush", null, progress, messages, body));
+  const result = h(
+    "section.result",
+    { "aria-label": "Result" },
+    h("div.heading", null, h("h2", null, "Result"), outcome),
+    h("div.card.flush", null, progress, messages, body),
+  );
   const bench = h("div.bench", null, form, result);
   const node = h("div");
   let [tool, editor, running] = [null, null, null];
@@ -69,10 +103,20 @@ export function toolView(state, name) {
   function onNotification({ method, params }) {
     if (method === "notifications/progress") {
       const { progress: value, total, message } = params;
-      show(progress, h("div.part", null, h("progress", total ? { value, max: total } : null), h("div.label", null, `${message ?? value}`)));
+      show(
+        progress,
+        h(
+          "div.part",
+          null,
+          h("progress", total ? { value, max: total } : null),
+          h("div.label", null, `${message ?? value}`),
+        ),
+      );
     } else if (method === "notifications/message") {
       const text = typeof params.data === "string" ? params.data : JSON.stringify(params.data);
-      messages.append(h("div", { "data-level": params.level }, h("span", null, h("b", null, `${params.level} `), text)));
+      messages.append(
+        h("div", { "data-level": params.level }, h("span", null, h("b", null, `${params.level} `), text)),
+      );
       if (messages.childElementCount > MAX_MESSAGES) messages.firstChild.remove();
     }
   }
@@ -93,10 +137,17 @@ export function toolView(state, name) {
     show(progress, h("div.part", null, h("progress")));
     try {
       const reply = await callTool(name, values, running.signal, onNotification);
-      finish(reply.error || reply.result.isError ? "error" : "ok", resultOf(reply), disclosure("The reply as JSON", () => json(reply)));
+      finish(
+        reply.error || reply.result.isError ? "error" : "ok",
+        resultOf(reply),
+        disclosure("The reply as JSON", () => json(reply)),
+      );
     } catch (error) {
-      const advice = error.status ? error.message : "The connection to the server broke, so the tool may or may not have run.";
-      if (running.signal.aborted) finish("cancelled", empty("Cancelled", "The plugin was told to stop. What it had done by then stays done."));
+      const advice = error.status
+        ? error.message
+        : "The connection to the server broke, so the tool may or may not have run.";
+      if (running.signal.aborted)
+        finish("cancelled", empty("Cancelled", "The plugin was told to stop. What it had done by then stays done."));
       else finish("failed", empty("No result", advice));
     }
     show(progress);
@@ -112,11 +163,20 @@ export function toolView(state, name) {
       const values = editor ? read() : {};
       tool = latest;
       if (values && !editor?.isJson) edit(argumentFields(tool.inputSchema, values) ?? argumentJson(values));
-      show(definition, disclosure("The definition as JSON", () => json(latest)));
+      show(
+        definition,
+        disclosure("The definition as JSON", () => json(latest)),
+      );
     }
     const plugin = state.plugins.find((it) => it.tools.includes(name));
     const isMissing = !latest && state.isLive;
-    const missing = isMissing && notice("busy", "This tool is not served", h("p", null, "Its plugin has gone, or the tool is not for you. If it comes back, it shows here."));
+    const missing =
+      isMissing &&
+      notice(
+        "busy",
+        "This tool is not served",
+        h("p", null, "Its plugin has gone, or the tool is not for you. If it comes back, it shows here."),
+      );
     refresh(top, header(name, tool ?? {}, plugin), missing);
     show(node, top, tool && bench);
   }

@@ -4,6 +4,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
 
 use crate::Server;
+use crate::http::Endpoint;
 use crate::transport::{self, Flavour, Pipes, SESSION_REVISION, STATELESS_REVISION, Transport};
 
 pub struct Client {
@@ -29,7 +30,16 @@ impl Client {
 
     /// Connects to a port on loopback.
     pub fn over_http(port: u16, flavour: Flavour) -> Result<Self> {
-        let transport = transport::connect(port, flavour)?;
+        Self::connect(&Endpoint::new(port), flavour)
+    }
+
+    /// Like [`over_http`](Self::over_http), with an API key in every request.
+    pub fn with_key(port: u16, flavour: Flavour, key: &str) -> Result<Self> {
+        Self::connect(&Endpoint::new(port).with_key(key), flavour)
+    }
+
+    fn connect(endpoint: &Endpoint, flavour: Flavour) -> Result<Self> {
+        let transport = transport::connect(endpoint, flavour)?;
         let mut client = Self::new(transport, flavour == Flavour::Stateless);
         if matches!(flavour, Flavour::Session | Flavour::LegacySse) {
             client.shake_hands()?;

@@ -7,9 +7,28 @@ use anyhow::{Context, Result, ensure};
 
 use crate::PATIENCE;
 
+/// A port on loopback, and the headers that every request to it has.
+#[derive(Clone)]
+pub struct Endpoint {
+    port: u16,
+    headers: String,
+}
+
+impl Endpoint {
+    pub fn new(port: u16) -> Self {
+        let headers = format!("Host: 127.0.0.1:{port}\r\n");
+        Self { port, headers }
+    }
+
+    pub fn with_key(mut self, key: &str) -> Self {
+        self.headers += &format!("Authorization: Bearer {key}\r\n");
+        self
+    }
+}
+
 pub struct Connection {
     stream: BufReader<TcpStream>,
-    port: u16,
+    endpoint: Endpoint,
     /// What is still to come of the response's body.
     rest: Rest,
     is_event_stream: bool,
@@ -23,24 +42,29 @@ enum Rest {
 }
 
 impl Connection {
-    pub fn open(port: u16) -> Result<Self> {
-        let stream = TcpStream::connect((Ipv4Addr::LOCALHOST, port))?;
+    pub fn open(endpoint: &Endpoint) -> Result<Self> {
+        let stream = TcpStream::connect((Ipv4Addr::LOCALHOST, endpoint.port))?;
         stream.set_nodelay(true)?;
         stream.set_read_timeout(Some(PATIENCE))?;
         Ok(Self {
             stream: BufReader::new(stream),
-            port,
+            endpoint: endpoint.clone(),
             rest: Rest::Nothing,
             is_event_stream: false,
             unread: Vec::new(),
         })
     }
 
+    /// A second connection to the same place.
+    pub fn another(&self) -> Result<Self> {
+        Self::open(&self.endpoint)
+    }
+
     /// Each of `headers` ends in CRLF.
     pub fn send(&mut self, method: &str, path: &str, headers: &str, body: &str) -> Result<()> {
-        let (port, length) = (self.port, body.len());
+        let (common, length) = (&self.endpoint.headers, body.len());
         let request = format!(
-            "{method} {path} HTTP/1.1\r\nHost: 127.0.0.1:{port}\r\nContent-Length: {length}\r\n{headers}\r\n{body}"
+            "{method} {path} HTTP/1.1\r\n{common}Content-Length: {length}\r\n{headers}\r\n{body}"
         );
         Ok(self.stream.get_mut().write_all(request.as_bytes())?)
     }

@@ -45,6 +45,7 @@ impl Sandbox {
         command
             .current_dir(work_dir)
             .env_clear()
+            .envs(env::var_os("BX_PORTABLE").map(|it| ("BX_PORTABLE", it)))
             .env("PATH", env::var_os("PATH").unwrap_or_default())
             .env("HOME", self.path("home"))
             .env("TMPDIR", self.path("tmp"));
@@ -67,11 +68,13 @@ impl Sandbox {
         command
     }
 
-    /// Writes the settings file that bx-mcp reads by default.
+    /// Replaces the settings file that bx-mcp reads by default. A running server never sees half of it.
     pub fn configure(&self, toml: &str) -> Result<()> {
         let folder = self.path("home/.config/bx-mcp");
         fs::create_dir_all(&folder)?;
-        Ok(fs::write(folder.join("bx-mcp.toml"), toml)?)
+        let draft = folder.join("draft");
+        fs::write(&draft, toml)?;
+        Ok(fs::rename(draft, folder.join("bx-mcp.toml"))?)
     }
 
     pub fn spawn(&self, command: &mut Command) -> Result<Server> {

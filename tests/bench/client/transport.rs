@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use rustix::event::{PollFd, PollFlags, poll};
 use serde_json::Value;
 
-use crate::http::Connection;
+use crate::http::{Connection, Endpoint};
 use crate::{PATIENCE, Server};
 
 pub const SESSION_REVISION: &str = "2025-11-25";
@@ -57,12 +57,11 @@ pub trait Transport: Send {
     }
 }
 
-pub fn connect(port: u16, flavour: Flavour) -> Result<Box<dyn Transport>> {
-    let mut connection = Connection::open(port)?;
+pub fn connect(endpoint: &Endpoint, flavour: Flavour) -> Result<Box<dyn Transport>> {
+    let mut connection = Connection::open(endpoint)?;
     if flavour != Flavour::LegacySse {
         let (session, inbox) = (None, VecDeque::new());
         return Ok(Box::new(Posts {
-            port,
             flavour,
             connection,
             session,
@@ -75,8 +74,8 @@ pub fn connect(port: u16, flavour: Flavour) -> Result<Box<dyn Transport>> {
     connection.read_head()?;
     Ok(Box::new(LegacySse {
         endpoint: connection.next_message()?.context("no endpoint event")?,
+        posts: connection.another()?,
         events: connection,
-        posts: Connection::open(port)?,
     }))
 }
 
@@ -117,7 +116,6 @@ impl Transport for Pipes {
 
 /// Each request is a POST, and the response holds its answer.
 struct Posts {
-    port: u16,
     flavour: Flavour,
     connection: Connection,
     session: Option<String>,
@@ -188,14 +186,15 @@ impl Transport for Posts {
             _ => return Ok(()),
         };
         let headers = self.headers(request);
-        let stream = self.changes.insert(Connection::open(self.port)?);
+        let stream = self.changes.insert(self.connection.another()?);
         stream.send(method, "/mcp", &headers, &body)?;
         stream.read_head().map(drop)
     }
 
     /// Outside a session, hanging up is what cancels.
     fn cancel(&mut self, notification: &Value) -> Result<()> {
-        let _busy = std::mem::replace(&mut self.connection, Connection::open(self.port)?);
+        let fresh = self.connection.another()?;
+        let _busy = std::mem::replace(&mut self.connection, fresh);
         self.is_waiting = false;
         match self.flavour {
             Flavour::Session => self.notify(notification),

@@ -1,16 +1,14 @@
-//! What the server itself costs: a start, a call, many calls, a reload.
+//! What the server itself costs: a start, a call, a reload.
 
 use std::fs;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use bx_bench::{Client, Flavour, eventually, in_parallel};
+use bx_bench::{Client, eventually};
 use serde_json::json;
 
 use crate::peers::{Peers, Session};
 use crate::table::{Row, Target, Unit, median, medians, milliseconds};
-
-const HTTP_CLIENTS: usize = 64;
 
 pub fn start(peers: &Peers) -> Result<Row> {
     let work = &peers.sandbox.path("work");
@@ -131,49 +129,6 @@ pub fn read_often(peers: &Peers, session: &mut Session, tool: &str) -> Result<f6
     Ok(median(times.collect::<Result<_>>()?))
 }
 
-pub fn http(peers: &Peers, flavour: Flavour) -> Result<Row> {
-    let sandbox = &peers.sandbox;
-    sandbox.install("scripted", &sandbox.compile("fixtures/scripted.c", &[])?, 0)?;
-    let mut ours = sandbox.spawn(
-        sandbox
-            .bx_mcp("codex", &sandbox.path("work"))
-            .args(["--port", "0"]),
-    )?;
-    let mut python = peers.python_http()?;
-    let ports = [ours.port()?, python.port()?];
-    let [our_rate, python_rate] = medians(
-        5,
-        [&mut || call_rate(ports[0], flavour), &mut || {
-            call_rate(ports[1], flavour)
-        }],
-    )?;
-    let clients = match flavour {
-        Flavour::Stateless => "stateless clients",
-        _ => "sessions",
-    };
-    Ok(Row {
-        work: format!("A trivial tool over Streamable HTTP, {HTTP_CLIENTS} {clients}"),
-        unit: Unit::CallsASecond,
-        ours: our_rate,
-        peers: vec![("Python SDK", python_rate)],
-        target: Target::RatioAtLeast(10.0),
-    })
-}
-
-fn call_rate(port: u16, flavour: Flavour) -> Result<f64> {
-    let clients = in_parallel(0..HTTP_CLIENTS, |_| Client::over_http(port, flavour))?;
-    let start = Instant::now();
-    let counts = in_parallel(clients, |mut client| {
-        let mut calls = 0.0;
-        while start.elapsed() < Duration::from_secs(2) {
-            ensure!(edition(&mut client)? == 0, "the edition changed");
-            calls += 1.0;
-        }
-        Ok(calls)
-    })?;
-    Ok(counts.iter().sum::<f64>() / start.elapsed().as_secs_f64())
-}
-
 pub fn reload(peers: &Peers) -> Result<Row> {
     let sandbox = &peers.sandbox;
     let library = sandbox.compile("fixtures/scripted.c", &[])?;
@@ -202,7 +157,7 @@ pub fn reload(peers: &Peers) -> Result<Row> {
     })
 }
 
-fn edition(client: &mut Client) -> Result<u64> {
+pub fn edition(client: &mut Client) -> Result<u64> {
     let (answer, _) = client.call("scripted", &json!({}))?;
     Ok(answer.text()?.trim_start_matches("EDITION-").parse()?)
 }

@@ -1,12 +1,15 @@
 //! Runs bx-mcp and its peers in turn, checks every answer, and prints the medians as a table.
 
+mod audit;
 mod calls;
 mod confinement;
+mod http;
 mod memory;
 mod mounts;
 mod peers;
 mod starts;
 mod table;
+mod team;
 mod trees;
 mod undo;
 
@@ -20,7 +23,7 @@ use self::table::Row;
 
 type Measure = fn(&Peers) -> Result<Row>;
 
-const ROWS: [(&str, Measure); 29] = [
+const ROWS: [(&str, Measure); 33] = [
     ("start", calls::start),
     ("start-call", calls::start_and_call),
     ("start-tarball", starts::tarball),
@@ -52,10 +55,16 @@ const ROWS: [(&str, Measure); 29] = [
     }),
     ("symbol-common", trees::common_symbol),
     ("git-status", trees::git_status),
-    ("http", |peers| calls::http(peers, Flavour::Session)),
+    ("http", |peers| http::plain(peers, Flavour::Session)),
     ("http-stateless", |peers| {
-        calls::http(peers, Flavour::Stateless)
+        http::plain(peers, Flavour::Stateless)
     }),
+    ("audit", |peers| http::audited(peers, Flavour::Session)),
+    ("audit-stateless", |peers| {
+        http::audited(peers, Flavour::Stateless)
+    }),
+    ("team-load", team::load),
+    ("team-memory", team::memory),
     ("reload", calls::reload),
     ("mount-read", mounts::read),
     ("mount-start", mounts::start),
@@ -85,10 +94,12 @@ fn main() -> Result<ExitCode> {
     println!("{}", table::HEAD);
     for (name, measure) in ROWS {
         if wanted.is_empty() || wanted.iter().any(|prefix| name.starts_with(prefix)) {
-            match measure(&Peers::new()?) {
+            let peers = Peers::new()?;
+            match measure(&peers) {
                 Ok(row) => println!("| {name} | {row} |"),
                 Err(error) => {
-                    eprintln!("{name} failed: {error:#}");
+                    let logs = peers.sandbox.keep().join("logs");
+                    eprintln!("{name} failed: {error:#}\nSee {}", logs.display());
                     code = ExitCode::FAILURE;
                 }
             }

@@ -32,6 +32,8 @@ pub enum Target {
     /// The most by which it may exceed the first peer.
     AddsAtMost(f64),
     Under(f64),
+    /// No figure is set. A row is printed only if every answer was right.
+    EveryAnswerRight,
 }
 
 /// Takes one sample.
@@ -99,6 +101,7 @@ impl Display for Row {
                 peers.first().is_some_and(|(_, it)| ours - it <= most),
             ),
             Target::Under(limit) => (format!("under {}", unit.show(limit)), *ours < limit),
+            Target::EveryAnswerRight => ("no call lost or misdirected".into(), true),
         };
         let verdict = if holds { "yes" } else { "**no**" };
         let peers: Vec<_> = peers

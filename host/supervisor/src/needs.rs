@@ -21,8 +21,10 @@ impl Limits {
     /// What these needs allow and `granted` do not. Each is a phrase that can follow "it wants".
     pub fn excess_over(&self, granted: &Self) -> Vec<String> {
         let mut excess = Vec::new();
-        if granted.is_isolated() && !self.is_isolated() || granted.sandbox && !self.sandbox {
+        if granted.sandbox && !self.sandbox {
             excess.push("to run outside a sandbox".to_owned());
+        } else if granted.is_isolated() && !self.is_isolated() {
+            excess.push("to use UDP, Unix sockets and signals, which `hosts` closed".to_owned());
         }
         // A folder does not stand for the paths in it: one may be a link, or one of bx-mcp's own
         // folders, and those are open only to a plugin that names them.
@@ -125,6 +127,9 @@ mod tests {
             );
         }
         assert_eq!(Limits::default().excess_over(&limits(&granted)).len(), 6);
+        let without_tcp = limits(&json!({"network": false}));
+        let excess = without_tcp.excess_over(&limits(&json!({"hosts": ["a.test"]})));
+        assert!(excess.len() == 1 && excess[0].contains("UDP"), "{excess:?}");
         assert!(limits(&granted).excess_over(&Limits::default()).is_empty());
     }
 }

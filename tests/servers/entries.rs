@@ -166,10 +166,8 @@ fn types_and_filters_apply_as_for_a_library() {
     write(&sandbox, "a", &silent);
     let mut client = sandbox.serve(&["--type", "test", "--read-only"]);
     wait_for_tools(&mut client, &["read_a"]);
-    if plugin_list(&sandbox).contains("NOT enforced")
-        || !client.log.lines_with("cannot confine").is_empty()
-    {
-        return bx_test_support::skip("this kernel has no Landlock");
+    if !crate::confinement::has_landlock() {
+        return;
     }
     let result = client.call("read_a", json!({"mark": "written"}));
     assert_contains(result.error(), "Permission denied");

@@ -140,7 +140,10 @@ fn pythons_log_levels_work() {
         )
     };
     assert_contains(&log("info").stderr, "serving 2 tools (todo)");
-    assert_eq!([log("WARNING").stderr, log("CRITICAL").stderr], ["", ""]);
+    // The portable back end warns that it cannot confine the plugin.
+    let warnings = usize::from(bx_test_support::is_portable());
+    assert_eq!(log("WARNING").stderr.lines().count(), warnings);
+    assert_eq!(log("CRITICAL").stderr, "");
     assert_contains(&log("LOUD").failure(), "unknown log level `LOUD`");
 }
 

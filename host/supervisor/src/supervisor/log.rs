@@ -136,9 +136,7 @@ impl Slot {
             && confinement.unenforced.any()
         {
             let name = self.source.name();
-            tracing::warn!(
-                "this kernel's Landlock cannot confine the plugin {name}: {confinement}"
-            );
+            tracing::warn!("this kernel cannot confine the plugin {name}: {confinement}");
         }
     }
 }

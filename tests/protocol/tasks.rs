@@ -1,5 +1,7 @@
 //! The tasks extension. The conformance suite, in `tests/interop`, checks its messages further.
 
+use std::path::Path;
+
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
@@ -25,6 +27,15 @@ fn sandbox(settings: &str) -> Sandbox {
 fn connect(sandbox: &Sandbox) -> Client {
     let mut command = sandbox.stdio_command(&["--type", "test"]);
     Client::connect_as(&mut command, NEWEST, capabilities())
+}
+
+fn mount(sandbox: &Sandbox, mock: &Path, revision: &str) -> Client {
+    let arguments = json!([mock, "stdio", revision, sandbox.path("work")]);
+    let entry = json!({"command": "python3", "args": arguments});
+    sandbox.write("plugins/test/mock.mcp.json", entry.to_string());
+    let mut client = connect(sandbox);
+    eventually("the mock is mounted", || !client.tool_names().is_empty());
+    client
 }
 
 /// Returns the parameters that name the task.
@@ -184,11 +195,7 @@ fn a_mounted_server_of_either_revision_runs_and_asks_in_a_task() {
     for (revision, runs) in [("2025-11-25", "x"), (NEWEST, "xx")] {
         let sandbox = Sandbox::new();
         sandbox.configure("call_timeout = 1");
-        let arguments = json!([MOCK, "stdio", revision, sandbox.path("work")]);
-        let entry = json!({"command": "python3", "args": arguments});
-        sandbox.write("plugins/test/mock.mcp.json", entry.to_string());
-        let mut client = connect(&sandbox);
-        eventually("the mock is mounted", || !client.tool_names().is_empty());
+        let mut client = mount(&sandbox, Path::new(MOCK), revision);
 
         let task = task_of(
             &client
@@ -207,6 +214,22 @@ fn a_mounted_server_of_either_revision_runs_and_asks_in_a_task() {
         );
         let told = await_status(&mut client, &echo, "completed");
         assert!(!text(&told).contains(EXTENSION), "{told}");
+    }
+}
+
+#[test]
+fn of_a_mounted_servers_task_support_only_optional_counts() {
+    for (support, arguments) in [("optional", json!({})), ("forbidden", json!({"hold": "a"}))] {
+        let sandbox = Sandbox::new();
+        sandbox.configure("call_timeout = 1");
+        let declared = format!(r#"{{"name": name, "execution": {{"taskSupport": "{support}"}},"#);
+        let source = std::fs::read_to_string(MOCK).unwrap();
+        let mock = sandbox.write(
+            "home/mock.py",
+            source.replace(r#"{"name": name,"#, &declared),
+        );
+        let mut client = mount(&sandbox, &mock, "2025-11-25");
+        task_of(&client.call("echo", arguments).0);
     }
 }
 

@@ -58,12 +58,14 @@ impl Exchange {
 
     pub fn task_support(&self, request: &Request) -> Support {
         let session = &self.shared.session;
-        let item = session.item(request.kind, session.target_key(request));
-        // Another server's definition speaks of that server's own tasks.
-        let own = item.as_ref().filter(|item| !item.is_relayed);
-        match own.and_then(|item| item.definition["execution"]["taskSupport"].as_str()) {
-            Some("forbidden") => Support::Forbidden,
+        let Some(item) = session.item(request.kind, session.target_key(request)) else {
+            return Support::Unstated;
+        };
+        match item.definition["execution"]["taskSupport"].as_str() {
             Some("optional") => Support::Optional,
+            // Another server says by the other two only whether it has tasks of its own.
+            _ if item.is_relayed => Support::Unstated,
+            Some("forbidden") => Support::Forbidden,
             Some("required") => Support::Required,
             _ => Support::Unstated,
         }

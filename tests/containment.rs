@@ -192,8 +192,10 @@ fn nothing_is_left_after_the_host_is_killed() {
     let daemon = daemon(&mut client);
     client.start_call("hold", json!({"name": "a", "ignore_cancellation": true}));
     sandbox.wait_for_file("work/a.started");
-    let processes = descendants(client.pid());
-    assert!(processes.contains(&daemon));
+    let mut processes = descendants(client.pid());
+    // With no subreaper, an orphan is a child of init.
+    assert_eq!(processes.contains(&daemon), !bx_test_support::is_portable());
+    processes.push(daemon);
     client.kill();
     eventually("every process has ended", || {
         !processes.iter().any(|&pid| is_running(pid))

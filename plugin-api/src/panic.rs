@@ -60,12 +60,14 @@ fn record_panics() {
 /// A line for each frame of the plugin and its dependencies, without those of Rust and of this crate.
 fn own_frames(backtrace: &str) -> String {
     const ENTRIES: [&str; 2] = ["bx_plugin::export::Export", "bx_plugin::handler::"];
-    const MACHINERY: [&str; 5] = [
-        "bx_plugin::",
-        "tokio::runtime::",
+    const MACHINERY: [&str; 7] = [
         "__rust",
-        "unknown>",
+        "bx_plugin::",
+        "core::",
         "std::",
+        "tokio::runtime::",
+        "tokio::task::coop::",
+        "unknown>",
     ];
     let is_machinery = |frame: &str| {
         let name = frame.trim_start_matches('<');

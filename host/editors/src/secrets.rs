@@ -30,7 +30,7 @@ pub fn is_secret_name(name: &str) -> bool {
 /// Matches tokens whose issuers give them a known prefix.
 pub fn tokens() -> &'static Regex {
     regex!(
-        r"(?-u)\b(?:(?:gh[opsur]_|github_pat_|glpat-|sk-|[sr]k_live_|xox[abprs]-|AIza)[\w-]{16,}|(?:hf|npm)_[A-Za-z0-9]{30,}|AKIA[A-Z0-9]{16}|eyJ[\w-]{8,}\.[\w.-]{8,})|-----BEGIN [A-Z ]*PRIVATE KEY"
+        r"(?-u)\b(?:(?:bxk_|gh[opsur]_|github_pat_|glpat-|sk-|[sr]k_live_|xox[abprs]-|AIza)[\w-]{16,}|(?:hf|npm)_[A-Za-z0-9]{30,}|AKIA[A-Z0-9]{16}|eyJ[\w-]{8,}\.[\w.-]{8,})|-----BEGIN [A-Z ]*PRIVATE KEY"
     )
 }
 

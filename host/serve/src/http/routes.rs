@@ -31,7 +31,6 @@ pub async fn answer(port: Arc<Port>, peer: IpAddr, request: Request<Incoming>) -
             StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN
         ) {
             Registry::global().emit(Event::Refused {
-                caller: None,
                 peer: Some(peer),
                 cause: &error.error.message,
             });

@@ -110,7 +110,7 @@ impl EntryFlags {
                 ProjectHint::None => {}
             }
         }
-        let command = path_text(&env::current_exe()?)?;
+        let command = path_text(&bx_os::installed_program()?)?;
         Ok(Launch {
             command,
             args,

@@ -1,8 +1,10 @@
 //! Changing `bx-mcp.toml` under a running server.
 
 use std::fs::{self, File};
+use std::io::Write;
 use std::net::TcpListener;
 use std::os::unix::fs::{OpenOptionsExt, symlink};
+use std::time::{Duration, Instant};
 
 use rustix::fs::OFlags;
 use rustix::process::Signal;
@@ -138,12 +140,44 @@ fn a_bad_or_missing_file_changes_nothing_and_says_why() {
     }
     let remove = || fs::remove_file(sandbox.path(FILE)).unwrap();
     assert_contains(&logged(&log, REFUSED, remove), "is gone");
+    let hang_up = || signal(client.pid(), Signal::HUP);
+    assert_contains(&logged(&log, REFUSED, hang_up), "is gone");
     assert!(!has_tool(&mut client, "echo"));
     assert_eq!(worker(&mut client), probe);
 
-    // A signal is no accident, so it brings the defaults.
-    signal(client.pid(), Signal::HUP);
+    sandbox.configure("");
     eventually("the defaults apply", || has_tool(&mut client, "echo"));
+}
+
+#[test]
+fn a_signal_in_the_middle_of_a_save_waits_for_the_rest() {
+    let sandbox = Sandbox::with_probe();
+    sandbox.configure("require_auth = 1");
+    let server = sandbox.serve_http();
+    let emptied = Instant::now();
+    let mut file = File::create(sandbox.path(FILE)).unwrap();
+    signal(server.pid(), Signal::HUP);
+    for _ in 0..10 {
+        assert_eq!(server.get("/healthz").status(), 200);
+    }
+    file.write_all(b"require_auth = 1\ntypo = 1").unwrap();
+    // A file that stays empty for half a second is meant to be.
+    let was_quick = emptied.elapsed() < Duration::from_millis(500);
+    server.log.wait_for(REFUSED);
+    assert!(server.post().ping().status() == 401 || !was_quick);
+}
+
+#[test]
+fn a_new_provider_leaves_all_of_authentication_as_it_is_until_a_restart() {
+    let sandbox = Sandbox::with_probe();
+    sandbox.configure("require_auth = 1");
+    let server = sandbox.serve_http();
+    sandbox.configure(
+        "auth_method = 'forgejo'\nforgejo_server = 'https://git.example.test'\ncall_timeout = 9",
+    );
+    assert!(server.log.wait_for(APPLIED).ends_with(": call_timeout"));
+    server.log.wait_for("`require_auth` has changed");
+    assert_eq!(server.post().ping().status(), 401);
 }
 
 #[test]

@@ -27,13 +27,9 @@ const QUIET_WHEN_EMPTY: Duration = Duration::from_millis(500);
 /// The longest that a new client waits for a saved file to be applied.
 const CATCH_UP_LIMIT: Duration = Duration::from_secs(5);
 
-/// These keep the values that they had at the start. Those that say who checks a token are among
-/// them, so that the token of an open session is never shown to another server.
-const NEED_A_RESTART: [&str; 12] = [
-    "auth_method",
-    "forgejo_server",
+/// These keep the values that they had at the start.
+const NEED_A_RESTART: [&str; 9] = [
     "host",
-    "oauth_issuer",
     "plugin_dirs",
     "port",
     "request_state_key_file",
@@ -43,6 +39,10 @@ const NEED_A_RESTART: [&str; 12] = [
     "work_dir",
     "work_dir_from_client",
 ];
+/// These say who checks a token. They need a restart too, so that the token of an open session is never
+/// shown to another server. Until then, no other key of authentication changes: each was written for
+/// the new provider, and could leave the old one with no rules.
+const PROVIDER_KEYS: [&str; 3] = ["auth_method", "forgejo_server", "oauth_issuer"];
 
 pub struct Changes {
     flags: Flags,
@@ -55,6 +55,8 @@ pub struct Changes {
     /// The keys for which a flag was given.
     overridden: Vec<&'static str>,
     hangups: Option<Signal>,
+    /// Whether a signal has asked for a reading that has not ended.
+    is_asked: bool,
 }
 
 /// Tells when the file, as it is now, has been applied or refused.
@@ -72,6 +74,7 @@ impl Config {
             need_a_restart: NEED_A_RESTART.into(),
             overridden: flags.overridden_keys(),
             hangups: None,
+            is_asked: false,
         })
     }
 }
@@ -103,17 +106,17 @@ impl Changes {
     /// Like [`Self::next`]. A file that `apply` refuses is bad too, so `apply` must then change nothing.
     pub async fn apply_next(&mut self, apply: impl AsyncFn(&Config) -> Result<()>) -> Config {
         loop {
-            let is_asked = self.saved_or_asked().await;
-            let stamp = FileStamp::of_path(&self.path);
-            let read = match stamp.is_none() && !is_asked {
-                true => self.refuse_removal(),
-                false => self.read(),
-            };
+            let stamp = self.settled_file().await;
+            let read = self.read();
+            if FileStamp::of_path(&self.path) != stamp {
+                continue;
+            }
             let outcome = match read {
                 Ok(read) => apply(&read.0).await.map(|()| read),
                 Err(error) => Err(error),
             };
             self.handled.send_replace(stamp);
+            self.is_asked = false;
             match outcome {
                 Ok((config, held_back)) => {
                     self.report(&config, &held_back);
@@ -130,60 +133,59 @@ impl Changes {
         }
     }
 
-    /// Returns whether a signal has asked for the file to be read.
-    async fn saved_or_asked(&mut self) -> bool {
-        let (path, handled) = (&self.path, *self.handled.borrow());
-        let hangup = async {
-            match &mut self.hangups {
-                Some(hangups) => hangups.recv().await,
-                None => pending().await,
+    /// Waits until the file has changed or a signal has asked for it, and then until it is left alone.
+    /// Returns how it is then.
+    async fn settled_file(&mut self) -> Option<FileStamp> {
+        loop {
+            let seen = FileStamp::of_path(&self.path);
+            if !self.is_asked && seen == *self.handled.borrow() {
+                let hangup = async {
+                    match &mut self.hangups {
+                        Some(hangups) => hangups.recv().await,
+                        None => pending().await,
+                    }
+                };
+                self.is_asked = matches!(timeout(POLL_INTERVAL, hangup).await, Ok(Some(())));
+                continue;
             }
-        };
-        let saved = async {
-            let mut seen = handled;
-            loop {
-                sleep(match seen {
-                    _ if seen == handled => POLL_INTERVAL,
-                    Some(stamp) if stamp.size > 0 => QUIET,
-                    _ => QUIET_WHEN_EMPTY,
-                })
-                .await;
-                let before = std::mem::replace(&mut seen, FileStamp::of_path(path));
-                if seen == before && seen != handled {
-                    return;
-                }
+            let is_empty = seen.is_none_or(|it| it.size == 0);
+            sleep(if is_empty { QUIET_WHEN_EMPTY } else { QUIET }).await;
+            if FileStamp::of_path(&self.path) == seen {
+                return seen;
             }
-        };
-        tokio::select! {
-            Some(()) = hangup => true,
-            () = saved => false,
         }
     }
 
-    /// The defaults have no limits and ask for no key, so a file that goes by accident must not bring them.
-    fn refuse_removal<T>(&self) -> Result<T> {
-        let shown = self.path.display();
-        bail!("{shown} is gone; for the defaults, save an empty file")
-    }
-
     /// The new settings, and the keys among them that must wait for a restart.
-    fn read(&self) -> Result<(Config, Vec<&'static str>)> {
+    fn read(&self) -> Result<(Config, Vec<String>)> {
+        // The defaults have no limits and ask for no key, so a file that goes must not bring them.
+        if self.current.file.stamp.is_some() && FileStamp::of_path(&self.path).is_none() {
+            let shown = self.path.display();
+            bail!("{shown} is gone; for the defaults, save an empty file");
+        }
         let mut file = File::chosen_by(&self.flags)?;
         let (old, mut new) = (table(&self.current.file), table(&file));
-        let mut held_back = self.need_a_restart.clone();
-        held_back.retain(|key| old.get(*key) != new.get(*key));
+        let differing = differing_keys(&old, &new);
+        let changes_provider = PROVIDER_KEYS.iter().any(|it| differing.contains(*it));
+        let must_wait = |key: &String| {
+            self.need_a_restart.contains(&key.as_str()) || changes_provider && is_of_auth(key)
+        };
+        let held_back = Vec::from_iter(differing.into_iter().filter(must_wait));
         if !held_back.is_empty() {
-            new.retain(|key, _| !held_back.contains(&key));
-            let kept = old
-                .into_iter()
-                .filter(|(key, _)| held_back.iter().any(|it| it == key));
-            new.extend(kept);
+            for key in &held_back {
+                match old.get(key) {
+                    Some(value) => new.insert(key.clone(), value.clone()),
+                    None => new.remove(key),
+                };
+            }
+            let stamp = file.stamp;
             file = File::from_text(&self.path, toml::to_string(&new)?)?;
+            file.stamp = stamp;
         }
         Ok((self.current.with_file(&self.flags, file)?, held_back))
     }
 
-    fn report(&self, config: &Config, held_back: &[&str]) {
+    fn report(&self, config: &Config, held_back: &[String]) {
         let shown = self.path.display();
         let mut changed = changed_keys(&table(&self.current.file), &table(&config.file));
         let is_overridden = |key: &String| {
@@ -217,6 +219,22 @@ fn table(file: &File) -> Table {
     file.text.parse().unwrap_or_default()
 }
 
+fn is_of_auth(key: &str) -> bool {
+    let others = [
+        "auth_method",
+        "require_auth",
+        "strict_auth",
+        "public_url",
+        "work_dir_template",
+    ];
+    key.starts_with("oauth_") || key.starts_with("forgejo_") || others.contains(&key)
+}
+
+fn differing_keys(old: &Table, new: &Table) -> BTreeSet<String> {
+    let keys = old.keys().chain(new.keys());
+    BTreeSet::from_iter(keys.filter(|it| old.get(*it) != new.get(*it)).cloned())
+}
+
 /// Each variable that stands for a key has the key's name.
 fn variable_for(key: &str) -> String {
     format!("MCP_{}", key.to_uppercase())
@@ -225,15 +243,11 @@ fn variable_for(key: &str) -> String {
 /// Such as `call_timeout` and `limits.git`. Their values are left out, since they can be secrets.
 fn changed_keys(old: &Table, new: &Table) -> Vec<String> {
     let (mut changed, empty) = (Vec::new(), Table::new());
-    let differing = |old: &Table, new: &Table| {
-        let keys = old.keys().chain(new.keys());
-        BTreeSet::from_iter(keys.filter(|it| old.get(*it) != new.get(*it)).cloned())
-    };
-    for key in differing(old, new) {
+    for key in differing_keys(old, new) {
         match [old, new].map(|it| it.get(&key).and_then(Value::as_table)) {
             [None, None] => changed.push(key),
             [old, new] => {
-                let names = differing(old.unwrap_or(&empty), new.unwrap_or(&empty));
+                let names = differing_keys(old.unwrap_or(&empty), new.unwrap_or(&empty));
                 changed.extend(names.iter().map(|name| format!("{key}.{name}")));
             }
         }

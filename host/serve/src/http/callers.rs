@@ -50,7 +50,7 @@ impl Server {
                 () = login.barred() => latest().is_some_and(|it| it.token() == login.token()),
                 new = super::next_authenticator(&mut authenticators, &authenticator) => {
                     authenticator = new;
-                    match authenticator.authenticate(login.latest_token().as_ref(), false).await {
+                    match authenticator.readmit(&login).await {
                         Ok(login) => {
                             let mut callers = self.callers.0.lock();
                             callers.entry(id.clone()).and_modify(|it| it.login = login);
@@ -88,11 +88,8 @@ impl Server {
         loop {
             authenticator = super::next_authenticator(&mut authenticators, &authenticator).await;
             for session in self.sessions.all() {
-                let (token, caller) = (session.login.latest_token(), &session.login.caller);
-                let stays = match authenticator
-                    .authenticate(token.as_ref(), token.is_none())
-                    .await
-                {
+                let (token, caller) = (session.login.token(), &session.login.caller);
+                let stays = match authenticator.readmit(&session.login).await {
                     Ok(login) => login.caller == *caller,
                     Err(AuthError::Forbidden(_)) => false,
                     // A token that has lapsed is refused at the session's next request anyway.

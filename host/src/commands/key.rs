@@ -52,7 +52,7 @@ pub struct AddArgs {
     #[arg(long)]
     read_only: bool,
 
-    /// When it stops working: a span such as 30d or 12h, or a date [default: never]
+    /// When it stops working: a span such as 12h, 30d or 3mo, or a date [default: never]
     #[arg(long, value_name = "WHEN", value_parser = Expiry::parse)]
     expires: Option<Expiry>,
 
@@ -115,6 +115,7 @@ fn add(args: AddArgs) -> Result<()> {
         Ok(())
     })?;
     writeln!(stdout(), "{}", token.expose())?;
+    print_expiry(args.expires)?;
     if flags.sets.is_some() {
         let warning = "Only a server with MCP_REQUIRE_AUTH=2 holds a key to its sets; on any other it opens every tool.";
         writeln!(stderr(), "{warning}")?;
@@ -180,7 +181,16 @@ fn rotate(name: &str, expires: Option<Expiry>) -> Result<()> {
         }
         Ok(())
     })?;
-    Ok(writeln!(stdout(), "{}", token.expose())?)
+    writeln!(stdout(), "{}", token.expose())?;
+    print_expiry(expires)
+}
+
+/// Whoever types `3m` for months sees at once that it means minutes.
+fn print_expiry(expires: Option<Expiry>) -> Result<()> {
+    if let Some(time) = expires {
+        writeln!(stderr(), "It expires at {time}.")?;
+    }
+    Ok(())
 }
 
 fn revoke(name: &str) -> Result<()> {

@@ -74,9 +74,8 @@ fn the_file_is_of_version_1_only_while_no_key_is_restricted() {
         ("2999-06-01", "2999-06-01T00:00:00Z"),
         ("2999-06-01T18:00+08:00", "2999-06-01T10:00:00Z"),
     ] {
-        sandbox
-            .run(&["key", "rotate", "ann", "--expires", when])
-            .success();
+        let rotated = sandbox.run(&["key", "rotate", "ann", "--expires", when]);
+        assert_contains(&rotated.stderr, time);
         assert_eq!(stored(&sandbox)["keys"][0]["expires"], time);
     }
 }

@@ -223,3 +223,21 @@ fn a_session_and_its_call_survive_a_refresh_and_a_stream_ends_without_one() {
     configure(&sandbox, &issuer, AUDIENCE, "oauth_allow = ['u2']");
     assert_eq!(stream.event(), None);
 }
+
+#[test]
+fn someone_taken_off_the_allow_list_is_shut_out_even_if_their_token_has_expired() {
+    let (sandbox, issuer, server) = guarded("");
+    let (mut token, mut stream) = (String::new(), None);
+    eventually("a stream opens before its token expires", || {
+        token = issuer.token(json!({"exp": now() - 28}));
+        let reply = server.post().bearer(&token).initialize(json!({})).send();
+        let listen = |id| server.get("/").bearer(&token).header("Mcp-Session-Id", id);
+        stream = reply.header("mcp-session-id").map(|id| listen(id).send());
+        stream.as_ref().is_some_and(|it| it.status == 200)
+    });
+    let status = server.get("/status").bearer(&token);
+    eventually("the token has expired", || status.status() == 401);
+    configure(&sandbox, &issuer, AUDIENCE, "oauth_allow = ['u2']");
+    server.log.wait_for("\"ann\" is no longer let in");
+    assert_eq!(stream.unwrap().event(), None);
+}

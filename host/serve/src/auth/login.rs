@@ -48,7 +48,7 @@ impl Login {
     }
 
     /// The newest token that has come in this login's session.
-    pub fn latest_token(&self) -> Option<Token> {
+    pub(super) fn latest_token(&self) -> Option<Token> {
         match &self.proof {
             Proof::Grant(grant) => Some(grant.latest_token()),
             _ => self.token().cloned(),

@@ -114,6 +114,15 @@ impl Authenticator {
         Ok(Login::new(caller, proof))
     }
 
+    /// Authenticates a caller again who was let in under earlier settings.
+    pub async fn readmit(&self, login: &Login) -> Result<Login, AuthError> {
+        if let (Method::OAuth(oauth), Proof::Grant(grant)) = (&self.method, &login.proof) {
+            oauth.ensure_still_allowed(grant)?;
+        }
+        let token = login.latest_token();
+        self.authenticate(token.as_ref(), token.is_none()).await
+    }
+
     /// Checks that a further request of a session, with `token`, comes from the session's `owner`.
     pub async fn authenticate_owner(
         &self,

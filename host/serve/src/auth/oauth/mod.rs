@@ -74,21 +74,33 @@ impl OAuth {
         let claims = self.verify(token.expose()).await?;
         let identity = claims.identity(issuer);
         // This comes before the scopes, since signing in again would not help such a caller.
-        if let Some(allowed) = &self.config.allow
-            && !allowed.iter().any(|it| claims.is(it))
-        {
-            let (name, subject) = (&identity.name, &claims.sub);
-            return Err(AuthError::Forbidden(format!(
-                "The account {name} (subject {subject}) is not on this server's allow list"
-            )));
-        }
+        self.ensure_allowed(&claims)?;
         if let Some(scope) = scopes.iter().find(|it| !claims.has_scope(it)) {
             let cause = format!("The access token lacks the scope {scope}");
             return Err(self.challenge(Some(AuthError::INSUFFICIENT_SCOPE), cause));
         }
         let expiry = claims.exp.as_f64().unwrap_or_default() as u64;
         let grace = CLOCK_SKEW.saturating_add(self.config.grace.as_secs());
-        Ok((identity, Grant::new(token, expiry.saturating_add(grace))))
+        Ok((
+            identity,
+            Grant::new(token, claims, expiry.saturating_add(grace)),
+        ))
+    }
+
+    /// Checks the owner of a grant against the allow list, even if their token has expired.
+    pub fn ensure_still_allowed(&self, grant: &Grant) -> Result<(), AuthError> {
+        self.ensure_allowed(&grant.latest_claims())
+    }
+
+    fn ensure_allowed(&self, claims: &Claims) -> Result<(), AuthError> {
+        let allowed = self.config.allow.as_ref();
+        if allowed.is_none_or(|list| list.iter().any(|it| claims.is(it))) {
+            return Ok(());
+        }
+        let (name, subject) = (claims.identity(&self.config.issuer).name, &claims.sub);
+        Err(AuthError::Forbidden(format!(
+            "The account {name} (subject {subject}) is not on this server's allow list"
+        )))
     }
 
     async fn verify(&self, token: &str) -> Result<Claims, AuthError> {

@@ -114,7 +114,9 @@ fn describe_fault(backtrace: &str) -> String {
         .take_while(|it| !is_entry(it))
         .filter(|it| !is_noise(it));
     match String::from_iter(own.take(MAX_FRAMES).map(|frame| format!("\n    {frame}"))) {
-        lines if lines.is_empty() => "it crashed in code without symbols; use a debug build".into(),
+        lines if lines.is_empty() => {
+            "it crashed in code that is stripped or optimised; a debug build shows where".into()
+        }
         lines => format!("it crashed in:{lines}"),
     }
 }

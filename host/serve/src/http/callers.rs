@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use bx_core::Registry;
 use parking_lot::Mutex;
 use tokio::time::sleep;
 
@@ -56,7 +57,13 @@ impl Server {
                             callers.entry(id.clone()).and_modify(|it| it.login = login);
                             false
                         }
-                        Err(error) => matches!(error, AuthError::Forbidden(_)),
+                        Err(error) => {
+                            let is_barred = matches!(error, AuthError::Forbidden(_));
+                            if is_barred {
+                                cancel_calls_of(&id);
+                            }
+                            is_barred
+                        }
                     }
                 }
                 () = sleep(FORGET_AFTER) => match self.forget_if_gone(&id) {
@@ -101,4 +108,11 @@ impl Server {
             }
         }
     }
+}
+
+/// A call or a task ends by itself, and says why, when its login is barred. But that login answers to
+/// the settings that let it in, so it never learns of newer ones.
+fn cancel_calls_of(id: &str) {
+    let calls = Registry::global().calls().into_iter();
+    (calls.filter(|it| it.caller.id() == Some(id))).for_each(|it| it.cancel());
 }

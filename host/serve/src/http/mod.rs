@@ -78,10 +78,10 @@ pub trait Projects: Send + Sync {
         port: usize,
     ) -> BoxFuture<'a, Result<Arc<Dispatcher>, String>>;
 
-    /// Whether [`Self::dismiss`] would end anything.
+    /// Whether the caller with this id has a call, or a process that runs only for them.
     fn runs_anything_for(&self, caller: &str) -> bool;
 
-    /// Ends the calls of the caller with this id, and the processes that run for nobody else.
+    /// Ends the processes that run only for the caller with this id.
     fn dismiss(&self, caller: &str);
 }
 

@@ -275,8 +275,6 @@ impl http::Projects for Projects {
     }
 
     fn dismiss(&self, caller: &str) {
-        let calls = Registry::global().calls().into_iter();
-        (calls.filter(|it| it.caller.id() == Some(caller))).for_each(|it| it.cancel());
         bx_supervisor::end_workers_for(caller);
         self.open.lock().retain(|place, project| {
             let is_own = place.is_for_callers() && project.is_only_for(caller);

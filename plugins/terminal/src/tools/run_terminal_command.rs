@@ -110,7 +110,8 @@ pub fn run_terminal_command(#[args] args: Args, context: &Context) -> Result<Str
 }
 
 fn resolve_cwd(work_dir: &Path, cwd: &str) -> Result<PathBuf> {
-    let asked = work_dir.join(cwd);
+    // glibc would check a trailing slash with `faccessat2`, which some containers forbid.
+    let asked = PathBuf::from_iter(work_dir.join(cwd).components());
     let Some(real) = asked.canonicalize().ok().filter(|real| real.is_dir()) else {
         bail!(
             "{} is not a folder that can be entered. Pass another `cwd`.",

@@ -164,6 +164,28 @@ fn a_truncated_or_torn_file_goes_on_with_whole_lines() {
 }
 
 #[test]
+fn a_file_that_is_left_while_the_server_runs_ends_by_saying_so() {
+    const NEXT: &str = "home/next.jsonl";
+    let sandbox = audited();
+    let _client = sandbox.serve(&["--type", "test"]);
+    wait_for(&sandbox, FILE, "start");
+    configure(&sandbox, NEXT, "");
+    wait_for(
+        &sandbox,
+        FILE,
+        r#""stop","cause":"audit_log was changed to "#,
+    );
+    wait_for(&sandbox, NEXT, "settings");
+    sandbox.configure("");
+    wait_for(
+        &sandbox,
+        NEXT,
+        r#""stop","cause":"audit_log was turned off""#,
+    );
+    assert_eq!(lines(&sandbox, NEXT)[0]["event"], "start");
+}
+
+#[test]
 fn calls_wait_for_a_slow_file_and_none_is_lost() {
     let sandbox = audited();
     let mut client = sandbox.serve(&["--type", "test"]);

@@ -17,7 +17,7 @@ fn the_log_gives_the_cause_of_each_failure_and_refusal_on_one_line() {
         ("ecko", json!({}), "unknown", "did you mean `echo`?"),
         (
             "echo",
-            json!({"text": "a", "times": TOKEN}),
+            json!({"text": "a", "times": "a1b2c3"}),
             "invalid",
             "`times`",
         ),
@@ -38,6 +38,19 @@ fn the_log_gives_the_cause_of_each_failure_and_refusal_on_one_line() {
     assert_eq!(server.post().forwarded().bearer(TOKEN).ping().status(), 401);
     assert_contains(&server.log.wait_for("refused peer=127.0.0.1"), "cause=");
     assert_eq!(server.log.lines_with("a1b2c3"), [""; 0]);
+}
+
+#[test]
+fn a_read_only_caller_is_told_why_a_tool_is_missing() {
+    let sandbox = Sandbox::with_probe();
+    let key = sandbox.add_key(&["ann", "--read-only"]);
+    let server = sandbox.serve_http();
+    let call = server
+        .post()
+        .bearer(&key)
+        .call("hold", json!({"name": "a"}));
+    let message = call.send().json()["error"]["message"].to_string();
+    assert_contains(&message, "this caller's access is read-only");
 }
 
 #[test]

@@ -1,8 +1,8 @@
 //! Helps a caller who asked for something that is not served.
 
-use std::sync::Arc;
+use crate::{Entry, Kind, Session, schema};
 
-use crate::{Entry, Kind, Plugin, Session, schema};
+const READ_ONLY: &str = "; it can change things, and this caller's access is read-only";
 
 impl Session {
     /// Continues the sentence "Unknown tool `key`".
@@ -10,7 +10,7 @@ impl Session {
         let catalog = self.catalog();
         let listed = catalog.get(kind, key);
         if listed.is_some_and(|it| self.caller.may_use(&it.plugin) && !self.may_use(it)) {
-            return "; it can change things, and this caller's access is read-only".to_owned();
+            return READ_ONLY.to_owned();
         }
         let renamed = catalog.entries(kind).filter(|entry| {
             let Entry { plugin, item } = entry;
@@ -23,14 +23,17 @@ impl Session {
         if !renamed.is_empty() {
             return format!("; it is served only as {renamed}");
         }
-        let declares_it = |plugin: &Arc<Plugin>| {
-            (plugin.manifest.items.iter()).any(|item| item.kind == kind && item.key == key)
-        };
+        let plugins = self.plugins();
+        let mut declared = plugins.iter().flat_map(|plugin| &plugin.manifest.items);
         if kind == Kind::Tool
-            && catalog.get(kind, key).is_none()
-            && self.plugins().iter().any(declares_it)
+            && listed.is_none()
+            && let Some(item) = declared.find(|item| item.kind == kind && item.key == key)
         {
-            return "; it is left out by --read-only or --disable".to_owned();
+            // A read-only caller may have a catalog of their own, which already lacks the tool.
+            return match self.caller.read_only && !item.is_read_only() {
+                true => READ_ONLY.to_owned(),
+                false => "; it is left out by --read-only or --disable".to_owned(),
+            };
         }
         let known = self.list(kind);
         match schema::nearest(key, known.iter().map(|item| item.key.as_str())) {

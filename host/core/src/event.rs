@@ -19,8 +19,6 @@ pub enum Event<'a> {
     CallEnded(&'a EndedCall<'a>),
     /// A request was turned away before it became a call, as with a wrong key.
     Refused {
-        /// The caller's name, if it is known.
-        caller: Option<&'a str>,
         peer: Option<IpAddr>,
         cause: &'a str,
     },

@@ -32,6 +32,7 @@ const CLOSE_TIMEOUT: Duration = Duration::from_secs(5);
 pub struct Audit {
     queue: Arc<Queue>,
     subscription: Option<Subscription>,
+    is_turned_off: bool,
 }
 
 struct Queue {
@@ -46,6 +47,8 @@ struct Queue {
 #[derive(Default)]
 struct State {
     path: PathBuf,
+    /// The file before a move, until it has its last line.
+    former: Option<PathBuf>,
     /// The batch that is being written, or that could not be.
     batch: Arc<Vec<u8>>,
     lines: Vec<u8>,
@@ -74,14 +77,12 @@ impl Audit {
         });
         let writer = queue.clone();
         (thread::Builder::new().name("audit".into())).spawn(move || writer.write_until_closed())?;
-        queue.push(
-            Line::new("start").with("version", env!("CARGO_PKG_VERSION")),
-            false,
-        );
+        queue.push(Line::start(), false);
         let subscription = Some(Registry::global().subscribe(queue.clone()));
         Ok(Self {
             queue,
             subscription,
+            is_turned_off: false,
         })
     }
 
@@ -89,16 +90,26 @@ impl Audit {
     pub fn move_to(&self, path: &Path) -> io::Result<()> {
         if self.queue.state.lock().path != path {
             open(path)?;
-            self.queue.state.lock().path = path.to_owned();
+            let mut state = self.queue.state.lock();
+            let former = std::mem::replace(&mut state.path, path.to_owned());
+            state.former.get_or_insert(former);
+            drop(state);
+            self.queue.push(Line::start(), false);
         }
         Ok(())
+    }
+
+    /// Ends the file with a line that cannot be taken for a shutdown.
+    pub fn turn_off(mut self) {
+        self.is_turned_off = true;
     }
 }
 
 impl Drop for Audit {
     fn drop(&mut self) {
         self.subscription = None;
-        self.queue.push(Line::new("stop"), false);
+        let cause = self.is_turned_off.then_some("audit_log was turned off");
+        self.queue.push(Line::stop(cause), false);
         let (mut state, changed) = (self.queue.state.lock(), &self.queue.changed);
         state.is_closing = true;
         changed.notify_all();
@@ -157,6 +168,12 @@ impl Queue {
 
     /// Returns whether it was written.
     fn write_batch(&self, state: &mut MutexGuard<'_, State>, is_last: bool) -> bool {
+        if let Some(former) = state.former.take() {
+            let cause = format!("audit_log was changed to {}", state.path.display());
+            let line = Line::stop(Some(&cause)).finish();
+            // The move may be away from a file that cannot be written.
+            let _ = MutexGuard::unlocked(state, || append(&former, &line, true));
+        }
         let mut lines = std::mem::take(&mut state.lines);
         if state.skipped > 0 && (state.batch.is_empty() || is_last) {
             let count = std::mem::take(&mut state.skipped);

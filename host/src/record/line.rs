@@ -23,18 +23,22 @@ impl Line {
         Self(text).with("event", event)
     }
 
+    pub fn start() -> Self {
+        Self::new("start").with("version", env!("CARGO_PKG_VERSION"))
+    }
+
+    /// With no `cause`, the server itself is stopping.
+    pub fn stop(cause: Option<&str>) -> Self {
+        Self::new("stop").with_some("cause", cause)
+    }
+
     /// `None` for an event that has no line.
     pub fn of(event: Event<'_>) -> Option<Self> {
         let scrubbed = |cause| scrub::text(cause, MAX_CAUSE);
         Some(match event {
             Event::CallBegan(_) => return None,
             Event::CallEnded(ended) => Self::of_call(ended),
-            Event::Refused {
-                caller,
-                peer,
-                cause,
-            } => Self::new("refused")
-                .with_some("caller", caller)
+            Event::Refused { peer, cause } => Self::new("refused")
                 .with_some("peer", peer)
                 .with("cause", scrub::own_text(cause, MAX_CAUSE)),
             Event::Plugin {
@@ -73,7 +77,7 @@ impl Line {
             .with("arguments", scrub::arguments(ended.arguments))
             .with("outcome", ended.outcome.name())
             .with("ms", ended.duration.as_micros() as f64 / 1000.0)
-            .with_some("cause", ended.cause.map(|it| scrub::text(it, MAX_CAUSE)))
+            .with_some("cause", scrub::cause(ended, MAX_CAUSE))
             .with_some("task", call.is_task().then_some(true))
             .with_some("trace_id", call.trace_id().map(|id| format!("{id:032x}")))
     }

@@ -12,16 +12,10 @@ impl Observer for Log {
     fn observe(&self, event: Event<'_>) {
         match event {
             Event::CallEnded(ended) if tracing::enabled!(tracing::Level::INFO) => log_call(ended),
-            Event::Refused {
-                caller,
-                peer,
-                cause,
-            } => {
-                let caller = caller.map(|it| format!(" caller={it:?}"));
-                let peer = peer.map(|it| format!(" peer={it}"));
-                let [caller, peer] = [caller, peer].map(Option::unwrap_or_default);
+            Event::Refused { peer, cause } => {
+                let peer = peer.map(|it| format!(" peer={it}")).unwrap_or_default();
                 let cause = scrub::own_text(cause, MAX_CAUSE);
-                tracing::warn!("refused{caller}{peer} cause={cause:?}");
+                tracing::warn!("refused{peer} cause={cause:?}");
             }
             // Whoever emits another event words its line in the log.
             _ => {}
@@ -36,7 +30,7 @@ fn log_call(ended: &EndedCall<'_>) {
         scrub::name(ended.call),
     );
     let (outcome, ms) = (ended.outcome.name(), ended.duration.as_secs_f64() * 1000.0);
-    let cause = (ended.cause).map(|it| format!(" cause={:?}", scrub::text(it, MAX_CAUSE)));
+    let cause = scrub::cause(ended, MAX_CAUSE).map(|it| format!(" cause={it:?}"));
     let cause = cause.unwrap_or_default();
     tracing::info!("call caller={caller:?} {kind}={name:?} outcome={outcome} ms={ms:.1}{cause}");
 }

@@ -57,8 +57,8 @@ pub fn apply(settings: &Settings) -> Result<()> {
             None => Audit::start(path).map(|started| *audit = Some(started)),
         };
         opened.with_context(|| format!("cannot write the audit_log {}", path.display()))?;
-    } else {
-        *audit = None;
+    } else if let Some(audit) = audit.take() {
+        audit.turn_off();
     }
     if has_moved {
         *exporter = next;

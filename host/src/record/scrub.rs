@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use bx_core::{Call, Kind};
+use bx_core::{Call, EndedCall, Kind, Outcome};
 use bx_editors::{HIDDEN, embedded_secrets, is_secret_name};
 use bx_supervisor::secrets::{redact, take_redacted};
 use parking_lot::RwLock;
@@ -18,6 +18,8 @@ const MAX_ARGUMENTS: usize = 32;
 const ROOM_PER_ARGUMENT: usize = 1024;
 const MAX_DEPTH: usize = 8;
 const MAX_CACHED_NAMES: usize = 1024;
+
+type Fields = Map<String, Value>;
 
 /// Hides the secrets that plugins were given, and whatever has the shape of a secret.
 pub fn text(text: &str, limit: usize) -> Cow<'_, str> {
@@ -49,6 +51,37 @@ pub fn text(text: &str, limit: usize) -> Cow<'_, str> {
     }
     shown += start.get(done..end).unwrap_or_default();
     with_rest(shown, start.len() - end.max(done) + unread).into()
+}
+
+/// What went wrong in a call. The faults of invalid arguments quote values, which are left out.
+pub fn cause(ended: &EndedCall<'_>, limit: usize) -> Option<String> {
+    let cause = ended.cause?;
+    if ended.outcome != Outcome::Invalid {
+        return Some(text(cause, limit).into());
+    }
+    let faults = Vec::from_iter(cause.lines().map(without_value)).join("\n");
+    Some(text(&faults, limit).into())
+}
+
+fn without_value(line: &str) -> Cow<'_, str> {
+    let Some(fault) = line.strip_prefix("- ") else {
+        return line.into();
+    };
+    let (place, problem) = match fault.split_once("`: ") {
+        Some((path, problem)) if fault.starts_with('`') => (format!("{path}`: "), problem),
+        // The argument is missing or unknown.
+        None if fault.starts_with('`') => return line.into(),
+        _ => (String::new(), fault),
+    };
+    let expectation = problem
+        .split(", got ")
+        .next()
+        .filter(|it| it.starts_with("expected "));
+    format!(
+        "- {place}{}",
+        expectation.unwrap_or("it does not fit its schema")
+    )
+    .into()
 }
 
 /// For the host's own sentences, which speak of keys and tokens but quote none.
@@ -85,19 +118,21 @@ pub fn name(call: &Call) -> Cow<'_, str> {
 
 /// The arguments of most calls are a few short values, which need no copy.
 pub fn arguments(arguments: &Value) -> Cow<'_, Value> {
-    let fields = arguments.as_object().into_iter().flatten();
-    if fields.clone().count() <= MAX_ARGUMENTS && fields.clone().all(is_shown_whole) {
+    let Value::Object(fields) = arguments else {
+        return Cow::Owned(clipped(arguments, &mut { ROOM_PER_ARGUMENT }, 0));
+    };
+    if fields.len() <= MAX_ARGUMENTS && fields.iter().all(|it| is_shown_whole(fields, it)) {
         return Cow::Borrowed(arguments);
     }
-    let shown = (fields.clone().take(MAX_ARGUMENTS))
-        .map(|(name, value)| field(name, value, &mut { ROOM_PER_ARGUMENT }, 1));
-    let left_out = fields.count().saturating_sub(MAX_ARGUMENTS);
+    let shown = (fields.iter().take(MAX_ARGUMENTS))
+        .map(|it| field(fields, it, &mut { ROOM_PER_ARGUMENT }, 1));
+    let left_out = fields.len().saturating_sub(MAX_ARGUMENTS);
     Cow::Owned(object(shown.collect(), left_out))
 }
 
-fn is_shown_whole((name, value): (&String, &Value)) -> bool {
+fn is_shown_whole(fields: &Fields, (name, value): (&String, &Value)) -> bool {
     let is_plain = |string: &str| string.len() <= MAX_NAME && text(string, MAX_STRING) == string;
-    let (shown, is_secret) = read_name(name);
+    let (shown, is_secret) = read_field_name(fields, name);
     let is_plain_value = match value {
         Value::String(string) => is_plain(string),
         _ => !value.is_array() && !value.is_object(),
@@ -112,8 +147,13 @@ fn object(mut fields: Map<String, Value>, left_out: usize) -> Value {
     fields.into()
 }
 
-fn field(name: &str, value: &Value, room: &mut usize, depth: usize) -> (String, Value) {
-    let (name, is_secret) = read_name(name);
+fn field(
+    fields: &Fields,
+    (name, value): (&String, &Value),
+    room: &mut usize,
+    depth: usize,
+) -> (String, Value) {
+    let (name, is_secret) = read_field_name(fields, name);
     let name = name.into_owned();
     *room = room.saturating_sub(name.len());
     match value {
@@ -134,7 +174,16 @@ fn clipped(value: &Value, room: &mut usize, depth: usize) -> Value {
             shown.into()
         }
         Value::Array(items) => {
-            let next = |item| has_room(room).then(|| clipped(item, room, depth + 1));
+            let mut follows_secret_flag = false;
+            let next = |item: &Value| {
+                let is_secret = std::mem::replace(&mut follows_secret_flag, is_secret_flag(item));
+                let item = if is_secret {
+                    &Value::from(HIDDEN)
+                } else {
+                    item
+                };
+                has_room(room).then(|| clipped(item, room, depth + 1))
+            };
             let mut shown = Vec::from_iter(items.iter().map_while(next));
             if shown.len() < items.len() {
                 shown.push(format!("…[{} more]", items.len() - shown.len()).into());
@@ -142,9 +191,9 @@ fn clipped(value: &Value, room: &mut usize, depth: usize) -> Value {
             shown.into()
         }
         Value::Object(fields) => {
-            let shown = fields.iter().map_while(|(name, value)| {
+            let shown = fields.iter().map_while(|it| {
                 *room = room.saturating_sub(8);
-                has_room(room).then(|| field(name, value, room, depth + 1))
+                has_room(room).then(|| field(fields, it, room, depth + 1))
             });
             let shown = Map::from_iter(shown);
             let left_out = fields.len() - shown.len();
@@ -152,6 +201,30 @@ fn clipped(value: &Value, room: &mut usize, depth: usize) -> Value {
         }
         _ => value.clone(),
     }
+}
+
+/// Whether the next word of a command line is a secret, as after `--password`.
+fn is_secret_flag(word: &Value) -> bool {
+    let is_flag = |word: &&str| word.starts_with('-') && !word.contains(['=', ' ']);
+    word.as_str()
+        .filter(is_flag)
+        .is_some_and(|it| read_name(it).1)
+}
+
+/// Like [`read_name`], but in `{"name": "Authorization", "value": …}` the name speaks for the value.
+fn read_field_name<'a>(fields: &Fields, name: &'a str) -> (Cow<'a, str>, bool) {
+    let (shown, is_secret) = read_name(name);
+    let is_label = |it: &str| {
+        ["name", "key"]
+            .iter()
+            .any(|label| it.eq_ignore_ascii_case(label))
+    };
+    let labels = fields.iter().filter(|(name, _)| is_label(name));
+    let is_labelled_secret = name.eq_ignore_ascii_case("value")
+        && labels
+            .filter_map(|(_, it)| it.as_str())
+            .any(|it| read_name(it).1);
+    (shown, is_secret || is_labelled_secret)
 }
 
 /// A field's name as it may be shown, and whether it names a secret. To find that out costs more
@@ -189,6 +262,9 @@ mod tests {
             "command": format!("curl -H 'Authorization: Bearer abc123' https://ann:pw123@example.test/?q={token}"),
             "env": {"DB_PASSWORD": 1234, "LANG": "say correct horse battery"},
             "apiKey": ["x"],
+            "own": format!("bxk_{}", "a-".repeat(22)),
+            "args": ["--password", "hunter5", "--token=x", "a.txt"],
+            "headers": [{"name": "Authorization", "value": "x"}, {"name": "Accept", "value": "y"}],
             "pem": "a\n-----BEGIN RSA PRIVATE KEY-----\nMIIB\n",
         });
         let expected = json!({
@@ -197,6 +273,9 @@ mod tests {
             "command": "curl -H 'Authorization: *** ***' https://ann:***@example.test/?q=***",
             "env": {"DB_PASSWORD": "***", "LANG": "say ${secret:horse}"},
             "apiKey": "***",
+            "own": "***",
+            "args": ["--password", "***", "--token=***", "a.txt"],
+            "headers": [{"name": "Authorization", "value": "***"}, {"name": "Accept", "value": "y"}],
             "pem": "a\n***",
         });
         assert_eq!(*arguments(&sent), expected);
@@ -204,6 +283,10 @@ mod tests {
             assert_eq!(arguments(&json!({name: value}))[name], expected[name]);
         }
         assert_eq!(arguments(&json!({"pin": 1234}))["pin"], "***");
+        assert_eq!(
+            arguments(&json!({"Name": "DB_PASS", "Value": "x"}))["Value"],
+            "***"
+        );
     }
 
     #[test]
@@ -220,6 +303,30 @@ mod tests {
                 assert!(!text(&sent, limit).contains('z'), "{secret} {limit}");
                 assert!(text(&sent, limit).ends_with("more bytes]"));
             }
+        }
+    }
+
+    #[test]
+    fn a_fault_of_an_argument_keeps_its_place_and_loses_its_value() {
+        for (line, kept) in [
+            (
+                r#"- `env.PIN`: expected string, got ["x"]"#,
+                "- `env.PIN`: expected string",
+            ),
+            (
+                r#"- `pin`: "x" is shorter than 4 characters"#,
+                "- `pin`: it does not fit its schema",
+            ),
+            (
+                r#"- {"a":"`: x"} has too few properties"#,
+                "- it does not fit its schema",
+            ),
+            (
+                "- `path` is required (string)",
+                "- `path` is required (string)",
+            ),
+        ] {
+            assert_eq!(without_value(line), kept);
         }
     }
 

@@ -66,7 +66,7 @@ pub fn encode(ended: &EndedCall<'_>, span: &Span) -> Value {
         encoded["traceState"] = state.into();
     }
     if error_type.is_some() {
-        let message = scrub::text(ended.cause.unwrap_or_default(), MAX_TEXT);
+        let message = scrub::cause(ended, MAX_TEXT).unwrap_or_default();
         encoded["status"] = json!({"code": STATUS_ERROR, "message": message});
     }
     encoded

@@ -62,7 +62,12 @@ fn a_python_import_is_held_to_its_needs_and_to_the_users_limits() {
 for folder in ['both', 'own', 'users']:
     try: open(folder + '/file', 'w').close()
     except PermissionError: pass
-from parts import inner";
+from parts import inner
+try: raise SystemExit(open('../plugins/private.txt').read())
+except PermissionError: pass";
+    // The plugin dir lies in a project, which is not the plugin's.
+    sandbox.write("plugins/pyproject.toml", "");
+    sandbox.write("plugins/private.txt", "read");
     let needs = r#"sandbox = true, writes = ["work_dir/both", "work_dir/own"]"#;
     let source = greeter("1.0", needs, prelude);
     let manifest = pack_manifest(
@@ -163,6 +168,16 @@ fn an_upgrade_that_wants_more_asks_again() {
     assert_eq!(greeting(&sandbox), "你好 1.0");
     answer(&sandbox, &wider, "Y\r\n").success();
     assert_eq!(greeting(&sandbox), "你好 2.0");
+
+    let source = greeter("2.1", "writes = []", "")
+        .replace("# [tool", "# dependencies = ['shapes']\n# [tool");
+    sandbox.write("work/greeter.py", source);
+    let with_dependency = install(&sandbox, &["greeter.py"]);
+    assert_contains(
+        &with_dependency.stdout,
+        "It wants more than before: shapes.",
+    );
+    assert_contains(&with_dependency.failure(), "pass --yes");
 
     // A bare file's needs are read without running it.
     sandbox.write("work/greeter.py", greeter("3.0", "", "open('ran', 'w')"));

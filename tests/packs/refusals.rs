@@ -162,3 +162,37 @@ fn a_pack_holds_the_plugin_and_nothing_private_and_is_the_same_each_time() {
     sandbox.write("work/project/second.py", &plain);
     refuse(plain, "holds one plugin");
 }
+
+#[test]
+fn a_pack_leaves_out_its_neighbours_and_what_its_repository_ignores() {
+    let sandbox = Sandbox::new();
+    for (file, text) in [(".git/HEAD", ""), (".gitignore", "notes.txt\nproject/")] {
+        sandbox.write(format!("work/repository/{file}"), text);
+    }
+    for (folder, source, more) in [
+        ("plugins", "../plugins/greeter.py", ""),
+        ("plugins/test", "../plugins/test", ""),
+        ("work/downloads", "downloads/greeter.py", ""),
+        (
+            "work/repository/project",
+            "repository/project",
+            ", other.py",
+        ),
+    ] {
+        sandbox.write(
+            format!("{folder}/greeter.py"),
+            greeter("1.0", "", "import helper"),
+        );
+        for file in [
+            "helper.py",
+            "other.py",
+            "notes.txt",
+            "a.mcp.json",
+            "bx-mcp.toml",
+        ] {
+            sandbox.write(format!("{folder}/{file}"), "");
+        }
+        let report = sandbox.run(&["plugin", "pack", source]).success();
+        assert_contains(&report, &format!("files: greeter.py, helper.py{more}\n"));
+    }
+}

@@ -5,7 +5,7 @@ use std::{fs, thread};
 
 use serde_json::json;
 
-use super::{answer, greeting, install, pack, plugin_dir};
+use super::{answer, greeter, greeting, install, pack, plugin_dir};
 use crate::support::{Sandbox, assert_contains, eventually, plugins};
 
 #[test]
@@ -155,5 +155,31 @@ fn remove_takes_a_servers_entry_and_spares_what_the_user_wrote() {
     assert_eq!(
         [script, several, one].map(|it| fs::exists(it).unwrap()),
         [true, true, false]
+    );
+}
+
+#[test]
+fn an_install_never_takes_a_working_file_away_and_names_a_clash() {
+    let sandbox = Sandbox::new();
+    sandbox.write("plugins/greeter.py", greeter("1.0", "", ""));
+    let needing = greeter(
+        "2.0",
+        "",
+        "SETTINGS_SCHEMA = {'type': 'object', 'required': ['token']}",
+    );
+    sandbox.write("work/greeter.py", needing);
+    let refused = install(&sandbox, &["greeter.py", "--yes"]);
+    assert_contains(&refused.stdout, "hides: ");
+    assert_contains(&refused.failure(), "token");
+    assert_eq!(greeting(&sandbox), "bare 1.0");
+
+    sandbox.write("work/my_twin.py", greeter("1.0", "", ""));
+    assert_contains(
+        &install(&sandbox, &["my_twin.py", "--yes"]).stderr,
+        "my_twin.plugin.json: name clash",
+    );
+    assert_contains(
+        &sandbox.run(&["plugin", "remove", "My-twin"]).failure(),
+        "did you mean `my_twin`?",
     );
 }

@@ -84,6 +84,14 @@ fn each_file_gets_its_own_dependencies_once() {
         "2\n"
     );
 
+    sandbox.write(
+        "work/plain.py",
+        script("plain", "dependencies = []", "os", "''"),
+    );
+    sandbox.run(&["plugin", "check", "plain.py"]).success();
+    let environments = sandbox.path("home/.local/share/bx-mcp/environments");
+    assert!(environments.join("newer").exists() && !environments.join("plain").exists());
+
     // A build would run outside the sandbox.
     for (needs, is_built) in [(sandboxed, false), ("", true)] {
         sandbox.write(

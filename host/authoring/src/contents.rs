@@ -6,6 +6,8 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use bx_supervisor::installed::RECORD_SUFFIX;
+use bx_supervisor::server::FILE_SUFFIX;
 use ignore::{DirEntry, WalkBuilder};
 use sha2::{Digest, Sha256};
 
@@ -25,15 +27,22 @@ impl Contents {
 
     /// The files of a Python project: its modules, packages and data. Left out are hidden files,
     /// what its `.gitignore` names, its tests and environments, and any of `plugin_dirs`.
-    pub fn of_python_project(folder: &Path, plugin_dirs: &[PathBuf]) -> Result<Self> {
+    /// With `is_for_others`, so is what the `.gitignore` files of a repository around it name.
+    pub fn of_python_project(
+        folder: &Path,
+        plugin_dirs: &[PathBuf],
+        is_for_others: bool,
+    ) -> Result<Self> {
+        let obeys_repository =
+            is_for_others && folder.ancestors().any(|it| it.join(".git").exists());
         let plugin_dirs = Vec::from_iter(plugin_dirs.iter().flat_map(|it| it.canonicalize()));
         let is_wanted = move |entry: &DirEntry| {
             !plugin_dirs.iter().any(|it| it == entry.path()) && !is_left_out(entry)
         };
         let walk = WalkBuilder::new(folder)
-            .parents(false)
+            .parents(obeys_repository)
             .git_global(false)
-            .require_git(false)
+            .require_git(obeys_repository)
             .follow_links(true)
             .filter_entry(is_wanted)
             .build();
@@ -96,7 +105,13 @@ fn is_left_out(entry: &DirEntry) -> bool {
     }
     is_at_top && crate::dev::is_python_tooling(path)
         || has_extension(path, &["pyc", "bxpack", "minisig"])
+        || is_settings_file(&name.to_lowercase())
         || path.is_file() && is_minisign_key(path)
+}
+
+/// These are bx-mcp's own files, which may hold secrets.
+fn is_settings_file(name: &str) -> bool {
+    name == "bx-mcp.toml" || name.ends_with(FILE_SUFFIX) || name.ends_with(RECORD_SUFFIX)
 }
 
 /// An author may well keep the signing key in the project, under any name.

@@ -45,7 +45,7 @@ pub use last_good::LastGood;
 pub use limits::{Limits, Place, VariablePattern};
 pub use load::LoadedPlugin;
 pub use load_file::{load_file, load_source, sources_in};
-pub use python::{ScriptMetadata, remove_unused_environments};
+pub use python::{ScriptMetadata, python_modules, remove_unused_environments};
 pub use sandbox::{LimitSupport, kernel_support};
 pub use settings::{Bundled, BundledLibrary, Settings, table_header};
 pub use slot::Slot;

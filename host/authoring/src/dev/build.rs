@@ -94,7 +94,7 @@ fn contents(file: &PluginFile, project: &Project, settings: &Settings) -> Result
     if !file.is_python() {
         return Contents::of_file(&file.path);
     }
-    let mut contents = Contents::of_python_project(&project.folder, &settings.plugin_dirs)?;
+    let mut contents = Contents::of_python_project(&project.folder, &settings.plugin_dirs, false)?;
     // A module with the author's local values is often ignored by git, and is needed on this machine.
     for module in python_files(&project.folder) {
         contents.0.extend(Contents::of_file(&module)?.0);

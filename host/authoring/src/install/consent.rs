@@ -1,13 +1,14 @@
 //! Shows what is about to be installed, and asks the user.
 
+use std::fs;
 use std::io::{BufRead, Read, Write, stderr, stdin, stdout};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use bx_supervisor::installed::Version;
-use bx_supervisor::{Confinement, Limits, Settings, table_header};
+use bx_supervisor::installed::{Location, Version};
+use bx_supervisor::{Confinement, Limits, ScriptMetadata, Settings, table_header};
 use serde_json::{Map, Value};
 
-use super::package::Unpacked;
+use super::package::{Unpacked, requirements_of};
 use crate::pack::signature::TrustedKey;
 
 const MAX_ANSWER_BYTES: u64 = 64 << 10;
@@ -15,12 +16,12 @@ const MAX_ANSWER_BYTES: u64 = 64 << 10;
 /// Prints the offer, and returns whether the user must be asked. `approved` is the version that
 /// they last agreed to.
 pub fn present(
-    name: &str,
+    location: &Location,
     new: &Unpacked,
     approved: Option<&Version>,
     settings: &Settings,
 ) -> Result<bool> {
-    let version = &new.version;
+    let (name, version) = (&location.name, &new.version);
     let mut lines = Vec::from_iter(approved.map(|it| format!("replaces: {}", title(name, it))));
     lines.push(format!("sha256: {}", version.sha256));
     lines.push(match &version.key {
@@ -46,7 +47,18 @@ pub fn present(
     }
     let mut warnings = Vec::new();
     if let Some(approved) = approved {
-        let excess = limits(&version.needs)?.excess_over(&limits(&approved.needs)?);
+        let mut excess = limits(&version.needs)?.excess_over(&limits(&approved.needs)?);
+        // uv fetches these from outside the sandbox, and a requirement can name any URL.
+        if !approved.needs.is_empty() && !new.requirements.is_empty() {
+            let source = fs::read(location.file_of(approved)).unwrap_or_default();
+            let earlier = requirements_of(&ScriptMetadata::parse(&source).unwrap_or_default());
+            excess.extend(
+                new.requirements
+                    .iter()
+                    .filter(|it| !earlier.contains(it))
+                    .cloned(),
+            );
+        }
         if !excess.is_empty() {
             warnings.push(format!("It wants more than before: {}.", excess.join("; ")));
         }

@@ -11,6 +11,7 @@ mod package;
 mod undo;
 
 use std::io::{Write, stdout};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
 use bx_supervisor::discover::{FileKind, PluginFile};
@@ -65,7 +66,7 @@ async fn install_from(origin: &Origin, request: &Request, settings: &Settings) -
         package.is_bundle() || request.values.is_empty(),
         "--set is for an .mcpb bundle; other plugins take their settings from bx-mcp.toml"
     );
-    let location = choose_location(&package.name, &request.destination, settings)?;
+    let (location, hidden) = choose_location(&package.name, &request.destination, settings)?;
     let (name, versions) = (package.name.clone(), store::versions(&location)?);
     let (current, approved) = (versions.first(), versions.iter().find(|it| !it.dev));
     let key = match (given_key, approved.and_then(|it| it.key.as_ref())) {
@@ -100,7 +101,9 @@ async fn install_from(origin: &Origin, request: &Request, settings: &Settings) -
     )?;
     let mut new = package.unpack(&download, &draft, settings).await?;
     (new.version.origin, new.version.sha256, new.version.key) = (origin.shown(), hash, key);
-    if consent::present(&name, &new, approved, settings)? && !request.has_agreed {
+    let is_first = current.is_none() && hidden.is_none();
+    (new.notes).extend(hidden.map(|it| format!("hides: {}, until it is removed", it.display())));
+    if consent::present(&location, &new, approved, settings)? && !request.has_agreed {
         consent::confirm()?;
     }
     let mut version = new.version;
@@ -111,7 +114,7 @@ async fn install_from(origin: &Origin, request: &Request, settings: &Settings) -
     let outcome = match store::try_version(&location, &version, settings).await {
         Ok(loaded) => Ok(offers(loaded)?),
         // Nobody can know a plugin's settings before they have it. An upgrade, though, must work.
-        Err(error) if error.kind == ErrorKind::MissingSettings && current.is_none() => Err(error),
+        Err(error) if error.kind == ErrorKind::MissingSettings && is_first => Err(error),
         Err(error) => bail!("it does not load: {error}"),
     };
     let title = title(&name, &version);
@@ -150,7 +153,12 @@ async fn verify(origin: &Origin, download: &Download, key: &TrustedKey) -> Resul
 }
 
 /// An upgrade stays where the plugin is. Two plugins of one name would share settings and data.
-fn choose_location(name: &str, destination: &Destination, settings: &Settings) -> Result<Location> {
+/// This also returns the plain file of that name that is served today, if there is one.
+fn choose_location(
+    name: &str,
+    destination: &Destination,
+    settings: &Settings,
+) -> Result<(Location, Option<PathBuf>)> {
     ensure!(
         !settings
             .bundled
@@ -177,10 +185,11 @@ fn choose_location(name: &str, destination: &Destination, settings: &Settings) -
             other.entry_path().display()
         );
     }
-    Ok(Location {
-        folder,
-        name: name.to_owned(),
-    })
+    let (name, plain) = (
+        name.to_owned(),
+        namesakes.into_iter().find(|it| it.installed.is_none()),
+    );
+    Ok((Location { folder, name }, plain.map(|it| it.path)))
 }
 
 /// The names of what a plugin offers.

@@ -37,6 +37,8 @@ pub struct Unpacked {
     pub version: Version,
     /// What else the user should know before agreeing, one line each.
     pub notes: Vec<String>,
+    /// What a Python file has fetched or run for it, which its needs do not cover.
+    pub requirements: Vec<String>,
     /// A bundle's entry is written only once the user has chosen its settings.
     pub bundle: Option<Box<Bundle>>,
 }
@@ -105,6 +107,7 @@ impl Package {
                 ..draft.version(file)
             },
             notes: Vec::new(),
+            requirements: Vec::new(),
             bundle: None,
         };
         let copied = |file: String| {
@@ -165,6 +168,7 @@ impl Unpacked {
             None => dependencies
                 .map(|it| format!("dependencies, which uv will fetch: {}", it.join(", "))),
         });
+        self.requirements = requirements_of(&script);
         Ok(script)
     }
 
@@ -205,6 +209,13 @@ impl Unpacked {
             }
         }
         Ok(())
+    }
+}
+
+pub fn requirements_of(script: &ScriptMetadata) -> Vec<String> {
+    match &script.own().python {
+        Some(python) => vec![format!("the interpreter {python}")],
+        None => script.dependencies.clone().unwrap_or_default(),
     }
 }
 

@@ -38,7 +38,7 @@ pub async fn rollback(name: &str, settings: &Settings) -> Result<()> {
     Ok(())
 }
 
-/// Leaves the plugin's data, settings and secrets, which a later install takes up again.
+/// Leaves the plugin's data folder, settings and secrets, which a later install takes up again.
 pub fn remove(name: &str, settings: &Settings) -> Result<()> {
     let file = find(name, settings)?;
     let path = file.entry_path();
@@ -63,7 +63,7 @@ pub fn remove(name: &str, settings: &Settings) -> Result<()> {
     }
     writeln!(
         stdout(),
-        "Removed {shown}. Any data, settings and secrets of `{name}` stay."
+        "Removed {shown}. The data folder, settings and secrets of `{name}` stay."
     )?;
     for other in store::namesakes(name, &settings.plugin_dirs) {
         writeln!(
@@ -83,6 +83,20 @@ fn find(name: &str, settings: &Settings) -> Result<PluginFile> {
     match files.into_iter().next() {
         Some(file) => Ok(file),
         None if is_bundled => bail!("`{name}` is a bundled plugin; leave it out with --type"),
-        None => bail!("no plugin is named {name:?}; see `bx-mcp plugin list`"),
+        None => {
+            let letters = |it: &str| {
+                it.to_lowercase()
+                    .replace(|it: char| !it.is_alphanumeric(), "")
+            };
+            let near =
+                store::files_defining(&settings.plugin_dirs, |it| letters(it) == letters(name));
+            match near.iter().find(|it| letters(&it.name) == letters(name)) {
+                Some(meant) => bail!(
+                    "no plugin is named {name:?}; did you mean `{}`?",
+                    meant.name
+                ),
+                None => bail!("no plugin is named {name:?}; see `bx-mcp plugin list`"),
+            }
+        }
     }
 }

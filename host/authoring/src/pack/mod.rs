@@ -13,7 +13,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{self, Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use bx_supervisor::discover::{FileKind, PluginFile};
+use bx_supervisor::discover::{self, FileKind, PluginFile};
 use bx_supervisor::installed::Location;
 use bx_supervisor::{LoadedPlugin, ScriptMetadata, Settings};
 
@@ -27,6 +27,7 @@ use crate::{compatibility, load};
 
 /// More files than this are only counted.
 const MAX_LISTED_FILES: usize = 20;
+const PROJECT_MARKS: [&str; 3] = [".git", ".gitignore", "pyproject.toml"];
 
 pub struct Request {
     /// A project's folder, a built library, or one tool file of a Python project.
@@ -46,7 +47,9 @@ pub async fn pack(request: &Request, settings: &Settings) -> Result<()> {
     let (file, loaded) = build(&request.source, settings).await?;
     let (mut contents, platforms) = match file.kind {
         FileKind::Library => libraries(&file.path, &request.other_builds)?,
-        FileKind::Python if request.other_builds.is_empty() => python_project(&file, settings)?,
+        FileKind::Python if request.other_builds.is_empty() => {
+            python_project(&file, &request.source, settings)?
+        }
         FileKind::Python => bail!("a Python plugin runs on any platform; leave out --platform"),
         FileKind::Servers => bail!("a server's entry is one file already; hand that over"),
     };
@@ -151,7 +154,11 @@ fn libraries(own: &Path, other_builds: &[String]) -> Result<(Contents, Platforms
     Ok((contents, platforms))
 }
 
-fn python_project(tool: &PluginFile, settings: &Settings) -> Result<(Contents, Platforms)> {
+fn python_project(
+    tool: &PluginFile,
+    source: &Path,
+    settings: &Settings,
+) -> Result<(Contents, Platforms)> {
     let script = ScriptMetadata::parse(&fs::read(&tool.path)?).map_err(|cause| anyhow!(cause))?;
     if let Some(python) = script.own().python.as_ref().filter(|it| it.contains('/')) {
         bail!(
@@ -159,7 +166,14 @@ fn python_project(tool: &PluginFile, settings: &Settings) -> Result<(Contents, P
         );
     }
     let folder = tool.path.parent().unwrap_or(&tool.path).canonicalize()?;
-    let mut contents = Contents::of_python_project(&folder, &settings.plugin_dirs)?;
+    let mut contents = Contents::default();
+    if is_own_folder(&folder, source, settings) {
+        contents = Contents::of_python_project(&folder, &settings.plugin_dirs, true)?;
+    } else {
+        for helper in bx_supervisor::python_modules(tool)?.into_iter().skip(1) {
+            contents.0.extend(Contents::of_file(&helper.path)?.0);
+        }
+    }
     for (name, path) in &contents.0 {
         ensure!(
             name != manifest::FILE_NAME,
@@ -174,6 +188,15 @@ fn python_project(tool: &PluginFile, settings: &Settings) -> Result<(Contents, P
     let name = file_name(&tool.path)?.to_owned();
     contents.0.insert(name.clone(), tool.path.clone());
     Ok((contents, [(ANY_PLATFORM.to_owned(), name)].into()))
+}
+
+/// A tool file may lie among files that are none of its own, as in a plugin dir or in `~/Downloads`.
+fn is_own_folder(folder: &Path, source: &Path, settings: &Settings) -> bool {
+    let plugin_folders = discover::folders(&settings.plugin_dirs).into_iter();
+    let mut shared = plugin_folders.map(|it| it.path).chain(std::env::home_dir());
+    let is_project = PROJECT_MARKS.iter().any(|it| folder.join(it).exists());
+    (source.is_dir() || is_project)
+        && !shared.any(|it| it.canonicalize().is_ok_and(|it| it == folder))
 }
 
 /// The files are first tried as they will be once installed: apart from the project, and held to

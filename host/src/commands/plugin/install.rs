@@ -5,10 +5,11 @@ use std::path::PathBuf;
 use anyhow::Result;
 use bx_authoring::dev::Destination;
 use bx_authoring::install::{self, Request};
+use bx_core::Sets;
 use tracing::Level;
 
 use super::check;
-use crate::commands::with_workers;
+use crate::commands::{load_plugins, with_workers};
 use crate::config::{Config, Flags, known_sets};
 
 #[derive(clap::Args)]
@@ -83,7 +84,11 @@ pub fn run(args: Args) -> Result<()> {
         has_agreed: args.yes,
     };
     with_workers(&config, Level::WARN, async || {
-        install::install(&request, settings).await
+        install::install(&request, settings).await?;
+        // Loading it beside all other plugins warns of each name that two of them offer.
+        load_plugins(&config, &[Sets::Every], settings.load_timeout)
+            .await
+            .map(drop)
     })
 }
 

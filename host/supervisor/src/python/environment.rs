@@ -91,9 +91,6 @@ impl Request {
         let mut create = command(&["venv", "--no-project"], self.python.as_os_str());
         create.arg(folder);
         run(create, limit).map_err(|cause| format!("uv cannot make its environment: {cause}"))?;
-        if self.dependencies.is_empty() {
-            return Ok(());
-        }
         let mut install = command(&["pip", "install"], interpreter_in(folder).as_os_str());
         install.args(self.wheels_only.then_some("--no-build"));
         install.arg("--").args(&self.dependencies);

@@ -48,7 +48,7 @@ impl Interpreter {
         file.check_needs(&interpreter.needs)?;
         if let Some(own) = &script.own().python {
             interpreter.command = own_interpreter(own, file)?;
-        } else if let Some(dependencies) = script.dependencies {
+        } else if let Some(dependencies) = script.dependencies.filter(|it| !it.is_empty()) {
             let range = script.requires_python;
             let range = range.filter(|_| settings.python == Path::new(DEFAULT_PYTHON));
             let request = Request {
@@ -59,7 +59,6 @@ impl Interpreter {
                 wheels_only: interpreter.needs != Limits::default()
                     || settings.limits.contains_key(&file.name),
             };
-            let has_dependencies = !request.dependencies.is_empty();
             let (name, settings) = (file.name.clone(), settings.clone());
             let build = move || {
                 let uv = OwnProgram::default().find("uv".as_ref(), "/".as_ref()).ok();
@@ -71,14 +70,13 @@ impl Interpreter {
                         (it.interpreter, Some(it.lock.into()));
                 }
                 // The user's own Python may have the packages.
-                None if has_dependencies => {
+                None => {
                     let name = &file.name;
                     tracing::warn!(
                         "the plugin {name} runs without its dependencies, since `uv` is not in PATH"
                     );
                     interpreter.lacks_uv = true;
                 }
-                None => {}
             }
         }
         Ok(interpreter)

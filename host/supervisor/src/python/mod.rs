@@ -77,29 +77,40 @@ pub fn exec(python: &OsStr, socket: &UnixStream, replies: &PipeWriter, snapshot:
 
 /// Returns `None` if the file cannot be a tool. It is then never run, and needs no Python.
 fn bundle(tool: &PluginFile) -> Result<Option<Vec<u8>>, PluginError> {
-    let read = |path: &Path| read(path).map_err(PluginError::unreadable);
-    let mut modules = vec![(tool.name.as_str(), &tool.path, read(&tool.path)?)];
-    if !mentions(&modules[0].2, "TOOL_DEFINITION") {
+    let source = read(&tool.path).map_err(PluginError::unreadable)?;
+    if !mentions(&source, "TOOL_DEFINITION") {
         return Ok(None);
     }
-    let script = ScriptMetadata::parse(&modules[0].2)?;
-    let mut unmentioned = Vec::from_iter(tool.siblings.iter().filter(|it| it.name != tool.name));
-    let mut searched = 0;
-    while let Some((.., source)) = modules.get(searched) {
-        let mentioned = unmentioned.extract_if(.., |it| mentions(source, &it.name));
-        for helper in Vec::from_iter(mentioned) {
-            modules.push((&helper.name, &helper.path, read(&helper.path)?));
-        }
-        searched += 1;
-    }
-    let index = modules.iter().map(|(name, path, source)| {
-        json!({"name": name, "file": path.file_name().map(|it| it.to_string_lossy()), "size": source.len()})
+    let script = ScriptMetadata::parse(&source)?;
+    let modules = with_helpers(tool, source).map_err(PluginError::unreadable)?;
+    let index = modules.iter().map(|(file, source)| {
+        json!({"name": file.name, "file": file.path.file_name().map(|it| it.to_string_lossy()), "size": source.len()})
     });
     let folder = tool.path.parent().map(|it| it.to_string_lossy());
     let index = json!({"folder": folder, "script": script, "modules": Vec::from_iter(index)});
     let mut bundle = format!("{index}\n").into_bytes();
     bundle.extend(modules.into_iter().flat_map(|(.., source)| source));
     Ok(Some(bundle))
+}
+
+/// The tool file, and the modules beside it that it may import.
+pub fn python_modules(tool: &PluginFile) -> io::Result<Vec<&PluginFile>> {
+    let modules = with_helpers(tool, read(&tool.path)?)?;
+    Ok(modules.into_iter().map(|(file, _)| file).collect())
+}
+
+fn with_helpers(tool: &PluginFile, source: Vec<u8>) -> io::Result<Vec<(&PluginFile, Vec<u8>)>> {
+    let mut modules = vec![(tool, source)];
+    let mut unmentioned = Vec::from_iter(tool.siblings.iter().filter(|it| it.name != tool.name));
+    let mut searched = 0;
+    while let Some((_, source)) = modules.get(searched) {
+        let mentioned = unmentioned.extract_if(.., |it| mentions(source, &it.name));
+        for helper in Vec::from_iter(mentioned) {
+            modules.push((helper, read(&helper.path)?));
+        }
+        searched += 1;
+    }
+    Ok(modules)
 }
 
 fn read(path: &Path) -> io::Result<Vec<u8>> {

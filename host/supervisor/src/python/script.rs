@@ -87,21 +87,17 @@ impl ScriptMetadata {
 /// The block's TOML, after as many empty lines as keep its line numbers those of the file.
 fn block_in(source: &str) -> Result<Option<String>, String> {
     let lines = Vec::from_iter(source.lines().map(str::trim_end));
-    let (mut found, mut at) = (None, 0);
+    let (mut found, mut at, mut inside) = (None, 0, 0..0);
     while let Some(offset) = lines[at..].iter().position(|it| *it == START) {
         let start = at + offset + 1;
         let is_comment = |line: &&&str| **line == "#" || line.starts_with("# ");
         let comments = &lines[start..start + lines[start..].iter().take_while(is_comment).count()];
         at = start + comments.len();
-        // PEP 723 has a block that is never closed ignored. Its limits would be lost without a word.
+        // PEP 723 has a block that is never closed ignored.
         let Some(end) = comments.iter().rposition(|it| *it == END) else {
-            if comments.iter().any(|it| it.contains("tool.bx")) {
-                return Err(format!(
-                    "line {start}: its `{START}` block does not end with `{END}`"
-                ));
-            }
             continue;
         };
+        inside = start..start + end;
         let content = comments[..end]
             .iter()
             .map(|it| it.get(2..).unwrap_or_default());
@@ -110,7 +106,18 @@ fn block_in(source: &str) -> Result<Option<String>, String> {
             return Err(format!("line {start}: it has a second `{START}` block"));
         }
     }
-    Ok(found)
+    // Limits in a block that is mistyped would be lost without a word.
+    let is_stray = |(at, line): &(usize, &&str)| {
+        let comment = line.trim_start().strip_prefix('#').unwrap_or_default();
+        comment.trim_start().starts_with("[tool.bx") && !inside.contains(at)
+    };
+    match lines.iter().enumerate().find(is_stray) {
+        Some((at, _)) => Err(format!(
+            "line {}: [tool.bx-mcp] is outside a block; begin one with `{START}`, each of its lines with `# `, and end it with `{END}`",
+            at + 1
+        )),
+        None => Ok(found),
+    }
 }
 
 #[cfg(test)]
@@ -142,7 +149,11 @@ mod tests {
             ("# a = 1\n# b = ", "line 4"),
             ("# [tool.bx-mcp]\n# need = {}", "unknown field `need`"),
             ("# [tool.bx-mcp.needs]\n# host = []", "`host`"),
-            ("# [tool.bx-mcp]\n\n# version = \"1\"", "does not end"),
+            (
+                "# [tool.bx-mcp]\n\n# version = \"1\"",
+                "line 3: [tool.bx-mcp] is outside",
+            ),
+            ("# ///\n\n#/// script\n# [tool.bx-mcp]", "is outside"),
             ("# dependencies = [\"--editable=.\"]", "is no requirement"),
             ("# requires-python = \"./python\"", "is no range"),
             ("# ///\n\n# /// script", "a second"),

@@ -65,6 +65,8 @@ impl Sandbox {
             "It holds bx-mcp's secrets or keys, and no setting opens it.".to_owned()
         } else if key == "writes" && self.settings.tool_filter.read_only {
             "The server runs with `read_only`.".to_owned()
+        } else if needed.parent().is_none() {
+            "Allowing the root folder would open every file, so name a narrower path.".to_owned()
         } else if temp::shared_folders().iter().any(|it| it == needed) && !layer.is_declared {
             format!(
                 "{} holds other programs' temp files, so have it use its own $TMPDIR, or give it a folder in there in `{key}`.",

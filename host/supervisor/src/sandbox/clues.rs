@@ -47,8 +47,8 @@ pub enum Action {
 /// The denials that `text` tells of. `arguments` are those of the call, or null.
 pub fn denials_in(text: &str, arguments: &Value, work_dir: &Path) -> Vec<Denial> {
     let lines = text.lines().filter(|line| line.contains(DENIED));
-    let denial_in = |line| {
-        let path = path_in(line, work_dir)?;
+    let denial_in = |line: &str| {
+        let path = path_in(&with_whole_paths(line)?, work_dir)?;
         let says = |words: &[&str]| words.iter().any(|it| line.contains(it));
         let action = match () {
             () if says(&MAKING_A_FOLDER) => Action::MakeFolder,
@@ -103,6 +103,33 @@ fn redirects_to(path: &Path, arguments: &Value) -> bool {
     })
 }
 
+/// Without a UTF-8 locale, coreutils print `/a/网/b` as `'/a/'$'\347\275\221''/b'`, or with the
+/// octal escapes alone. This decodes them. It gives `None` if a path is still in pieces, as one with
+/// a line break is, since a piece would be taken for another path.
+fn with_whole_paths(line: &str) -> Option<String> {
+    const GLUE: &str = "'$'";
+    let escaped_byte = |text: &str| {
+        let digits = text.strip_prefix('\\')?.get(..3)?;
+        u8::from_str_radix(digits, 8)
+            .ok()
+            .filter(|it| !it.is_ascii())
+    };
+    let (mut bytes, mut rest) = (Vec::new(), line);
+    while let Some(next) = rest.chars().next() {
+        let unglued = rest.strip_prefix(GLUE).unwrap_or(rest);
+        if let Some(byte) = escaped_byte(unglued) {
+            bytes.push(byte);
+            rest = unglued[4..].strip_prefix("''").unwrap_or(&unglued[4..]);
+        } else {
+            bytes.extend(rest[..next.len_utf8()].bytes());
+            rest = &rest[next.len_utf8()..];
+        }
+    }
+    String::from_utf8(bytes)
+        .ok()
+        .filter(|it| !it.contains(GLUE) && !it.contains(r"'\''"))
+}
+
 /// The last path on a line that tells of a denial. An earlier one may be the program's own.
 fn path_in(line: &str, work_dir: &Path) -> Option<PathBuf> {
     // A shell says "cannot create a.txt" of a file that does not exist.
@@ -136,4 +163,29 @@ fn as_path(text: &str, may_be_new: bool, work_dir: &Path) -> Option<PathBuf> {
     let looks_like_a_file = text.contains(['.', '/']) && !text.contains([' ', ':', '(', ')']);
     let is_path = text.starts_with('/') || may_be_new && looks_like_a_file || path.exists();
     (is_path && !text.is_empty() && !text.contains('\n')).then_some(path)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_path_that_coreutils_quote_in_pieces_is_read_whole_or_not_at_all() {
+        for (quoted, path) in [
+            (r"'/srv/'$'\347\275\221''/s.md'", Some("/srv/网/s.md")),
+            (r"'/srv/'$'\347\275\221'", Some("/srv/网")),
+            (r"'/srv/\347\275\221/a'", Some("/srv/网/a")),
+            (r"'/srv/'$'\n''/s.md'", None),
+            (r"'/srv/'$'\377''/s.md'", None),
+            (r"'/srv/a'\''/s.md'", None),
+        ] {
+            let line = format!("cat: {quoted}: Permission denied");
+            let denial = denials_in(&line, &Value::Null, "/work".as_ref()).pop();
+            assert_eq!(
+                denial.map(|it| it.path),
+                path.map(PathBuf::from),
+                "{quoted}"
+            );
+        }
+    }
 }

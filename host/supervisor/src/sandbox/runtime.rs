@@ -14,7 +14,7 @@ use bx_os::sandbox::SYSTEM_FOLDERS;
 
 use super::paths::{is_within, real, resolve};
 use super::python;
-use crate::installed::VersionHold;
+use crate::installed::{VERSIONS_FOLDER, VersionHold};
 use crate::limits::users_home;
 
 /// What lies beside the `bin` folder of an installed program or a virtual environment.
@@ -192,6 +192,11 @@ pub fn paths_of(
             add_installation(folder, holds_personal, &mut found);
         }
         found.extend(target);
+        // A `.pth` file that came with the plugin, or in one of its wheels, could name any folder.
+        let is_in_version = |it: &VersionHold| executable.starts_with(&it.folder);
+        if program.environment.is_some() || program.version.as_ref().is_some_and(is_in_version) {
+            continue;
+        }
         for source in python::editable_sources(executable, may_be_changed) {
             let modules = python::modules_at(&source);
             if !modules.is_empty() && !holds_personal(&real(&source)) {
@@ -324,7 +329,13 @@ fn base_of_venv(prefix: &Path) -> Option<PathBuf> {
 /// Adds a script's project and the packages that it can import. The work dir and the home folder
 /// are never taken for a project.
 fn add_packages(script: &Path, holds_personal: &dyn Fn(&Path) -> bool, found: &mut Vec<PathBuf>) {
-    let folders = || script.ancestors().skip(1);
+    // An installed plugin is whole in its folder, and no part of a project around the plugin dir.
+    let folders = || {
+        script
+            .ancestors()
+            .skip(1)
+            .take_while(|it| !it.ends_with(VERSIONS_FOLDER))
+    };
     let is_project = |folder: &&Path| PROJECT_FILES.iter().any(|it| folder.join(it).is_file());
     match folders().find(is_project) {
         Some(project) if holds_personal(project) => {

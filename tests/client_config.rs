@@ -57,7 +57,8 @@ impl Home {
             .arg("config")
             .args(args)
             .current_dir(self.path())
-            .env_clear();
+            .env_clear()
+            .envs(bx_test_support::switch());
         command
             .env("HOME", self.path())
             .env(

@@ -127,7 +127,9 @@ fn a_server_cannot_repeat_a_secret() {
 
 #[test]
 fn no_process_outlives_a_probe() {
-    let leave_two = "sleep 600 & echo $! $$ >> pids; (setsid sleep 600 & echo $! >> pids)";
+    let apart = bx_test_support::apart();
+    let leave_two =
+        format!("sleep 600 & echo $! $$ >> pids; ({apart} sleep 600 & echo $! >> pids)");
     let home = Home::new();
     let config = json!({"mcpServers": {"s": shell(&format!("{leave_two}; {}", script(1)))}});
     home.check(DEVIN, config.to_string(), &["--probe"])

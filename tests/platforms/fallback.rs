@@ -50,6 +50,7 @@ def handle(req_id, arguments): return {'content': [{'type': 'text', 'text': 'his
             "run_terminal_command",
             json!({"command": command, "tty": tty}),
         );
+        assert_eq!(ran.structured()["exit_code"], 0);
         let job = fs::read_to_string(sandbox.path("work/pid")).unwrap();
         let job = job.trim().parse().unwrap();
         assert!(is_running(job));

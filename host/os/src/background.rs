@@ -53,7 +53,7 @@ pub struct ProgramId {
 }
 
 impl ProgramId {
-    pub fn of(path: &Path) -> Option<Self> {
+    pub(crate) fn of_file(path: &Path) -> Option<Self> {
         let metadata = path.metadata().ok()?;
         Some(Self {
             inode: metadata.ino(),

@@ -37,9 +37,6 @@ pub use private_file::PrivateFile;
 pub use program::{installed_program, own_executable};
 pub use shared_reader::SharedReader;
 
-/// The path of this program on Linux. Use [`own_executable`], which works everywhere.
-pub const OWN_EXECUTABLE: &str = "/proc/self/exe";
-
 /// The program that shows a URL in the user's browser.
 pub const URL_OPENER: &str = if cfg!(target_os = "macos") {
     "open"

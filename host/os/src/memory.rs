@@ -32,7 +32,7 @@ pub fn sealed_copy(name: &str, source: &mut impl Read) -> io::Result<File> {
 }
 
 /// Copies `source` to a new file in the temp folder or, if that takes no file, in `/tmp`.
-pub(crate) fn temporary_copy(source: &mut impl Read) -> io::Result<NamedTempFile> {
+fn temporary_copy(source: &mut impl Read) -> io::Result<NamedTempFile> {
     let mut builder = tempfile::Builder::new();
     let builder = builder.prefix("bx-mcp-copy-");
     let mut copy = builder
@@ -40,12 +40,6 @@ pub(crate) fn temporary_copy(source: &mut impl Read) -> io::Result<NamedTempFile
         .or_else(|_| builder.tempfile_in("/tmp"))?;
     io::copy(source, copy.as_file_mut())?;
     Ok(copy)
-}
-
-/// In a shared folder, another user may take the name of a file that a cleaner has removed.
-pub(crate) fn is_own_file(path: &Path) -> bool {
-    let user = rustix::process::geteuid().as_raw();
-    (path.symlink_metadata()).is_ok_and(|it| it.is_file() && it.uid() == user)
 }
 
 /// Reads `file` from its start, at a position that no other holder of the file shares.

@@ -1,8 +1,8 @@
 //! Finds this program's file, to start it again.
 
-use std::fs::{File, Permissions};
-use std::os::unix::fs::PermissionsExt;
-use std::path::PathBuf;
+use std::fs::{self, File, OpenOptions, Permissions};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, symlink};
+use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 use std::{env, io};
 
@@ -12,24 +12,36 @@ use parking_lot::Mutex;
 use crate::background::ProgramId;
 use crate::memory;
 
+/// How the name of the folder that holds a copy of the program begins.
+const COPY_FOLDER: &str = "bx-mcp-program-";
+/// The link beside a copy, which tells it where the program is installed.
+const INSTALLED_LINK: &str = "installed";
+
 /// Where there is no `/proc`: the program's file as it was first found, and held open since.
 static ORIGINAL: LazyLock<io::Result<Original>> = LazyLock::new(|| {
     let path = env::current_exe().or_else(|error| started_as().ok_or(error))?;
     // On macOS it is the path that was typed, which may be a link.
     let path = path.canonicalize()?;
+    let is_copy = (path.parent().and_then(Path::file_name))
+        .is_some_and(|name| name.to_string_lossy().starts_with(COPY_FOLDER));
     Ok(Original {
         file: File::open(&path)?,
-        id: ProgramId::of(&path),
+        id: ProgramId::of_file(&path),
+        installed: match is_copy {
+            true => fs::read_link(path.with_file_name(INSTALLED_LINK))?,
+            false => path.clone(),
+        },
         path,
-        copy: Mutex::default(),
     })
 });
+
+static COPY: Mutex<Option<PathBuf>> = Mutex::new(None);
 
 struct Original {
     path: PathBuf,
     id: Option<ProgramId>,
     file: File,
-    copy: Mutex<Option<PathBuf>>,
+    installed: PathBuf,
 }
 
 /// Where this program is installed, free of links. An upgrade puts another file there.
@@ -38,7 +50,7 @@ struct Original {
 pub fn installed_program() -> io::Result<PathBuf> {
     match has_proc() {
         true => env::current_exe(),
-        false => Ok(original()?.path.clone()),
+        false => Ok(original()?.installed.clone()),
     }
 }
 
@@ -58,17 +70,57 @@ fn original() -> io::Result<&'static Original> {
 
 impl Original {
     fn runnable_path(&self) -> io::Result<PathBuf> {
-        if ProgramId::of(&self.path) == self.id {
+        if ProgramId::of_file(&self.path) == self.id {
             return Ok(self.path.clone());
         }
-        let mut copy = self.copy.lock();
-        if let Some(path) = copy.as_ref().filter(|path| memory::is_own_file(path)) {
-            return Ok(path.clone());
+        // In a shared folder, another user may take the name of what a cleaner has removed.
+        let user = rustix::process::geteuid().as_raw();
+        let is_own = |path: &Path| path.symlink_metadata().is_ok_and(|it| it.uid() == user);
+        let mut copy = COPY.lock();
+        match copy
+            .as_ref()
+            .filter(|it| it.ancestors().take(2).all(is_own))
+        {
+            Some(path) => Ok(path.clone()),
+            None => Ok(copy.insert(self.copy()?).clone()),
         }
-        // A shared server may start from the copy after this process has gone, so it is not removed.
-        let file = memory::temporary_copy(&mut memory::reader(&self.file)?)?;
-        (file.as_file()).set_permissions(Permissions::from_mode(0o500))?;
-        Ok(copy.insert(file.into_temp_path().keep()?).clone())
+    }
+
+    /// A shared server may start from the copy after this process has gone, so it is never removed.
+    fn copy(&self) -> io::Result<PathBuf> {
+        let mut builder = tempfile::Builder::new();
+        let private = Permissions::from_mode(0o700);
+        let folder = builder.prefix(COPY_FOLDER).permissions(private).tempdir()?;
+        symlink(&self.installed, folder.path().join(INSTALLED_LINK))?;
+        let (path, mut options) = (folder.path().join("bx-mcp"), OpenOptions::new());
+        let mut file = options
+            .write(true)
+            .create_new(true)
+            .mode(0o500)
+            .open(&path)?;
+        io::copy(&mut memory::reader(&self.file)?, &mut file)?;
+        let _ = folder.keep();
+        Ok(path)
+    }
+}
+
+impl ProgramId {
+    /// That of the build that this process runs.
+    pub fn own() -> Option<Self> {
+        match has_proc() {
+            true => Self::of_file("/proc/self/exe".as_ref()),
+            false => original().ok()?.id,
+        }
+    }
+
+    /// That of the build at `path`. A copy that [`own_executable`] has made counts as its original.
+    pub fn of(path: &Path) -> Option<Self> {
+        let is_copy = COPY.lock().as_deref() == Some(path);
+        if is_copy {
+            Self::own()
+        } else {
+            Self::of_file(path)
+        }
     }
 }
 

@@ -12,9 +12,8 @@ use std::path::Path;
 use cap_std::fs::{Dir, MetadataExt};
 use rustix::fs::FlockOperation;
 
-use crate::Root;
-use crate::root::or_dot;
 use crate::spelling::folded;
+use crate::{Root, os};
 
 const MAX_FOLDER_LOCKS: usize = 64;
 
@@ -74,7 +73,7 @@ impl FolderLocks {
             return Ok(());
         }
         rustix::io::retry_on_intr(|| rustix::fs::flock(&dir, operation))?;
-        let current = root.dir().metadata(or_dot(folder))?;
+        let current = os::look_up(root.dir(), folder)?;
         if identity != (current.dev(), current.ino()) {
             return Err(io::ErrorKind::NotFound.into());
         }

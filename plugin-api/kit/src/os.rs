@@ -9,9 +9,12 @@ use std::path::{Path, PathBuf};
 
 #[cfg(target_os = "linux")]
 use bx_process::platform;
-use cap_std::fs::Dir;
+use cap_fs_ext::{FollowSymlinks, OpenOptionsFollowExt};
+use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
 use rustix::fs::{FileType, OFlags};
 use rustix::io::Errno;
+
+use crate::root::or_dot;
 
 /// The flags that open anything, a link included, without the right to read it.
 pub(crate) fn handle_flags() -> Option<OFlags> {
@@ -22,6 +25,27 @@ pub(crate) fn handle_flags() -> Option<OFlags> {
     None
 }
 
+/// The metadata of `path` in `folder`, without following a link. An empty path is the folder itself.
+///
+/// cap-std would check a `.` with `faccessat2`, which the containers that forbid `openat2` forbid too.
+pub(crate) fn look_up(folder: &Dir, path: &Path) -> io::Result<cap_std::fs::Metadata> {
+    match path.as_os_str().is_empty() {
+        true => folder.dir_metadata(),
+        false => folder.symlink_metadata(path),
+    }
+}
+
+/// Opens `path` in `folder` for reading, with further `flags`. An empty path is the folder itself.
+pub(crate) fn open(folder: &Dir, path: &Path, flags: OFlags) -> io::Result<File> {
+    let mut options = OpenOptions::new();
+    options.read(true).custom_flags(flags.bits().cast_signed());
+    // Without `openat2`, cap-std follows links by itself, and does not look at the flags for that.
+    if flags.contains(OFlags::NOFOLLOW) {
+        options.follow(FollowSymlinks::No);
+    }
+    Ok(folder.open_with(or_dot(path), &options)?.into_std())
+}
+
 /// The metadata of `name` in `folder`, where there are no [`handle_flags`].
 ///
 /// Only a lookup by `absolute` path yields the standard library's type. That lookup is not confined,
@@ -30,7 +54,7 @@ pub(crate) fn metadata_by_path(folder: &Dir, name: &Path, absolute: &Path) -> io
     /// The file may be replaced between the two lookups.
     const ATTEMPTS: usize = 8;
     for _ in 0..ATTEMPTS {
-        let (unconfined, confined) = (absolute.symlink_metadata(), folder.symlink_metadata(name)?);
+        let (unconfined, confined) = (absolute.symlink_metadata(), look_up(folder, name)?);
         let identity = (
             cap_std::fs::MetadataExt::dev(&confined),
             cap_std::fs::MetadataExt::ino(&confined),
@@ -59,7 +83,8 @@ pub(crate) fn open_canonical(folder: &Path) -> io::Result<(Dir, PathBuf)> {
             ));
         }
     }
-    let path = folder.canonicalize()?;
+    // glibc would check a trailing slash with `faccessat2`.
+    let path = PathBuf::from_iter(folder.components()).canonicalize()?;
     Ok((
         Dir::open_ambient_dir(&path, cap_std::ambient_authority())?,
         path,

@@ -8,7 +8,7 @@ use std::sync::OnceLock;
 use std::{ffi::OsStr, fmt};
 
 use cap_fs_ext::DirExt;
-use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
+use cap_std::fs::Dir;
 use rustix::fs::{Mode, OFlags};
 
 use crate::error::At;
@@ -247,21 +247,24 @@ impl<'r> RootPath<'r> {
 
     /// Whether anything, even a dangling link, is here.
     pub fn exists(&self) -> bool {
-        self.root.dir.symlink_metadata(self.or_dot()).is_ok()
+        os::look_up(&self.root.dir, &self.relative).is_ok()
     }
 
     /// Returns the metadata at this path, without following a link.
     pub fn metadata(&self) -> Result<Metadata> {
         match os::handle_flags() {
             Some(flags) => self.open_with(flags).and_then(|handle| handle.metadata()),
-            None => os::metadata_by_path(&self.root.dir, self.or_dot(), &self.absolute()),
+            None => os::metadata_by_path(&self.root.dir, &self.relative, &self.absolute()),
         }
         .at(self)
     }
 
     /// The target of the link that is here, as it is stored.
     pub fn read_link(&self) -> Result<PathBuf> {
-        self.root.dir.read_link_contents(self.or_dot()).at(self)
+        self.root
+            .dir
+            .read_link_contents(or_dot(&self.relative))
+            .at(self)
     }
 
     /// Opens a regular file for reading, and refuses anything else without waiting. It also refuses
@@ -343,14 +346,8 @@ impl<'r> RootPath<'r> {
         self.relative.file_name().unwrap_or(".".as_ref())
     }
 
-    fn or_dot(&self) -> &Path {
-        or_dot(&self.relative)
-    }
-
     fn open_with(&self, flags: OFlags) -> io::Result<File> {
-        let mut options = OpenOptions::new();
-        options.read(true).custom_flags(flags.bits().cast_signed());
-        Ok(self.root.dir.open_with(self.or_dot(), &options)?.into_std())
+        os::open(&self.root.dir, &self.relative, flags)
     }
 }
 

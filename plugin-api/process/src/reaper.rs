@@ -17,8 +17,11 @@ use crate::session::Session;
 use crate::signals::{self, SignalPipe};
 use crate::{children, linux, platform};
 
-/// How often to look for what no event reports on the portable back end.
-const TICK: Duration = Duration::from_millis(50);
+/// How often to look whether orphans have ended, which no event reports without a subreaper.
+const ORPHAN_CHECK: Duration = Duration::from_millis(50);
+/// How often to watch a socket anew for its hang-up, and the pause before that.
+const HANG_UP_CHECK: Duration = Duration::from_millis(500);
+const HANG_UP_PAUSE: Duration = Duration::from_millis(5);
 
 /// This process, in its role as the parent of a command and of all that the command leaves behind.
 ///
@@ -115,8 +118,11 @@ impl Reaper {
             }
             let has_orphans = self.command.is_none() && matches!(self.reach, Reach::Session(_));
             let left = deadline.map(|it| it.saturating_duration_since(Instant::now()));
-            let tick = (has_orphans || may_miss_hang_up).then_some(TICK);
-            let pause = left.into_iter().chain(tick).min();
+            let checks = [
+                has_orphans.then_some(ORPHAN_CHECK),
+                may_miss_hang_up.then_some(HANG_UP_CHECK),
+            ];
+            let pause = checks.into_iter().chain([left]).flatten().min();
             let pause = pause.and_then(|pause| Timespec::try_from(pause).ok());
 
             let signals = match &self.signals {
@@ -132,7 +138,7 @@ impl Reaper {
                 Ok(0) if deadline.is_some_and(|it| Instant::now() >= it) => {
                     return Ok(ReaperEvent::Timeout);
                 }
-                Ok(0) if may_miss_hang_up => std::thread::sleep(TICK / 10),
+                Ok(0) if may_miss_hang_up => std::thread::sleep(HANG_UP_PAUSE),
                 Ok(_) if watched.get(1).is_some_and(|it| !it.revents().is_empty()) => {
                     return Ok(ReaperEvent::Owner);
                 }

@@ -230,3 +230,23 @@ proptest! {
         prop_assert_eq!(outer.path().read_dir().unwrap().count(), 1);
     }
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn links_stay_links_in_a_container_that_forbids_openat2() {
+    let check = || {
+        bx_test_support::deny_calls(&[libc::SYS_openat2, libc::SYS_faccessat2], libc::EPERM);
+        let tree = Tree::new().file("d/f", "").file("../secret", "");
+        let tree = tree.link("in", "d").link("out", "..");
+        let root = tree.root();
+        for link in ["in", "out"].map(|it| root.resolve_nofollow(it).unwrap()) {
+            assert!(link.metadata().unwrap().is_symlink());
+        }
+        // This is what is left of a path that was resolved before the link was swapped in.
+        let swapped = root.exact("out/secret".as_ref()).unwrap();
+        assert!(swapped.read().is_err() && swapped.metadata().is_err());
+        assert!(root.resolve(".").unwrap().exists());
+        (root.resolve("new/f").unwrap().lock().unwrap().write(b"")).unwrap();
+    };
+    std::thread::spawn(check).join().unwrap();
+}

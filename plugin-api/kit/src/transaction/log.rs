@@ -12,7 +12,6 @@ use super::journal::{AbandonedJournal, Journal};
 use super::step::Step;
 use super::sys;
 use crate::error::At;
-use crate::root::or_dot;
 use crate::{Result, Root};
 
 /// How the name of every scratch file begins.
@@ -278,7 +277,8 @@ impl<'r> UndoLog<'r> {
 
     /// Creates `folder` and its parents where they are missing.
     pub(super) fn make_folders(&mut self, folder: &Path) -> io::Result<()> {
-        let is_missing = |folder: &&Path| !self.root.dir().is_dir(or_dot(folder));
+        let is_missing =
+            |folder: &&Path| !folder.as_os_str().is_empty() && !self.root.dir().is_dir(folder);
         let missing: Vec<&Path> = folder.ancestors().take_while(is_missing).collect();
         // Each parent is opened from the one before, not from the root again.
         let mut previous: Option<(Dir, &OsStr)> = None;

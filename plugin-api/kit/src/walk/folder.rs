@@ -4,13 +4,12 @@ use std::ffi::{OsStr, OsString};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
+use cap_std::fs::Dir;
 use rustix::fs::{AtFlags, FileType, OFlags};
 
 use super::rules::{self, IgnoreRules, IgnoreStatus};
 use super::{Entry, EntryKind, Walk};
-use crate::root::or_dot;
-use crate::{Error, ErrorKind, RootPath};
+use crate::{Error, ErrorKind, RootPath, os};
 
 /// The most links that are followed on one path. Links that lead to each other would otherwise
 /// multiply the folders to walk at every level.
@@ -139,11 +138,8 @@ impl<'a> PendingFolder<'a> {
 
     fn open(&self) -> io::Result<Dir> {
         let flags = OFlags::DIRECTORY | OFlags::NOFOLLOW;
-        let mut options = OpenOptions::new();
-        options.read(true).custom_flags(flags.bits().cast_signed());
-        let root = self.place.root().dir();
-        let handle = root.open_with(or_dot(self.place.relative()), &options)?;
-        Ok(Dir::from_std_file(handle.into_std()))
+        let handle = os::open(self.place.root().dir(), self.place.relative(), flags)?;
+        Ok(Dir::from_std_file(handle))
     }
 
     fn rules(&self, dir: &Dir, names: &DirEntries, absolute: &Path) -> IgnoreRules {
@@ -177,7 +173,7 @@ impl<'a> PendingFolder<'a> {
 
 fn read_names(dir: &Dir) -> io::Result<DirEntries> {
     let mut names = Vec::new();
-    crate::os::list(dir, |name, file_type| {
+    os::list(dir, |name, file_type| {
         if name != "." && name != ".." {
             let kind = match file_type {
                 // Some file systems do not report types in a listing. If `stat` fails too, the

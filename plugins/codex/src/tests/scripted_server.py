@@ -120,7 +120,10 @@ def take_note(method, params):
 log(f"start {os.getpid()}")
 print("A banner, which is no message", flush=True)
 if script.get("child"):
-    log(f"child {subprocess.Popen(['sleep', '600'], start_new_session=True).pid}")
+    # The portable back end follows a process into another group, but not out of its session.
+    apart = "setpgrp" if sys.platform != "linux" or os.getenv("BX_PORTABLE") else "setsid"
+    code = f"import os, time; os.{apart}(); time.sleep(600)"
+    log(f"child {subprocess.Popen([sys.executable, '-c', code]).pid}")
 while header := sys.stdin.buffer.readline():
     sys.stdin.buffer.readline()
     message = json.loads(sys.stdin.buffer.read(int(header.split(b":")[1])))

@@ -21,7 +21,7 @@ use super::{Config, Flags, cache_dir, settings_file, timeout, variable};
 const AGREED_VARIABLES: &str = "PATH HOME TMPDIR XDG_CONFIG_HOME XDG_DATA_HOME XDG_CACHE_HOME \
     MCP_LOG_LEVEL BX_MCP_MOUNTED_AS TODO_ROOT GIT_CONFIG_* LD_LIBRARY_PATH \
     CARGO_HOME RUSTUP_HOME JAVA_HOME GOPATH GOROOT PYENV_ROOT VIRTUAL_ENV CONDA_PREFIX \
-    SSL_CERT_* NODE_EXTRA_CA_CERTS \
+    UV_* OTEL_EXPORTER_OTLP_HEADERS OTEL_SERVICE_NAME SSL_CERT_* NODE_EXTRA_CA_CERTS \
     HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY http_proxy https_proxy all_proxy no_proxy";
 /// These describe the login and no project, so the server takes them from the relay that starts it.
 const LOGIN_VARIABLES: &str = "USER LOGNAME SHELL LANG LANGUAGE LC_* TZ XDG_RUNTIME_DIR \

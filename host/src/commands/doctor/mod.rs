@@ -47,9 +47,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
 
 fn check_machine(report: &mut Report) {
     report.begin("machine");
+    let mut remedy = "use";
     if bx_os::is_portable() {
-        report
-            .ok("the portable back end is in use, so no limit is enforced (see docs/platforms.md)");
+        report.ok("the portable back end is in use (see docs/platforms.md)");
+        remedy = "run on Linux without BX_PORTABLE, and use";
     }
     let limits = bx_supervisor::kernel_support();
     let enforced = limits.iter().filter(|it| it.is_enforced);
@@ -60,7 +61,7 @@ fn check_machine(report: &mut Report) {
     for support in limits.iter().filter(|it| !it.is_enforced) {
         report.warning(
             format!("this kernel cannot enforce `{}`", support.limit),
-            format!("to rely on it, use a kernel with {}", support.requires),
+            format!("to rely on it, {remedy} a kernel with {}", support.requires),
         );
     }
 }

@@ -48,7 +48,11 @@ pub fn describe_lack(unenforced: &Unenforced) -> String {
         format!("{what} needs {}", limit.requirement())
     });
     let lacks = Vec::from_iter(lacks).join(", ");
-    format!("this kernel cannot enforce its limits: {lacks}")
+    let back_end = match bx_os::is_portable() {
+        true => ", and the portable back end enforces no limits",
+        false => "",
+    };
+    format!("this kernel cannot enforce its limits: {lacks}{back_end}")
 }
 
 pub fn in_settings(plugin: &str) -> String {

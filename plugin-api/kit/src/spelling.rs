@@ -5,6 +5,7 @@
 
 use std::ffi::OsStr;
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use unicode_normalization::UnicodeNormalization;
@@ -34,9 +35,16 @@ pub(crate) fn are_alike(first: &OsStr, second: &OsStr) -> bool {
 
 /// Whether two names that are alike lead to one entry of `folder`. It is `None` if neither exists.
 fn are_one_entry(folder: &Path, names: [&OsStr; 2]) -> Option<bool> {
-    match names.map(|name| folder.join(name).symlink_metadata().is_ok()) {
-        [false, false] => None,
-        [true, true] => {
+    let identity = |name| {
+        folder
+            .join(name)
+            .symlink_metadata()
+            .map(|it| (it.dev(), it.ino()))
+    };
+    match names.map(|name| identity(name).ok()) {
+        [None, None] => None,
+        [first, second] if first == second => {
+            // Two hard links are one file, and yet two entries.
             let entries = fs::read_dir(folder).into_iter().flatten().flatten();
             Some(
                 entries

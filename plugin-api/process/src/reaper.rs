@@ -179,7 +179,7 @@ impl Reaper {
     pub fn signal_children(&mut self, signal: Signal, spare_other_sessions: bool) {
         match (&mut self.reach, self.command) {
             (Reach::Descendants, _) => self.signal_listed(signal, spare_other_sessions),
-            (Reach::Session(session), _) => session.signal(signal),
+            (Reach::Session(session), command) => session.signal(signal, command),
             (Reach::Group, Some(command)) => _ = process::kill_process_group(command, signal),
             (Reach::Group, None) => {}
         }

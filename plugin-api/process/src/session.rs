@@ -54,13 +54,17 @@ impl Session {
     }
 
     /// Signals each process group once.
-    pub fn signal(&mut self, signal: Signal) {
-        let (mut signalled, mut count) = ([None; MAX_GROUPS], 0);
+    ///
+    /// `child` is a child of this process that has not been reaped, so its group is safe to name. That
+    /// takes no new process, which matters when a runaway command has used up the user's share.
+    pub fn signal(&mut self, signal: Signal, child: Option<Pid>) {
+        let (mut signalled, mut count, mut reached_all) = ([None; MAX_GROUPS], 1, true);
+        signalled[0] = child.filter(|&it| process::kill_process_group(it, signal).is_ok());
         loop {
             let count_before = count;
             for group in self.members().filter_map(group_of) {
                 if group != self.id && count < MAX_GROUPS && !signalled.contains(&Some(group)) {
-                    signal_from_within(group, signal);
+                    reached_all &= signal_from_within(group, signal);
                     signalled[count] = Some(group);
                     count += 1;
                 }
@@ -70,7 +74,7 @@ impl Session {
                 break;
             }
         }
-        self.is_killed |= signal == Signal::KILL && count < MAX_GROUPS;
+        self.is_killed |= signal == Signal::KILL && reached_all && count < MAX_GROUPS;
     }
 
     /// If the members have been killed, gives them a moment to go. `reap` reaps the caller's children.
@@ -121,13 +125,14 @@ fn group_of(process: Pid) -> Option<Pid> {
     Pid::from_raw(unsafe { libc::getpgid(process.as_raw_pid()) }.max(0))
 }
 
-/// Does nothing unless `group` is in this process's session.
-fn signal_from_within(group: Pid, signal: Signal) {
-    in_child(|| {
+/// Does nothing unless `group` is in this process's session. Returns whether a child could be started.
+fn signal_from_within(group: Pid, signal: Signal) -> bool {
+    let child = in_child(|| {
         if process::setpgid(None, Some(group)).is_ok() {
             let _ = process::kill_current_process_group(signal);
         }
     });
+    child.is_some()
 }
 
 /// Runs `work` in a child, and returns the id that the child had.
@@ -169,7 +174,7 @@ mod tests {
         let member = start(|| Ok(process::setpgid(None, None)?));
         let stranger = start(|| Ok(process::setsid().map(drop)?));
         for (mut child, ending) in [(member, libc::SIGKILL), (stranger, libc::SIGTERM)] {
-            signal_from_within(Pid::from_child(&child), Signal::KILL);
+            assert!(signal_from_within(Pid::from_child(&child), Signal::KILL));
             let _ = process::kill_process(Pid::from_child(&child), Signal::TERM);
             assert_eq!(child.wait().unwrap().signal(), Some(ending));
         }

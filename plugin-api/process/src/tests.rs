@@ -177,3 +177,30 @@ fn a_command_gets_the_switch_but_no_stray_descriptor() {
         assert_eq!(lines(&mut tree, 1), [format!("1 {switch}")]);
     });
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_command_is_signalled_although_no_process_can_be_started() {
+    use std::os::unix::process::CommandExt;
+
+    if !bx_test_support::has_program("prlimit") {
+        return;
+    }
+    on_each_system(|| {
+        let mut command = Command::new("sh");
+        command.args([
+            "-c",
+            "prlimit --pid $PPID --nproc=0:0; echo $?; exec sleep 600",
+        ]);
+        // Root is not held to that limit.
+        if rustix::process::geteuid().is_root() {
+            command.uid(65534).gid(65534);
+        }
+        command.env("PATH", "/usr/bin:/bin").stdout(Stdio::piped());
+        let mut tree = ProcessTree::spawn(command).unwrap();
+        assert_eq!(lines(&mut tree, 1), ["0"]);
+        tree.signal_all(&[Signal::TERM]);
+        let status = tree.wait_timeout(PATIENCE).unwrap().unwrap();
+        assert_eq!(status.signal(), Some(libc::SIGTERM));
+    });
+}

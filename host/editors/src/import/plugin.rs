@@ -86,7 +86,11 @@ pub fn convert(
     let (node, editor) = (&server.entry, expander.editor);
     let is_used = |key: &&&str| node.get(key).is_some_and(|it| it.to_json() != false);
     if let Some(key) = EDITOR_ONLY_KEYS.iter().find(is_used) {
-        return Err(format!("a plugin cannot do what its `{key}` does"));
+        let advice = match key.starts_with("oauth") {
+            true => "; add the server with `plugin add --url`, and then run `plugin login`",
+            false => "",
+        };
+        return Err(format!("a plugin cannot do what its `{key}` does{advice}"));
     }
     let plugin = Plugin::default();
     let mut text = Translator {

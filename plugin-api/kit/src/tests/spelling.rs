@@ -83,3 +83,20 @@ fn one_change_may_spell_a_folder_in_two_ways() {
     transaction.commit().unwrap();
     assert_eq!(tree.path("src/b").exists(), ignores_case(&tree));
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_neighbour_whose_name_is_alike_is_outside_though_their_folder_cannot_be_listed() {
+    let tree = Tree::new().file("f", "").file("../A/f", "");
+    let (root, ignores_case) = (
+        tree.root(),
+        tree.path("..").read_dir().unwrap().count() == 1,
+    );
+    let resolve = || {
+        bx_test_support::deny_calls(&[libc::SYS_getdents64], libc::EACCES);
+        root.resolve(root.path().with_file_name("A").join("f"))
+            .is_ok()
+    };
+    let is_inside = std::thread::scope(|scope| scope.spawn(resolve).join().unwrap());
+    assert_eq!(is_inside, ignores_case);
+}

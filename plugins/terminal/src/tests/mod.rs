@@ -34,7 +34,8 @@ impl User {
     fn with_settings(settings: Value) -> Self {
         let dir = TempDir::new().unwrap();
         let name = dir.path().to_str().unwrap();
-        let plugin = bx_plugin::test_plugin!().unchecked()
+        let plugin = bx_plugin::test_plugin!()
+            .unchecked()
             .work_dir(name)
             .caller(name)
             .settings(settings);

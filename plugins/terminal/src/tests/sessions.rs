@@ -24,7 +24,10 @@ fn a_session_is_invisible_to_other_callers() {
         listing.text()
     );
 
-    for other in [stranger.plugin.clone(), bx_plugin::test_plugin!()] {
+    for other in [
+        stranger.plugin.clone(),
+        bx_plugin::test_plugin!().unchecked(),
+    ] {
         assert_eq!(
             other.call("list_sessions", json!({})).text(),
             "No sessions."

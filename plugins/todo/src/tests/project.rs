@@ -37,7 +37,9 @@ impl Project {
     }
 
     pub fn plugin(&self) -> TestPlugin {
-        bx_plugin::test_plugin!().unchecked().work_dir(self.0.path())
+        bx_plugin::test_plugin!()
+            .unchecked()
+            .work_dir(self.0.path())
     }
 
     pub fn list(&self, arguments: Value) -> Reply {

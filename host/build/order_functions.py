@@ -1,7 +1,7 @@
 """Prints a linker script that puts side by side the functions which a start and a first call run.
 
 Usage: python3 order_functions.py BX_MCP LIBCODEX > hot-functions.ld
-Both come from `CARGO_PROFILE_DIST_STRIP=none cargo build --profile dist --package bx-mcp`.
+Both must be `dist` builds with symbols. "Release" in docs/install.md has the commands.
 
 The kernel maps code in windows of 64 KB, so a little code that is spread over the whole binary costs
 most of the binary in memory and in page faults. The script names functions without their hashes. A
@@ -20,6 +20,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+import time
 from bisect import bisect
 from pathlib import Path
 
@@ -31,6 +32,8 @@ ALL_THREADS = 0x40000000
 BREAKPOINT = 0xCC
 # A shorter start of a name would soon match functions that are added later.
 MIN_PATTERN = 60
+# Long enough for the server to begin watching its plugin dirs, and to scan them again.
+IDLE_SECONDS = 0.6
 
 libc = ctypes.CDLL(None)
 libc.ptrace.argtypes = [ctypes.c_long] * 4
@@ -56,6 +59,7 @@ class Traced:
         copy.parent.mkdir(parents=True, exist_ok=True)
         copy.write_bytes(code)
         copy.chmod(0o700)
+        self.copy = copy
 
 
 def locate(thread: int, address: int) -> tuple[str, int]:
@@ -87,6 +91,7 @@ def use(server: "subprocess.Popen[bytes]", answers: list[bytes]) -> None:
             server.stdin.flush()
             if "id" in message:
                 answers.append(server.stdout.readline())
+        time.sleep(IDLE_SECONDS)
 
 
 def trace(server: int, program: Traced, library: Traced) -> set[str]:
@@ -127,34 +132,51 @@ def shortest_pattern(name: str, unused: list[str]) -> str:
     return name[: max(shared + 1, MIN_PATTERN)].rstrip("*") + "*"
 
 
-def main() -> None:
+def run_session(home: Path, program: Traced, library: Traced) -> set[str]:
+    """Returns the functions that one session runs, without their hashes."""
     answers: list[bytes] = []
-    with tempfile.TemporaryDirectory() as folder:
-        copy = Path(folder, "bx-mcp")
-        program = Traced(Path(sys.argv[1]), copy)
-        library = Traced(Path(sys.argv[2]), Path(folder, "plugins/codex/libcodex.so"))
-        Path(folder, "file.txt").write_text("the first answer")
-        server = subprocess.Popen(
-            [copy, "start", "--stdio", "--type", "all"],
-            cwd=folder,
-            env={"HOME": folder},
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            # No other thread has been started yet.
-            preexec_fn=lambda: libc.ptrace(TRACE_ME, 0, 0, 0),  # noqa: PLW1509
-        )
-        threading.Thread(target=use, args=(server, answers), daemon=True).start()
-        hit = trace(server.pid, program, library)
+    Path(home, "file.txt").write_text("the first answer")
+    server = subprocess.Popen(
+        [program.copy, "start", "--stdio", "--type", "all"],
+        cwd=home,
+        env={"HOME": str(home)},
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        # No other thread is running.
+        preexec_fn=lambda: libc.ptrace(TRACE_ME, 0, 0, 0),  # noqa: PLW1509
+    )
+    client = threading.Thread(target=use, args=(server, answers), daemon=True)
+    client.start()
+    hit = trace(server.pid, program, library)
+    client.join()
     if not answers or b"the first answer" not in answers[-1]:
         sys.exit(f"the server did not read the file; its last answer was {answers[-1:]}")
-    every = [name for file in (program, library) for names in file.names.values() for name in names]
-    used = {without_hashes(name) for name in hit}
-    unused = sorted({without_hashes(name) for name in every} - used)
-    patterns = sorted({shortest_pattern(name, unused) for name in used})
+    return {without_hashes(name) for name in hit}
+
+
+def names_in(file: Traced) -> set[str]:
+    return {without_hashes(name) for names in file.names.values() for name in names}
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        home = Path(folder)
+        program = Traced(Path(sys.argv[1]), home / "bx-mcp")
+        library = Traced(Path(sys.argv[2]), home / "plugins/codex/libcodex.so")
+        from_file = run_session(home, program, library)
+        library.copy.unlink()
+        # This fills the cache, as a user's first start does.
+        run_session(home, program, library)
+        usual = run_session(home, program, library)
+    every = names_in(program) | names_in(library)
     print("/* Written by order_functions.py, which says what it is for. */")
     print("SECTIONS { .text.hot : {")
-    print("*(", *(f".text.{pattern}" for pattern in patterns), ")", sep="\n")
-    print("*(.text.unlikely.*)")
+    # What only a plugin in a file needs comes second, so that a usual start maps none of it.
+    for group, taken in [(usual, usual), (from_file - usual, from_file | usual)]:
+        others = sorted(every - taken)
+        patterns = sorted({shortest_pattern(name, others) for name in group})
+        # The section of a function that is marked as cold starts with `.text.unlikely`.
+        print("*(", *(f".text*.{pattern}" for pattern in patterns), ")", sep="\n")
     print("} } INSERT BEFORE .text;")
 
 

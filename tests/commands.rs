@@ -7,6 +7,19 @@ use serde_json::{Value, json};
 use crate::support::{Finished, Sandbox, assert_contains};
 
 #[test]
+fn each_commands_help_opens_with_its_line_in_the_list() {
+    let sandbox = Sandbox::new();
+    let list = sandbox.run(&["--help"]).success();
+    let lines = list.lines().skip_while(|it| *it != "Commands:").skip(1);
+    let commands = Vec::from_iter(lines.map_while(|it| it.trim().split_once(' ')));
+    assert!(commands.len() > 10, "{list}");
+    for (name, description) in commands.into_iter().filter(|it| it.0 != "help") {
+        let help = sandbox.run(&[name, "--help"]).success();
+        assert_eq!(help.lines().next(), Some(description.trim()));
+    }
+}
+
+#[test]
 fn call_runs_a_tool_from_any_set() {
     let sandbox = Sandbox::with_probe();
     sandbox.write("work/a.py", "# TODO: 修复\n");

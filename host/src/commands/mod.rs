@@ -33,7 +33,9 @@ struct Cli {
     command: Command,
 }
 
+// Deferred, so that a start does not build the arguments of every other command.
 #[derive(Subcommand)]
+#[command(defer = true)]
 enum Command {
     /// Serve in the foreground
     Start(start::Args),

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 
 use super::{Config, variable};
 
-/// The flags of every command that loads plugins.
+// A doc comment here would replace the description of each command that has these flags.
 #[derive(Clone, Debug, Default, clap::Args)]
 pub struct Flags {
     /// Tool sets, with commas: terminal, codex, git, old, todo, a plugin folder's name, or all (the

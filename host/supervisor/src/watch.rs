@@ -6,8 +6,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bx_os::FileStamp;
-use notify::{EventKindMask, RecommendedWatcher, RecursiveMode, Watcher as _};
+use bx_os::{FileStamp, LIBRARY_EXTENSION};
+use notify::event::{AccessKind, AccessMode, ModifyKind};
+use notify::{Event, EventKind, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher as _};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, MissedTickBehavior, interval, sleep, timeout};
@@ -20,6 +21,9 @@ pub const POLL_INTERVAL: Duration = Duration::from_millis(250);
 const WATCH_DELAY: Duration = Duration::from_millis(50);
 /// How long events must stop before a scan. It is longer than the gaps between the writes of one `cp`.
 const QUIET: Duration = Duration::from_millis(10);
+/// The same for libraries that their writers have closed. Other plugins may be several files, which
+/// are saved one after another.
+const QUIET_AFTER_CLOSE: Duration = Duration::from_millis(2);
 /// A folder that is never quiet must not hold up reloads.
 const MAX_DELAY: Duration = Duration::from_millis(100);
 
@@ -109,17 +113,46 @@ struct Watcher {
 
 #[derive(Default)]
 struct Events {
-    paths: Mutex<HashSet<PathBuf>>,
+    changes: Mutex<Changes>,
     arrived: Notify,
+}
+
+/// What events have told since the last scan.
+#[derive(Default)]
+struct Changes {
+    paths: HashSet<PathBuf>,
+    /// The files that may be half written. Only Linux reports a close, so elsewhere none leaves this set.
+    open: HashSet<PathBuf>,
+}
+
+impl Changes {
+    fn add(&mut self, Event { kind, paths, .. }: Event) {
+        match kind {
+            EventKind::Access(AccessKind::Close(AccessMode::Write)) => {
+                paths.iter().for_each(|it| _ = self.open.remove(it));
+            }
+            EventKind::Modify(ModifyKind::Name(_) | ModifyKind::Metadata(_))
+            | EventKind::Remove(_) => {}
+            _ => self.open.extend(paths.iter().cloned()),
+        }
+        self.paths.extend(paths);
+    }
+
+    fn quiet_time(&self) -> Duration {
+        let is_library = |it: &PathBuf| it.extension().is_some_and(|it| it == LIBRARY_EXTENSION);
+        match self.open.is_empty() && self.paths.iter().all(is_library) {
+            true => QUIET_AFTER_CLOSE,
+            false => QUIET,
+        }
+    }
 }
 
 impl Watcher {
     fn new() -> Self {
         let events = Arc::<Events>::default();
         let inbox = events.clone();
-        let handler = move |event: notify::Result<notify::Event>| {
-            let paths = event.into_iter().flat_map(|event| event.paths);
-            inbox.paths.lock().extend(paths);
+        let handler = move |event: notify::Result<Event>| {
+            inbox.changes.lock().add(event.unwrap_or_default());
             inbox.arrived.notify_one();
         };
         // With reads among the events, taking a snapshot would trigger the next one.
@@ -158,7 +191,38 @@ impl Watcher {
     /// Waits for the events to stop, and returns the paths that they named.
     async fn settled_paths(&self) -> HashSet<PathBuf> {
         let deadline = Instant::now() + MAX_DELAY;
-        while Instant::now() < deadline && timeout(QUIET, self.next_event()).await.is_ok() {}
-        std::mem::take(&mut self.events.paths.lock())
+        let quiet = || self.events.changes.lock().quiet_time();
+        while Instant::now() < deadline && timeout(quiet(), self.next_event()).await.is_ok() {}
+        std::mem::take(&mut *self.events.changes.lock()).paths
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use notify::event::{CreateKind, DataChange, RenameMode};
+
+    use super::*;
+
+    #[test]
+    fn the_wait_is_short_only_for_libraries_that_are_closed() {
+        let closed = EventKind::Access(AccessKind::Close(AccessMode::Write));
+        let written = EventKind::Modify(ModifyKind::Data(DataChange::Any));
+        let renamed = EventKind::Modify(ModifyKind::Name(RenameMode::To));
+        let mut changes = Changes::default();
+        for (kind, path, quiet) in [
+            (EventKind::Create(CreateKind::File), "a", QUIET),
+            (written, "b", QUIET),
+            (closed, "a", QUIET),
+            (renamed, "c", QUIET),
+            (closed, "b", QUIET_AFTER_CLOSE),
+            (renamed, "c", QUIET_AFTER_CLOSE),
+            (written, "a", QUIET),
+            (closed, "a", QUIET_AFTER_CLOSE),
+        ] {
+            changes.add(Event::new(kind).add_path(bx_os::library_file_name(path).into()));
+            assert_eq!(changes.quiet_time(), quiet, "after {kind:?} of {path}");
+        }
+        changes.add(Event::new(closed).add_path("tool.py".into()));
+        assert_eq!((changes.paths.len(), changes.quiet_time()), (4, QUIET));
     }
 }

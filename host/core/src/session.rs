@@ -249,7 +249,7 @@ impl Session {
     }
 
     fn lookup(&self, kind: Kind, key: &str) -> Option<Match> {
-        let catalog = self.catalog();
+        let catalog = self.dispatcher.catalog.borrow();
         let may_use = |plugin: &Plugin| self.caller.may_use(plugin);
         let listed = (catalog.matches(kind, key)).find(|(entry, _)| self.may_use(entry));
         match listed {

@@ -32,8 +32,10 @@ impl SharedReader {
         if let Some(waiters) = &self.epoll {
             waiters.wait()?;
             let mut source = self.source.lock();
-            let outcome = read(&mut source);
-            return waiters.admit_next(&source).map(|()| outcome);
+            let (outcome, has_more) = (read(&mut source), !source.buffer().is_empty());
+            // The next thread may take this one's core at once, and must not find the lock held.
+            drop(source);
+            return waiters.admit_next(has_more).map(|()| outcome);
         }
         Ok(read(&mut self.source.lock()))
     }
@@ -41,7 +43,7 @@ impl SharedReader {
 
 #[cfg(target_os = "linux")]
 mod epoll {
-    use std::io::{self, BufReader};
+    use std::io;
     use std::mem::MaybeUninit;
     use std::os::fd::OwnedFd;
     use std::os::unix::net::UnixStream;
@@ -50,29 +52,33 @@ mod epoll {
 
     const ONCE_READABLE: EventFlags = EventFlags::IN.union(EventFlags::ONESHOT);
 
-    pub struct Waiters(OwnedFd);
+    pub struct Waiters {
+        epoll: OwnedFd,
+        source: UnixStream,
+    }
 
     impl Waiters {
         pub fn new(source: &UnixStream) -> Option<Self> {
             let epoll =
                 (!crate::is_portable()).then(|| epoll::create(CreateFlags::CLOEXEC).ok())??;
-            epoll::add(&epoll, source, EventData::new_u64(0), ONCE_READABLE).ok()?;
-            Some(Self(epoll))
+            let source = source.try_clone().ok()?;
+            epoll::add(&epoll, &source, EventData::new_u64(0), ONCE_READABLE).ok()?;
+            Some(Self { epoll, source })
         }
 
         pub fn wait(&self) -> io::Result<()> {
-            let wait = || epoll::wait(&self.0, &mut [MaybeUninit::uninit()], None).map(drop);
+            let wait = || epoll::wait(&self.epoll, &mut [MaybeUninit::uninit()], None).map(drop);
             Ok(rustix::io::retry_on_intr(wait)?)
         }
 
-        pub fn admit_next(&self, source: &BufReader<UnixStream>) -> io::Result<()> {
+        pub fn admit_next(&self, has_buffered_input: bool) -> io::Result<()> {
             // The kernel cannot see what is buffered. Nothing is written to this socket, so waiting
             // for room in it wakes the next thread at once.
             let mut wanted = ONCE_READABLE;
-            wanted.set(EventFlags::OUT, !source.buffer().is_empty());
+            wanted.set(EventFlags::OUT, has_buffered_input);
             Ok(epoll::modify(
-                &self.0,
-                source.get_ref(),
+                &self.epoll,
+                &self.source,
                 EventData::new_u64(0),
                 wanted,
             )?)

@@ -14,9 +14,17 @@ use tokio::sync::Notify;
 /// The socket that takes frames to the worker. Dropping it ends the worker.
 pub struct Requests {
     socket: UnixStream,
-    /// The frames that the socket had no room for. The core's admission of calls bounds them.
-    backlog: Mutex<Option<VecDeque<Vec<u8>>>>,
+    unsent: Mutex<Unsent>,
     fell_behind: Notify,
+}
+
+/// The core's admission of calls bounds both parts.
+#[derive(Default)]
+struct Unsent {
+    /// The frames that the socket had no room for.
+    backlog: Option<VecDeque<Vec<u8>>>,
+    /// Later frames, which wait to go in one write.
+    batch: Vec<u8>,
 }
 
 /// The pipe that brings the worker's frames. A socket would add a tenth to a small call's time.
@@ -27,22 +35,41 @@ impl Requests {
         socket.set_nonblocking(true)?;
         Ok(Self {
             socket,
-            backlog: Mutex::default(),
+            unsent: Mutex::default(),
             fell_behind: Notify::new(),
         })
     }
 
-    pub fn send(&self, mut frame: Vec<u8>) {
-        let mut backlog = self.backlog.lock();
-        if let Some(waiting) = &mut *backlog {
-            return waiting.push_back(frame);
+    /// Sends the batch, and then `frame`.
+    pub fn send(&self, frame: Vec<u8>) {
+        let Unsent { backlog, batch } = &mut *self.unsent.lock();
+        for mut bytes in [std::mem::take(batch), frame] {
+            match backlog {
+                _ if bytes.is_empty() => {}
+                Some(waiting) => waiting.push_back(bytes),
+                None => {
+                    let sent = (&self.socket).write(&bytes).unwrap_or(0);
+                    if sent < bytes.len() {
+                        bytes.drain(..sent);
+                        *backlog = Some([bytes].into());
+                        self.fell_behind.notify_one();
+                    }
+                }
+            }
         }
-        let sent = (&self.socket).write(&frame).unwrap_or(0);
-        if sent < frame.len() {
-            frame.drain(..sent);
-            *backlog = Some([frame].into());
-            self.fell_behind.notify_one();
-        }
+    }
+
+    /// Keeps `frame` until the next [`send`](Self::send) or [`flush`](Self::flush).
+    pub fn add_to_batch(&self, frame: &[u8]) {
+        self.unsent.lock().batch.extend_from_slice(frame);
+    }
+
+    pub fn has_batch(&self) -> bool {
+        !self.unsent.lock().batch.is_empty()
+    }
+
+    pub fn flush(&self) {
+        self.send(Vec::new());
     }
 
     /// Returns when a write fails, since a frame cut short leaves the worker of no use.
@@ -68,7 +95,7 @@ impl Requests {
     }
 
     fn next_waiting(&self) -> Option<Vec<u8>> {
-        let mut backlog = self.backlog.lock();
+        let backlog = &mut self.unsent.lock().backlog;
         backlog.take_if(|waiting| waiting.is_empty());
         backlog.as_mut()?.pop_front()
     }
@@ -102,5 +129,31 @@ impl AsyncRead for Replies {
                 return Poll::Ready(Ok(()));
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_batch_waits_for_a_flush_and_is_never_overtaken() {
+        let (ours, mut theirs) = UnixStream::pair().unwrap();
+        theirs.set_nonblocking(true).unwrap();
+        let requests = Requests::new(ours).unwrap();
+        let mut arrived = || {
+            let mut text = [0; 16];
+            let count = theirs.read(&mut text).unwrap_or(0);
+            text[..count].to_vec()
+        };
+        requests.add_to_batch(b"a");
+        requests.add_to_batch(b"b");
+        assert_eq!(arrived(), b"");
+        requests.flush();
+        assert_eq!(arrived(), b"ab");
+        requests.add_to_batch(b"c");
+        requests.send(b"d".into());
+        assert_eq!(arrived(), b"cd");
+        assert!(!requests.has_batch());
     }
 }

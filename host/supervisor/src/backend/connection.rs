@@ -23,6 +23,8 @@ use crate::{ErrorKind, PluginError, secrets};
 
 /// The largest request that is kept until its answer comes, to explain a denial.
 const MAX_KEPT: usize = 8 << 10;
+/// A larger call is sent alone, since a copy of it would cost more than a write.
+const MAX_BATCHED: usize = 4 << 10;
 
 pub type Answer = Result<Vec<u8>, PluginError>;
 
@@ -85,7 +87,8 @@ impl Connection {
     }
 
     pub fn can_serve(&self) -> bool {
-        self.requests.strong_count() > 0 && self.folders.are_usable()
+        // The first call of a batch has looked at the folders a moment ago.
+        (self.requests.upgrade()).is_some_and(|it| it.has_batch() || self.folders.are_usable())
     }
 
     /// Whether the plugin has started a process that still runs. It is `None` if the system cannot tell.
@@ -99,7 +102,9 @@ impl Connection {
         }
     }
 
-    /// Sends at once; the future only waits. Notices that `notices` has no room for are dropped.
+    /// Sends at once, and the future only waits. The exception is a small call to a busy worker: its
+    /// future sends it, with the calls of all other tasks that are ready. The worker is then woken once
+    /// for them all. Notices that `notices` has no room for are dropped.
     pub fn request(
         &self,
         kind: Kind,
@@ -108,11 +113,22 @@ impl Connection {
     ) -> (u64, impl Future<Output = Answer> + use<>) {
         let (id, start) = (self.next_id.fetch_add(1, Relaxed), Instant::now());
         let (answer, answered) = oneshot::channel();
-        match &mut *self.shared.waiters.lock() {
-            Ok(waiters) => drop(waiters.insert(id, Waiter { answer, notices })),
-            Err(failure) => drop(answer.send(Err(failure.clone()))),
+        let is_busy = match &mut *self.shared.waiters.lock() {
+            Ok(waiters) => {
+                waiters.insert(id, Waiter { answer, notices });
+                waiters.len() > 1
+            }
+            Err(failure) => {
+                let _ = answer.send(Err(failure.clone()));
+                false
+            }
+        };
+        let may_batch = is_busy && kind == Kind::Call && payload.len() <= MAX_BATCHED;
+        let batched = may_batch.then(|| self.requests.clone());
+        match batched.as_ref().and_then(Weak::upgrade) {
+            Some(requests) => requests.add_to_batch(&frame::encode(kind, id, payload)),
+            None => self.send(kind, id, payload),
         }
-        self.send(kind, id, payload);
         let sandbox = &self.shared.sandbox;
         let denials = (!matches!(kind, Kind::Preconfine | Kind::Confine)
             && sandbox.explains_denials())
@@ -126,6 +142,10 @@ impl Connection {
             (sandbox.clone(), request)
         });
         let answer = async move {
+            if let Some(requests) = batched {
+                tokio::task::yield_now().await;
+                requests.upgrade().inspect(|it| it.flush());
+            }
             let stopped = |_| Err("it was stopped".to_owned().into());
             let answer = answered.await.unwrap_or_else(stopped);
             let Some((sandbox, request)) = denials else {

@@ -13,7 +13,8 @@ use bx_os::SharedReader;
 use bx_os::keeper::CriticalSections;
 use bx_os::sandbox::Policy;
 use bx_plugin_abi::{BxCall, Entry, kind};
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
+use rustix::pipe::PIPE_BUF;
 
 use super::debugging::Debugging;
 use super::trim;
@@ -30,7 +31,7 @@ const MAX_IDLE_THREADS: usize = 32;
 struct ThreadPool {
     exports: Result<Exports, String>,
     requests: SharedReader,
-    replies: Mutex<PipeWriter>,
+    replies: RwLock<PipeWriter>,
     cancel_flags: Mutex<HashMap<u64, Arc<AtomicBool>>>,
     idle_threads: AtomicUsize,
     sections: CriticalSections,
@@ -75,7 +76,7 @@ pub(super) fn run(
     let pool = Arc::new(ThreadPool {
         exports,
         requests: SharedReader::new(requests)?,
-        replies: Mutex::new(replies),
+        replies: RwLock::new(replies),
         cancel_flags: Mutex::default(),
         idle_threads: AtomicUsize::new(1),
         sections,
@@ -84,7 +85,7 @@ pub(super) fn run(
     while let Ok(call) = pool.next_call() {
         if call.kind == Kind::Call {
             if let Some(debugging) = debugging {
-                debugging.before_first_call(&pool.replies.lock(), call.id);
+                debugging.before_first_call(&pool.replies.write(), call.id);
             }
             pool.answer_while_another_reads(&call);
             break;
@@ -130,7 +131,7 @@ impl ThreadPool {
     fn read_request(&self, source: &mut impl Read) -> io::Result<Option<Call>> {
         let (header, request) = frame::read(source)?;
         match header.kind {
-            Kind::Confine => confine(&*self.replies.lock(), header.id, &request, &[])?,
+            Kind::Confine => confine(&*self.replies.write(), header.id, &request, &[])?,
             Kind::Cancel => {
                 if let Some(flag) = self.cancel_flags.lock().get(&header.id) {
                     flag.store(true, Relaxed);
@@ -231,6 +232,10 @@ impl ThreadPool {
 
     fn send(&self, frame: &[u8]) {
         // This fails only once the host has hung up, and then the keeper is ending this process.
-        let _ = self.replies.lock().write_all(frame);
+        let _ = match frame.len() {
+            // A write of this size to a pipe is atomic, so small frames need not wait for each other.
+            0..=PIPE_BUF => (&*self.replies.read()).write_all(frame),
+            _ => self.replies.write().write_all(frame),
+        };
     }
 }

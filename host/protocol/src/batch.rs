@@ -20,7 +20,7 @@ const MAX_RUNNING_IN_BATCH: usize = 16;
 const STALL: Duration = Duration::from_secs(1);
 
 /// The turns of one client's batches.
-pub struct Turns {
+pub struct BatchQueue {
     free: Arc<Semaphore>,
     /// When any of the batches last got a reply or was sent.
     last_progress: Mutex<Instant>,
@@ -28,11 +28,11 @@ pub struct Turns {
 
 /// The turn of a complete list, which ends when the list has been sent.
 struct Unsent {
-    turns: Arc<Turns>,
+    turns: Arc<BatchQueue>,
     _turn: Option<OwnedSemaphorePermit>,
 }
 
-impl Default for Turns {
+impl Default for BatchQueue {
     fn default() -> Self {
         Self {
             free: Arc::new(Semaphore::new(MAX_RUNNING_BATCHES)),
@@ -41,7 +41,7 @@ impl Default for Turns {
     }
 }
 
-impl Turns {
+impl BatchQueue {
     async fn take(&self) -> Option<OwnedSemaphorePermit> {
         self.free.clone().acquire_owned().await.ok()
     }
@@ -59,9 +59,12 @@ impl Drop for Unsent {
 
 /// Keeps the order of the requests. The batch holds one of `turns` until its list has been sent,
 /// except that it gives the turn up if it stalls, and takes one again when its list is complete.
-pub async fn join(replies: Vec<Reply>, turns: Option<Arc<Turns>>) -> io::Result<Option<Outgoing>> {
+pub async fn join(
+    replies: Vec<Reply>,
+    turns: Option<Arc<BatchQueue>>,
+) -> io::Result<Option<Outgoing>> {
     let arrival = Instant::now();
-    let mut turn = OptionFuture::from(turns.as_deref().map(Turns::take))
+    let mut turn = OptionFuture::from(turns.as_deref().map(BatchQueue::take))
         .await
         .flatten();
     let mut replies = stream::iter(replies).buffered(MAX_RUNNING_IN_BATCH);

@@ -16,7 +16,7 @@ use tokio::sync::oneshot::error::TryRecvError;
 use tokio_util::sync::CancellationToken;
 
 use crate::action::{Action, Deferred};
-use crate::batch::{self, Turns};
+use crate::batch::{self, BatchQueue};
 use crate::call::Exchange;
 use crate::memory::Reservation;
 use crate::outgoing::result_lost;
@@ -54,7 +54,7 @@ pub(crate) struct Shared {
     pub options: Options,
     pub client: Mutex<Client>,
     pub subscriptions: Subscriptions,
-    batch_turns: Arc<Turns>,
+    batch_turns: Arc<BatchQueue>,
     /// The `roots_version` that the work dir was taken from. It is locked while the client is asked
     /// for its roots, so that concurrent calls ask only once.
     pub followed_roots: tokio::sync::Mutex<Option<u64>>,
@@ -195,7 +195,9 @@ impl Connection {
                 return Ok(ready(Some(exchange.reply(exchange.serve_task(&id, action)))).boxed());
             }
             Ok(Action::Discover) => shared.discover(),
-            Ok(Action::List(kind)) => exchange.list(kind),
+            Ok(Action::List(kind)) => {
+                return Ok(ready(Some(exchange.reply_with_list(kind))).boxed());
+            }
             Ok(Action::SetLevel(level)) => {
                 client.log_level = Some(level);
                 json!({})

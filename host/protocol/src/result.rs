@@ -1,5 +1,6 @@
 //! Puts a result into the form that the client's revision prescribes.
 
+use std::collections::BTreeMap;
 use std::sync::OnceLock;
 
 use bx_core::{Kind, Output, PlainText};
@@ -9,6 +10,7 @@ use rmcp::model::{
 };
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
 use crate::call::Exchange;
@@ -31,6 +33,15 @@ struct PlainResult {
     text: PlainText,
     #[serde(flatten)]
     added: Option<&'static Value>,
+}
+
+#[derive(Serialize)]
+struct ListResult {
+    /// Each definition is text already, which takes far less memory than its parsed form.
+    #[serde(flatten)]
+    list: BTreeMap<&'static str, Vec<Box<RawValue>>>,
+    #[serde(flatten)]
+    added: Value,
 }
 
 impl Exchange {
@@ -81,7 +92,7 @@ impl Exchange {
         Ok(result)
     }
 
-    pub fn list(&self, kind: Kind) -> Value {
+    pub fn reply_with_list(&self, kind: Kind) -> Outgoing {
         let key = match kind {
             Kind::Tool => "tools",
             Kind::Prompt => "prompts",
@@ -94,10 +105,13 @@ impl Exchange {
             items.retain(|item| item.is_late_tool());
         }
         let definitions = items.iter().flat_map(|item| match item.is_relayed {
-            true => Ok(item.definition.clone()),
+            true => to_text(&item.definition),
             false => normalize_definition(kind, &item.definition),
         });
-        with_cache_hints(Value::from_iter([(key, Value::from_iter(definitions))]))
+        self.encode(ListResult {
+            list: [(key, definitions.collect())].into(),
+            added: self.with_common_fields(with_cache_hints(json!({}))),
+        })
     }
 
     /// Adds the fields that every result has from 2026-07-28 on, or removes them for an older client.
@@ -133,19 +147,26 @@ pub fn check_definition(kind: Kind, definition: &Value) -> Result<(), String> {
     normalize_definition(kind, definition).map(drop)
 }
 
-fn normalize_definition(kind: Kind, definition: &Value) -> Result<Value, String> {
+fn normalize_definition(kind: Kind, definition: &Value) -> Result<Box<RawValue>, String> {
     match kind {
-        Kind::Tool => normalize::<Tool>(definition),
-        Kind::Prompt => normalize::<Prompt>(definition),
-        Kind::Resource => normalize::<Resource>(definition),
-        Kind::ResourceTemplate => normalize::<ResourceTemplate>(definition),
+        Kind::Tool => to_text(&read::<Tool>(definition)?),
+        Kind::Prompt => to_text(&read::<Prompt>(definition)?),
+        Kind::Resource => to_text(&read::<Resource>(definition)?),
+        Kind::ResourceTemplate => to_text(&read::<ResourceTemplate>(definition)?),
     }
 }
 
 /// Checks `json` against one of the protocol's types, and drops the keys that the type lacks.
 fn normalize<T: DeserializeOwned + Serialize>(json: &Value) -> Result<Value, String> {
-    let typed: T = serde_path_to_error::deserialize(json).map_err(|error| error.to_string())?;
-    serde_json::to_value(typed).map_err(|error| error.to_string())
+    serde_json::to_value(read::<T>(json)?).map_err(|error| error.to_string())
+}
+
+fn read<T: DeserializeOwned>(json: &Value) -> Result<T, String> {
+    serde_path_to_error::deserialize(json).map_err(|error| error.to_string())
+}
+
+fn to_text(value: &impl Serialize) -> Result<Box<RawValue>, String> {
+    to_raw_value(value).map_err(|error| error.to_string())
 }
 
 /// Plugins come and go at any time, so by default nothing may be cached.

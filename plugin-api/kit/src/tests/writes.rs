@@ -37,7 +37,7 @@ fn a_write_that_fails_leaves_no_trace() {
 fn extended_attributes_are_kept() {
     let tree = Tree::new().file("f", "old");
     if rustix::fs::setxattr(tree.path("f"), "user.tag", b"red", XattrFlags::empty()).is_err() {
-        return eprintln!("skipped: this file system has no extended attributes");
+        return bx_test_support::skip("this file system has no extended attributes");
     }
     tree.root()
         .resolve("f")

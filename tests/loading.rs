@@ -102,7 +102,7 @@ fn each_bad_file_gets_one_clear_message_and_all_else_serves() {
         (
             "schema",
             with_tool(json!({"name": "a", "inputSchema": {"type": "object", "required": "a"}})),
-            "inputSchema is no valid schema",
+            "inputSchema is not a valid schema",
         ),
         (
             "rootless",

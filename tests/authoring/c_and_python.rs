@@ -82,7 +82,7 @@ fn the_python_starter_follows_its_helpers_and_leaves_its_tests_behind() {
         &sandbox
             .run(&["plugin", "check", "words/bonus.py"])
             .failure(),
-        "is no tool",
+        "is not a tool",
     );
     edit(
         &sandbox,
@@ -101,6 +101,11 @@ fn the_python_starter_follows_its_helpers_and_leaves_its_tests_behind() {
             .to_owned()
     };
     assert_eq!(count(), "2");
+    let placed = |name: &str| {
+        let mut versions = fs::read_dir(sandbox.path("plugins/.versions/words")).unwrap();
+        versions.any(|it| it.unwrap().path().join(name).exists())
+    };
+    assert!(placed("bonus.py") && !placed("test_words.py"));
     edit(&sandbox, "work/words/bonus.py", "0", "10");
     eventually("the new helper serves", || count() == "12");
 

@@ -29,7 +29,7 @@ fn check_reports_each_kind_of_fault() {
         (
             "d.so",
             with_schema(json!({"type": "object", "required": 1})),
-            "no valid schema",
+            "not a valid schema",
         ),
         ("e.dll", plugins::scripted(&[]), "ends in .so"),
     ] {

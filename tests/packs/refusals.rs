@@ -90,7 +90,7 @@ fn a_bad_file_leaves_the_installed_version_as_it_is() {
         ),
         ("helper.py", b"x = 1", "no TOOL_DEFINITION"),
         ("libgreeter.so", b"<html>", "does not load"),
-        ("notes.txt", b"text", "no pack"),
+        ("notes.txt", b"text", "not a pack"),
         ("empty.py", b"", "is empty"),
     ] {
         sandbox.write(format!("work/{file}"), content);

@@ -26,7 +26,7 @@ fn a_changed_file_is_refused_before_it_runs() {
     let refusal = |key| install(&sandbox, &["greeter.py", "--key", key, "--yes"]).failure();
     assert_contains(&refusal(key), "it has no signature");
     sandbox.write("work/greeter.py.minisig", "乱码");
-    assert_contains(&refusal(key), "is no minisign signature");
+    assert_contains(&refusal(key), "is not a minisign signature");
     let signature = fs::read_to_string(fixture("greeter-1.0.bxpack.minisig")).unwrap();
     sandbox.write(
         "work/greeter.py.minisig",

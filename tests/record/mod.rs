@@ -92,6 +92,6 @@ fn the_rate_limit_binds_each_caller_over_all_their_requests() {
     sandbox.configure("rate_limit = \"fast\"");
     assert_contains(
         &sandbox.run(&["start", "--stdio"]).failure(),
-        "`fast` is no rate",
+        "`fast` is not a rate",
     );
 }

@@ -23,7 +23,7 @@ pub async fn check(file: &Path, settings: &Settings) -> Result<bool> {
         }
         match bx_supervisor::load_source(source, settings).await {
             Ok(Some(loaded)) => is_accepted &= report(&loaded, &shown)?,
-            Ok(None) => bail!("{shown} is no tool: it has no TOOL_DEFINITION"),
+            Ok(None) => bail!("{shown} is not a tool: it has no TOOL_DEFINITION"),
             Err(error) if has_several => {
                 writeln!(stdout(), "{shown} would not be served: {error}")?;
                 is_accepted &= error.kind == ErrorKind::Disabled;
@@ -42,7 +42,7 @@ pub(crate) fn report(loaded: &LoadedPlugin, shown: &str) -> Result<bool> {
     for item in &manifest.items {
         writeln!(stdout(), "  {} {}", item.kind, redact(&item.key))?;
     }
-    if let Some(schema) = SettingsSchema::of(&manifest.json).map_err(anyhow::Error::msg)? {
+    if let Some(schema) = SettingsSchema::of(&manifest.to_json()).map_err(anyhow::Error::msg)? {
         for line in schema.to_string().lines() {
             writeln!(stdout(), "  setting {}", redact(line))?;
         }

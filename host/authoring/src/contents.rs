@@ -11,8 +11,9 @@ use bx_supervisor::server::FILE_SUFFIX;
 use ignore::{DirEntry, WalkBuilder};
 use sha2::{Digest, Sha256};
 
-use crate::dev::has_extension;
-use crate::pack::archive::{MAX_BYTES, MAX_FILES};
+pub const MAX_FILES: usize = 50_000;
+/// The limit on a plugin's files in all, and so on a download and on what it unpacks to.
+pub const MAX_BYTES: u64 = 1 << 30;
 
 /// Each file's path within the plugin, and where the file is now.
 #[derive(Default)]
@@ -103,10 +104,29 @@ fn is_left_out(entry: &DirEntry) -> bool {
             .any(|it| path.join(it).exists());
         return is_generated || name == "__pycache__" || is_at_top && name == "tests";
     }
-    is_at_top && crate::dev::is_python_tooling(path)
+    is_at_top && is_python_tooling(path)
         || has_extension(path, &["pyc", "bxpack", "minisig"])
         || is_settings_file(&name.to_lowercase())
         || path.is_file() && is_minisign_key(path)
+}
+
+/// Whether a file at the top of a project is one of its tests, or belongs to its packaging.
+pub fn is_python_tooling(path: &Path) -> bool {
+    let stem = path.file_stem().unwrap_or_default().to_string_lossy();
+    let is_named_so = stem.starts_with("test_") || ["conftest", "setup"].contains(&&*stem);
+    is_named_so && has_extension(path, &["py"]) && !defines_tool(path)
+}
+
+pub fn defines_tool(script: &Path) -> bool {
+    let source = fs::read(script).unwrap_or_default();
+    let source = String::from_utf8_lossy(&source);
+    let mut lines = source.trim_start_matches('\u{feff}').lines();
+    lines.any(|line| line.starts_with("TOOL_DEFINITION"))
+}
+
+pub fn has_extension(path: &Path, extensions: &[&str]) -> bool {
+    path.extension()
+        .is_some_and(|found| extensions.iter().any(|it| found.eq_ignore_ascii_case(it)))
 }
 
 /// These are bx-mcp's own files, which may hold secrets.

@@ -10,6 +10,7 @@ mod contents;
 pub mod dev;
 pub mod gdb;
 pub mod install;
+mod needs;
 pub mod new;
 pub mod pack;
 mod store;

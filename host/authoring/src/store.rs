@@ -104,7 +104,7 @@ pub fn remove(location: &Location) -> Result<()> {
     Ok(())
 }
 
-/// Loads a version as a server would. A Python file that is no tool gives no plugin.
+/// Loads a version as a server would. A Python file that is not a tool gives no plugin.
 pub async fn try_version(
     location: &Location,
     version: &Version,

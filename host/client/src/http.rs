@@ -391,7 +391,7 @@ impl StreamableHttpClient for HttpServer {
         _token: Option<String>,
         headers: Headers,
     ) -> HttpResult<()> {
-        // A server need not let clients end their sessions, so a refusal is no error.
+        // A server need not let clients end their sessions, so a refusal is not an error.
         let request = self.request(Method::DELETE, Some(&session), headers);
         let _ = self.send_signed_in(request).await;
         Ok(())

@@ -88,7 +88,7 @@ impl Item {
         let (input, output) = (self.input(), self.output.as_deref());
         for (field, schema) in [("inputSchema", input), ("outputSchema", output)] {
             if let Some(Err(cause)) = schema.map(Schema::compile) {
-                return Err(format!("its {field} is no valid schema: {cause}"));
+                return Err(format!("its {field} is not a valid schema: {cause}"));
             }
         }
         Ok(())

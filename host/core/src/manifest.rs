@@ -36,12 +36,15 @@ impl fmt::Display for Kind {
 }
 
 pub struct Manifest {
-    pub json: Value,
+    /// The whole manifest as JSON. Parsed, it would take as much memory again as the items do.
+    pub text: String,
     /// A number that is unique to this manifest within the process.
     pub serial: u64,
     pub version: Option<String>,
     pub instructions: Option<String>,
     pub completions: bool,
+    /// Whether each caller gets a process of their own.
+    pub per_caller: bool,
     pub refresh_interval: Option<Duration>,
     /// Whether the plugin may be listed from a cached manifest, and started at its first call.
     pub lazy: bool,
@@ -68,7 +71,7 @@ struct ManifestFields {
     unlisted_resources: bool,
     #[serde(default)]
     argument_aliases: Vec<Arc<Alias>>,
-    /// Only the type of each list is checked here. To clone a definition is faster than to read it again.
+    /// Only the type of each list is checked here. Its definitions are then moved out.
     tools: Vec<IgnoredAny>,
     #[serde(default)]
     prompts: Vec<IgnoredAny>,
@@ -91,8 +94,9 @@ impl Manifest {
 
     /// Parses a manifest that has passed [`Manifest::compile`] before, and leaves each schema to be
     /// compiled when it is first used.
-    pub fn parse(json: Value) -> Result<Self, String> {
+    pub fn parse(mut json: Value) -> Result<Self, String> {
         static SERIAL: AtomicU64 = AtomicU64::new(0);
+        let text = json.to_string();
         let declared: ManifestFields = serde_path_to_error::deserialize(&json)
             .map_err(|error| format!("its manifest is invalid: {error}"))?;
         let lists = [
@@ -109,10 +113,11 @@ impl Manifest {
             (Kind::Resource, "resources"),
             (Kind::ResourceTemplate, "resourceTemplates"),
         ] {
-            for definition in json[list].as_array().into_iter().flatten() {
+            let definitions = json.get_mut(list).and_then(Value::as_array_mut);
+            for definition in definitions.into_iter().flatten() {
                 let item = Item::read(
                     kind,
-                    definition.clone(),
+                    definition.take(),
                     &declared.argument_aliases,
                     declared.relayed,
                 )?;
@@ -139,7 +144,8 @@ impl Manifest {
         Ok(Self {
             relayed: declared.relayed,
             unlisted: unlisted.transpose()?.map(Arc::new),
-            json,
+            text,
+            per_caller: json["per_caller"] == true,
             serial: SERIAL.fetch_add(1, Ordering::Relaxed),
             version: declared.version,
             instructions: declared.instructions,
@@ -148,6 +154,15 @@ impl Manifest {
             refresh_interval: refresh_seconds.map(Duration::from_secs),
             items,
         })
+    }
+
+    pub fn to_json(&self) -> Value {
+        serde_json::from_str(&self.text).unwrap_or_default()
+    }
+
+    /// The order of keys does not count, since some languages give a new one each time.
+    pub fn is_same_as(&self, json: &Value) -> bool {
+        serde_json::to_string(json).is_ok_and(|it| it == self.text) || self.to_json() == *json
     }
 }
 
@@ -176,6 +191,14 @@ mod tests {
         let prepared = |index: usize| manifest.items[index].prepare_arguments(&sent).ok();
         assert_eq!(prepared(0).as_deref(), Some(&json!({"a": 1, "y": 2})));
         assert_eq!(prepared(1).as_deref(), Some(&json!({"b": 1, "a": 2})));
+    }
+
+    #[test]
+    fn a_manifest_is_the_same_in_any_order_of_keys() {
+        let manifest = Manifest::parse(json!({"tools": [tool("a")], "version": "1"})).unwrap();
+        assert!(manifest.is_same_as(&json!({"tools": [tool("a")], "version": "1"})));
+        assert!(manifest.is_same_as(&json!({"version": "1", "tools": [tool("a")]})));
+        assert!(!manifest.is_same_as(&json!({"version": "1", "tools": [tool("b")]})));
     }
 
     #[test]

@@ -36,7 +36,7 @@ impl FromStr for RateLimit {
     fn from_str(text: &str) -> Result<Self, String> {
         let invalid = || {
             format!(
-                "`{text}` is no rate; write calls and a period, as in \"10/s\", \"600/min\", \"5000/h\" or \"20000/day\", or 0 for no limit"
+                "`{text}` is not a rate; write calls and a period, as in \"10/s\", \"600/min\", \"5000/h\" or \"20000/day\", or 0 for no limit"
             )
         };
         let (calls, period) = text.split_once(['/', '／']).unwrap_or((text, "min"));
@@ -153,7 +153,12 @@ mod tests {
             json!(""),
             json!([]),
         ] {
-            assert!(read(wrong).unwrap_err().to_string().contains("is no rate"));
+            assert!(
+                read(wrong)
+                    .unwrap_err()
+                    .to_string()
+                    .contains("is not a rate")
+            );
         }
     }
 }

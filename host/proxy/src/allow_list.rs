@@ -7,7 +7,7 @@ use std::time::Duration;
 use bx_net::{HostPattern, address_of, host_of, is_local_name, parse_host, restriction};
 use url::{Host, Url};
 
-use crate::Refusal;
+use crate::ProxyError;
 use crate::lookup::{Resolver, is_localhost};
 
 const LOOKUP_LIMIT: Duration = Duration::from_secs(30);
@@ -67,15 +67,17 @@ impl AllowList {
 
     /// Checks a URL that the host itself will connect to, and returns the addresses to use.
     /// There are none if only the user's own proxy can look the name up.
-    pub async fn check_url(&self, url: &Url) -> Result<Vec<SocketAddr>, Refusal> {
+    pub async fn check_url(&self, url: &Url) -> Result<Vec<SocketAddr>, ProxyError> {
         match Target::of(url) {
             Some(target) => self.check(&target).await,
-            None => Err(Refusal::Unreachable("The URL names no valid host.".into())),
+            None => Err(ProxyError::Unreachable(
+                "The URL names no valid host.".into(),
+            )),
         }
     }
 
     /// Returns the addresses that were checked. To connect by name would let the name change its answer.
-    pub(crate) async fn check(&self, target: &Target) -> Result<Vec<SocketAddr>, Refusal> {
+    pub(crate) async fn check(&self, target: &Target) -> Result<Vec<SocketAddr>, ProxyError> {
         // This comes before the lookup, since a name can itself carry data out.
         self.check_name(target)?;
         let addresses = self.addresses(target).await?;
@@ -86,7 +88,7 @@ impl AllowList {
         Ok(addresses.into_iter().map(with_port).collect())
     }
 
-    fn check_name(&self, target: &Target) -> Result<(), Refusal> {
+    fn check_name(&self, target: &Target) -> Result<(), ProxyError> {
         let lacks = |list: &Option<Vec<HostPattern>>| {
             (list.as_deref()).is_some_and(|list| !has(list, &target.host, target.port))
         };
@@ -94,20 +96,20 @@ impl AllowList {
         if lacks(&self.declared) {
             let why = ", which is not among the `needs` that its manifest declares. \
                        No setting can add to those.";
-            return Err(Refusal::Denied(denied(why.to_owned())));
+            return Err(ProxyError::Denied(denied(why.to_owned())));
         }
         if lacks(&self.given) {
             let entry = match target.port {
                 80 | 443 if is_public(&target.host) => target.host.to_string(),
                 _ => target.to_string(),
             };
-            return Err(Refusal::Denied(denied(self.advice(vec![entry]))));
+            return Err(ProxyError::Denied(denied(self.advice(vec![entry]))));
         }
         Ok(())
     }
 
     /// A private address must be listed itself: whoever owns a public name can point it anywhere.
-    fn check_addresses(&self, target: &Target, addresses: &[IpAddr]) -> Result<(), Refusal> {
+    fn check_addresses(&self, target: &Target, addresses: &[IpAddr]) -> Result<(), ProxyError> {
         let list = self.given.as_deref().or(self.declared.as_deref());
         let is_listed = |address| has(list.unwrap_or_default(), &host_of(address), target.port);
         let unlisted = addresses.iter().filter(|&&address| !is_listed(address));
@@ -116,7 +118,7 @@ impl AllowList {
             return Ok(());
         };
         let entry = |&(address, _)| format!("{}:{}", host_of(address), target.port);
-        Err(Refusal::Denied(format!(
+        Err(ProxyError::Denied(format!(
             "The plugin {} may not reach {target}, which leads to {address}, and that is not a \
              public address ({kind}){}",
             self.plugin,
@@ -124,7 +126,7 @@ impl AllowList {
         )))
     }
 
-    async fn addresses(&self, target: &Target) -> Result<Vec<IpAddr>, Refusal> {
+    async fn addresses(&self, target: &Target) -> Result<Vec<IpAddr>, ProxyError> {
         let Host::Domain(name) = &target.host else {
             return Ok(Vec::from_iter(address_of(&target.host)));
         };
@@ -160,9 +162,9 @@ impl AllowList {
             .any(Vec::is_empty)
     }
 
-    pub(crate) fn unreachable(&self, target: &Target, cause: &dyn fmt::Display) -> Refusal {
+    pub(crate) fn unreachable(&self, target: &Target, cause: &dyn fmt::Display) -> ProxyError {
         let plugin = &self.plugin;
-        Refusal::Unreachable(format!(
+        ProxyError::Unreachable(format!(
             "The plugin {plugin} may reach {target}, but the connection failed: {cause}."
         ))
     }

@@ -21,7 +21,7 @@ use tokio::task::JoinSet;
 
 use crate::allow_list::Target;
 use crate::upstream::Upstream;
-use crate::{Refusal, Shared};
+use crate::{ProxyError, Shared};
 
 /// The most that the headers of a request or a response may take.
 const MAX_HEAD: usize = 64 << 10;
@@ -87,8 +87,8 @@ impl Connection {
         passed.unwrap_or_else(|refusal| {
             self.shared.journal.record(refusal.to_string());
             match refusal {
-                Refusal::Denied(text) => reply(StatusCode::FORBIDDEN, text),
-                Refusal::Unreachable(text) => reply(StatusCode::BAD_GATEWAY, text),
+                ProxyError::Denied(text) => reply(StatusCode::FORBIDDEN, text),
+                ProxyError::Unreachable(text) => reply(StatusCode::BAD_GATEWAY, text),
             }
         })
     }

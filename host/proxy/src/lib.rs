@@ -7,10 +7,10 @@
 //! This crate must not know MCP, manifests, or how a plugin is started.
 
 mod allow_list;
+mod error;
 mod http;
 mod journal;
 mod lookup;
-mod refusal;
 mod sockets;
 #[cfg(test)]
 mod tests;
@@ -29,8 +29,8 @@ use tokio::task::AbortHandle;
 
 pub use allow_list::AllowList;
 pub use bx_net::HostPattern;
+pub use error::ProxyError;
 use journal::Journal;
-pub use refusal::Refusal;
 
 /// The variables that name the proxy, in both letter cases. They replace the user's own, which may
 /// hold a password. npm's come before a proxy in an `.npmrc`.

@@ -117,7 +117,7 @@ fn oauth_allow_list(entries: &[String]) -> Result<Vec<OAuthAllowed>> {
         };
         ensure!(
             !name.is_empty() && !name.contains('*'),
-            "`oauth_allow` has `{entry}`, which is no subject, email address, *@domain or @group"
+            "`oauth_allow` has `{entry}`, which is not a subject, an email address, *@domain or @group"
         );
         allowed.push(kind(name.to_owned()));
     }
@@ -146,7 +146,7 @@ fn allow_list(list: &str) -> Result<Vec<Allowed>> {
     let (entries, mut allowed) = (list.split([',', '，']).map(str::trim), Vec::new());
     for entry in entries.filter(|it| !it.is_empty()) {
         allowed.push(parse_allowed(entry).with_context(|| {
-            format!("MCP_FORGEJO_ALLOW has `{entry}`, which is no login, @org or @org/team")
+            format!("MCP_FORGEJO_ALLOW has `{entry}`, which is not a login, @org or @org/team")
         })?);
     }
     if allowed.is_empty() {

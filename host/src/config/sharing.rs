@@ -8,7 +8,7 @@ use std::{env, fs};
 
 use anyhow::Result;
 use bx_os::socket_folder::check_user;
-use bx_serve::shared::{Launcher, ServerSettings, Workplace};
+use bx_serve::shared::{ClientWorkDir, Launcher, ServerSettings};
 use bx_supervisor::VariablePattern;
 use bx_supervisor::discover::{self, FileKind, Folder};
 use bx_supervisor::secrets::SHARED_SERVER_VARIABLE;
@@ -46,7 +46,7 @@ impl Sharing {
     }
 }
 
-/// Under `su`, `XDG_RUNTIME_DIR` is often another user's. `/tmp` is no fallback, since anyone could
+/// Under `su`, `XDG_RUNTIME_DIR` is often another user's. `/tmp` is not a fallback, since anyone could
 /// take the name there first.
 pub fn socket_folder() -> Result<PathBuf> {
     let is_own = |folder: &PathBuf| {
@@ -78,7 +78,7 @@ impl Config {
             program: bx_os::installed_program()?,
             arguments,
             settings: Box::new(move || config.server_settings(&file)),
-            workplace: Workplace {
+            workplace: ClientWorkDir {
                 work_dir: self.supervisor.work_dir.clone(),
                 follows_roots: self.work_dir_from_roots,
             },

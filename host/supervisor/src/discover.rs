@@ -194,7 +194,7 @@ impl PluginFile {
         set: Option<&str>,
     ) -> Result<Self, String> {
         let path = location.file_of(version);
-        let missing = format!("{} is missing, or is no plugin file", path.display());
+        let missing = format!("{} is missing, or is not a plugin file", path.display());
         Ok(Self {
             name: location.name.clone(),
             installed: Some(Arc::new(Installed {
@@ -206,7 +206,7 @@ impl PluginFile {
         })
     }
 
-    /// A file that has no record. It is `None` if the file is no plugin.
+    /// A file that has no record. It is `None` if the file is not a plugin.
     pub fn plain(path: PathBuf, set: Option<&str>) -> Option<Self> {
         let (name, kind) = name_and_kind(&path)?;
         let name = name.to_owned();

@@ -57,7 +57,7 @@ pub fn load(snapshot: &File) -> Result<Exports, String> {
     // SAFETY: a plugin is trusted code, and a fault in its initialisers ends only this process.
     let library = unsafe { bx_os::library::load(snapshot) }?;
     let missing =
-        |symbol| format!("it is no bx-mcp plugin: it does not export the symbol `{symbol}`");
+        |symbol| format!("it is not a bx-mcp plugin: it does not export the symbol `{symbol}`");
     // SAFETY: the ABI gives the symbol this type, and `check` reads the magic before it follows a pointer.
     let definition = unsafe {
         let symbol = library.get::<*const BxToolDefinition>(b"TOOL_DEFINITION");

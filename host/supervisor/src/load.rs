@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use bx_core::{Backend, Manifest, Plugin, PluginId};
 use futures::FutureExt;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::backend::{Program, WorkerBackend};
 use crate::error::blocking;
@@ -220,9 +220,9 @@ impl Load {
         let launched = program.launch(&self.settings.work_dir).await?;
         let manifest = compile(launched.manifest, &self.settings).await?;
         let is_lazy = manifest.lazy || self.settings.lazy && manifest.refresh_interval.is_none();
-        let is_cached = is_lazy && !TypedSecrets::NONE.are_quoted_in(&manifest.json.to_string());
+        let is_cached = is_lazy && !TypedSecrets::NONE.are_quoted_in(&manifest.text);
         if let (Some(entry), true, Ok(size)) = (cache, is_cached, snapshot.size()) {
-            let stored = json!([size, manifest.json]).to_string();
+            let stored = format!("[{size},{}]", manifest.text);
             blocking(move || {
                 if !is_embedded && let Ok(code) = snapshot.reader() {
                     entry.store(CODE, code);
@@ -318,7 +318,7 @@ async fn next_manifest(backend: &WorkerBackend, current: &Manifest) -> Arc<Manif
     let manifest = loop {
         let _ = tokio::time::timeout(interval, listed.outdated.notified()).await;
         let manifest = match backend.main.describe().await {
-            Ok(json) if json == current.json => continue,
+            Ok(json) if current.is_same_as(&json) => continue,
             Ok(json) => compile(json, &program.settings).await,
             Err(error) => Err(error),
         };

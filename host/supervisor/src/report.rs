@@ -102,7 +102,7 @@ impl Slot {
             _ => {}
         }
         let kept = self.error.as_ref().and(self.serving.as_ref());
-        // A bundled plugin that stands in for a bad file is no version of that file.
+        // A bundled plugin that stands in for a bad file is not a version of that file.
         let bundled = self.settings.bundled_sets().map(Source::Bundled);
         let mut bundled = bundled.map(|source| source.to_string());
         let kept = kept.filter(|it| !bundled.any(|origin| origin == it.plugin.origin));
@@ -111,7 +111,7 @@ impl Slot {
             .and_then(|(kept, file)| marker.or_else(|| Marker::new(&self.settings, file, kept)));
     }
 
-    /// `None` for a helper module, which is no plugin.
+    /// `None` for a helper module, which is not a plugin.
     pub(crate) fn report(&self) -> Option<Report> {
         let load = match (&self.serving, self.error.as_ref().map(|it| it.kind)) {
             (Some(loaded), _) => Load::Serving(loaded.plugin.clone()),

@@ -17,8 +17,10 @@ use crate::load::{Inputs, Load, Outcome, Runner};
 use crate::report::Reporter;
 use crate::server::NameRecord;
 use crate::snapshot::Snapshot;
-use crate::{ErrorKind, LoadedPlugin, PluginError, START_PATIENCE, Settings, Source};
+use crate::{ErrorKind, LoadedPlugin, PluginError, Settings, Source};
 
+/// How long a server waits for slow plugins before it begins without them.
+pub const START_PATIENCE: Duration = Duration::from_secs(3);
 /// Builds and installers remove a file before they write the new one, and no call may fail between.
 const REMOVAL_GRACE: Duration = Duration::from_millis(500);
 /// How often a load is tried again after the system broke it off.

@@ -24,8 +24,6 @@ pub use trial::try_settings;
 
 /// How often workers are looked at within the time that they may be idle.
 const IDLE_CHECKS: u32 = 4;
-/// How long a server waits for slow plugins before it begins without them.
-pub const START_PATIENCE: Duration = Duration::from_secs(3);
 
 pub struct Supervisor {
     settings: Arc<Settings>,

@@ -1,6 +1,6 @@
 //! What the host's proxy and the plugins that fetch URLs both know about hosts and addresses.
 //!
-//! Nothing here touches the network.
+//! This crate must not know sockets: nothing here touches the network.
 
 mod address;
 mod pattern;

@@ -224,7 +224,7 @@ impl Reaper {
         self.finish();
     }
 
-    /// Waits for killed processes that are no children of the reaper to be gone.
+    /// Waits for killed processes that are not children of the reaper to be gone.
     pub(crate) fn finish(self) {
         if let Reach::Session(mut session) = self.reach {
             session.await_deaths(|| while let Ok(Some(_)) = process::wait(WaitOptions::NOHANG) {});

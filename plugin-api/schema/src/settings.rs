@@ -32,7 +32,7 @@ impl SettingsSchema {
         }
         let schema = Schema::new(json.clone());
         let compiled = schema.compile();
-        compiled.map_err(|cause| format!("its settings_schema is no valid schema: {cause}"))?;
+        compiled.map_err(|cause| format!("its settings_schema is not a valid schema: {cause}"))?;
         Ok(Some(Self(schema)))
     }
 

@@ -1,4 +1,6 @@
 //! The codex tool set: reads, searches and edits code inside the work dir.
+//!
+//! It uses only what an outside author can, and must not know the host or another plugin's code.
 
 mod aliases;
 mod apply_patch;

@@ -1,4 +1,6 @@
 //! The git tools. They run the user's own `git`, so hooks, signing and identity apply.
+//!
+//! It uses only what an outside author can, and must not know the host or another plugin's code.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;

@@ -1,4 +1,6 @@
 //! The `old` tool set: a message board, notes, web pages, skills, archives and three file tools.
+//!
+//! It uses only what an outside author can, and must not know the host or another plugin's code.
 
 mod aliases;
 mod archive;

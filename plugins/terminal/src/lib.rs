@@ -1,4 +1,6 @@
 //! The terminal plugin: shell commands that can outlast the call that started them.
+//!
+//! It uses only what an outside author can, and must not know the host or another plugin's code.
 
 mod aliases;
 mod outcome;

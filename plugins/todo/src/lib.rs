@@ -1,4 +1,6 @@
 //! Finds TODO and FIXME markers in comments.
+//!
+//! It uses only what an outside author can, and must not know the host or another plugin's code.
 
 mod aliases;
 mod list_todos;

@@ -39,7 +39,7 @@ impl Build {
     ) -> Result<Option<Self>> {
         let file = PluginFile::plain(path.to_owned(), None);
         let file =
-            file.with_context(|| format!("{} is gone, or is no plugin file", path.display()))?;
+            file.with_context(|| format!("{} is gone, or is not a plugin file", path.display()))?;
         let (name, target) = (file.name.clone(), folder.join(file_name(path)?));
         let location = Location {
             folder: folder.to_owned(),

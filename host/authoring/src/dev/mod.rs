@@ -15,7 +15,6 @@ use bx_supervisor::discover::PluginFile;
 use self::build::Build;
 pub use self::destination::Destination;
 pub use self::project::Project;
-pub(crate) use self::project::{has_extension, is_python_tooling};
 use self::sources::SourceFiles;
 use crate::{compatibility, namesakes};
 

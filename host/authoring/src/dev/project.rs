@@ -1,6 +1,5 @@
 //! Builds a plugin's source, whatever its language.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Output, Stdio};
 
@@ -10,6 +9,8 @@ use bx_supervisor::discover::{self, FileKind};
 use serde::Deserialize;
 use serde_json::Value;
 use tokio::process::Command;
+
+use crate::contents::{defines_tool, has_extension, is_python_tooling};
 
 pub struct Project {
     /// Canonical, as cargo reports paths.
@@ -84,6 +85,7 @@ impl Project {
         Ok(files)
     }
 
+    /// The build stays in the terminal's foreground, so that it can prompt, and cleans up at Ctrl-C.
     async fn run(&self, program: &str, arguments: &[&str], stdout: Stdio) -> Result<Vec<u8>> {
         let child = Command::new(program)
             .args(arguments)
@@ -105,27 +107,8 @@ pub fn python_files(folder: &Path) -> Vec<PathBuf> {
     files
 }
 
-/// Whether a file at the top of a project is one of its tests, or belongs to its packaging.
-pub fn is_python_tooling(path: &Path) -> bool {
-    let stem = path.file_stem().unwrap_or_default().to_string_lossy();
-    let is_named_so = stem.starts_with("test_") || ["conftest", "setup"].contains(&&*stem);
-    is_named_so && has_extension(path, &["py"]) && !defines_tool(path)
-}
-
-fn defines_tool(script: &Path) -> bool {
-    let source = fs::read(script).unwrap_or_default();
-    let source = String::from_utf8_lossy(&source);
-    let mut lines = source.trim_start_matches('\u{feff}').lines();
-    lines.any(|line| line.starts_with("TOOL_DEFINITION"))
-}
-
 fn files_of_kind(folder: &Path, kind: FileKind) -> Vec<PathBuf> {
     let files = discover::plugin_files(folder, None).into_iter();
     let own = files.filter(|it| it.kind == kind && it.installed.is_none());
     Vec::from_iter(own.map(|it| it.path))
-}
-
-pub fn has_extension(path: &Path, extensions: &[&str]) -> bool {
-    path.extension()
-        .is_some_and(|found| extensions.iter().any(|it| found.eq_ignore_ascii_case(it)))
 }

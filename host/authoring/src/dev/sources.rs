@@ -10,7 +10,7 @@ use bx_os::{FileStamp, LIBRARY_EXTENSION};
 use ignore::{DirEntry, WalkBuilder};
 use tokio::time::sleep;
 
-use super::project::has_extension;
+use crate::contents::has_extension;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(150);
 /// A save, or a checkout, takes several steps. The build waits this long for the rest.

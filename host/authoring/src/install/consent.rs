@@ -3,12 +3,12 @@
 use std::fs;
 use std::io::{BufRead, Read, Write, stderr, stdin, stdout};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use bx_supervisor::installed::{Location, Version};
-use bx_supervisor::{Confinement, Limits, ScriptMetadata, Settings, table_header};
-use serde_json::{Map, Value};
+use bx_supervisor::{ScriptMetadata, Settings, table_header};
 
 use super::package::{Unpacked, requirements_of};
+use crate::needs::{describe_needs, limits};
 use crate::pack::signature::TrustedKey;
 
 const MAX_ANSWER_BYTES: u64 = 64 << 10;
@@ -108,36 +108,6 @@ pub fn ask(prompt: &str) -> Result<Option<String>> {
         return Ok(None);
     }
     Ok(Some(String::from_utf8_lossy(&line).trim().to_owned()))
-}
-
-pub fn describe_needs(
-    name: &str,
-    needs: &Map<String, Value>,
-    settings: &Settings,
-) -> Result<String> {
-    Ok(match limits(needs)? {
-        limits if limits == Limits::default() => {
-            "none stated, so it runs with all your rights".to_owned()
-        }
-        limits => Confinement::of(settings, name, &limits).to_string() + &open_parts(&limits),
-    })
-}
-
-/// A list of limits says nothing of what it leaves open, and that is what the user must weigh.
-fn open_parts(limits: &Limits) -> String {
-    let parts = [
-        (limits.reads.is_none(), "; reads all your files"),
-        (limits.writes.is_none(), "; writes all your files"),
-        (
-            limits.hosts.is_none() && limits.network != Some(false),
-            "; reaches any host",
-        ),
-    ];
-    parts.into_iter().filter(|it| it.0).map(|it| it.1).collect()
-}
-
-fn limits(needs: &Map<String, Value>) -> Result<Limits> {
-    Limits::from_needs(needs).map_err(|cause| anyhow!(cause))
 }
 
 pub fn title(name: &str, version: &Version) -> String {

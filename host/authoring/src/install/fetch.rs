@@ -12,8 +12,7 @@ use percent_encoding::percent_decode_str;
 use reqwest::header::TRANSFER_ENCODING;
 use reqwest::{Response, StatusCode, Version};
 
-use crate::contents::file_name;
-use crate::pack::archive::MAX_BYTES;
+use crate::contents::{MAX_BYTES, file_name};
 use crate::pack::signature;
 
 /// How long a server may send nothing.

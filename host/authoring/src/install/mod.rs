@@ -18,7 +18,6 @@ use bx_supervisor::discover::{FileKind, PluginFile};
 use bx_supervisor::installed::{Location, Version};
 use bx_supervisor::{ErrorKind, LoadedPlugin, Settings};
 
-pub(crate) use self::consent::describe_needs;
 use self::consent::{printable, title};
 use self::fetch::{Download, Origin};
 use self::package::Package;
@@ -194,7 +193,7 @@ fn choose_location(
 
 /// The names of what a plugin offers.
 fn offers(loaded: Option<LoadedPlugin>) -> Result<String> {
-    let loaded = loaded.context("it is no tool: it has no TOOL_DEFINITION")?;
+    let loaded = loaded.context("it is not a tool: it has no TOOL_DEFINITION")?;
     let names = Vec::from_iter(
         loaded
             .plugin

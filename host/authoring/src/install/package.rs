@@ -56,7 +56,7 @@ impl Package {
             Some((name, FileKind::Library)) => (name, Format::Library),
             Some((name, FileKind::Python)) => (name, Format::Python),
             _ => bail!(
-                "it is no pack or .mcpb bundle, and its name does not end in .{LIBRARY_EXTENSION} or .py"
+                "it is not a pack or an .mcpb bundle, and its name does not end in .{LIBRARY_EXTENSION} or .py"
             ),
         };
         check_name(name)?;
@@ -191,8 +191,8 @@ impl Unpacked {
             .for_each(withhold_secrets);
         match store::try_version(&draft.location, &self.version, &closed).await {
             Ok(loaded) => {
-                let manifest = &loaded.context("it is no plugin")?.plugin.manifest;
-                self.version.needs = manifest.json["needs"]
+                let manifest = &loaded.context("it is not a plugin")?.plugin.manifest;
+                self.version.needs = manifest.to_json()["needs"]
                     .as_object()
                     .cloned()
                     .unwrap_or_default();

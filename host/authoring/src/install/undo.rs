@@ -8,8 +8,9 @@ use bx_supervisor::discover::PluginFile;
 use bx_supervisor::server::Logins;
 use bx_supervisor::{Settings, Source};
 
-use super::consent::{describe_needs, printable, title};
+use super::consent::{printable, title};
 use super::offers;
+use crate::needs::describe_needs;
 use crate::store;
 
 /// Goes back to the version before the current one, which is forgotten.

@@ -10,9 +10,8 @@ use zip::result::ZipError;
 use zip::write::SimpleFileOptions;
 use zip::{ZipArchive, ZipWriter};
 
-pub const MAX_FILES: usize = 50_000;
-/// The limit on a download, and on all that it unpacks to.
-pub const MAX_BYTES: u64 = 1 << 30;
+use crate::contents::{MAX_BYTES, MAX_FILES};
+
 /// Past this size, an archive may unpack to at most [`MAX_RATIO`] times its own.
 const ALWAYS_ALLOWED_BYTES: u64 = 64 << 20;
 const MAX_RATIO: u64 = 100;
@@ -29,8 +28,8 @@ impl Archive {
     /// Checks the list of entries, and unpacks nothing.
     pub fn open(file: File) -> Result<Self> {
         let allowed = (file.metadata()?.len() * MAX_RATIO).clamp(ALWAYS_ALLOWED_BYTES, MAX_BYTES);
-        let mut zip =
-            ZipArchive::new(BufReader::new(file)).context("it is cut off, or is no zip archive")?;
+        let mut zip = ZipArchive::new(BufReader::new(file))
+            .context("it is cut off, or is not a zip archive")?;
         ensure!(zip.len() <= MAX_FILES, "it has over {MAX_FILES} entries");
         let (mut files, mut size) = (Vec::new(), 0_u64);
         for index in 0..zip.len() {

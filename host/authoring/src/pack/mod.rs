@@ -21,7 +21,7 @@ use self::manifest::{ANY_PLATFORM, PackManifest, this_platform};
 use self::signature::SigningKey;
 use crate::contents::{Contents, file_name, sha256};
 use crate::dev::Project;
-use crate::install::describe_needs;
+use crate::needs::describe_needs;
 use crate::store::{self, Draft};
 use crate::{compatibility, load};
 
@@ -62,7 +62,7 @@ pub async fn pack(request: &Request, settings: &Settings) -> Result<()> {
         })?,
         name: file.name,
         platforms,
-        needs: described.json["needs"].as_object().cloned().unwrap_or_default(),
+        needs: described.to_json()["needs"].as_object().cloned().unwrap_or_default(),
     };
     manifest.check()?;
     let (name, version) = (&manifest.name, &manifest.version);

@@ -39,7 +39,7 @@ impl TrustedKey {
 
     pub fn verify(&self, content: File, signature: &str) -> Result<()> {
         let signature = SignatureBox::from_string(signature.trim_start_matches('\u{feff}'))
-            .map_err(|error| anyhow!("its {SUFFIX} file is no minisign signature: {error}"))?;
+            .map_err(|error| anyhow!("its {SUFFIX} file is not a minisign signature: {error}"))?;
         let (signer, id) = (id_of(signature.keynum()), self.id());
         ensure!(
             signer == id,

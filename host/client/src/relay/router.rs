@@ -165,7 +165,7 @@ impl Router {
     }
 
     /// `origin` is the request on whose stream the message came. Returns `None` for an answer to
-    /// rmcp, and for text that is no message, such as a banner.
+    /// rmcp, and for text that is not a message, such as a banner.
     pub fn deliver(self: &Arc<Self>, message: &[u8], origin: Option<i64>) -> Option<Delivered> {
         let text = String::from_utf8_lossy(message.trim_ascii());
         let mut delivered = None;

@@ -23,7 +23,7 @@ pub enum Layout {
     Map,
     /// A map, and one more under each entry of `projects`.
     MapAndProjects,
-    /// A map, which may hold a second one under `servers`, and a `timeout` that is no server.
+    /// A map, which may hold a second one under `servers`, and a `timeout` that is not a server.
     MapAndNested,
     /// A map, or else the whole file is one server.
     MapOrSingle,

@@ -14,11 +14,11 @@ use super::{AuthError, Token};
 #[derive(Clone)]
 pub struct Login {
     pub caller: Arc<Caller>,
-    pub(super) proof: Proof,
+    pub(super) credential: Credential,
 }
 
 #[derive(Clone)]
-pub(super) enum Proof {
+pub(super) enum Credential {
     Local,
     Key(Arc<Keyring>, Arc<Key>, Token),
     Account(Arc<Account>),
@@ -26,62 +26,64 @@ pub(super) enum Proof {
 }
 
 impl Login {
-    pub(super) fn new(caller: Caller, proof: Proof) -> Self {
+    pub(super) fn new(caller: Caller, credential: Credential) -> Self {
         let caller = Arc::new(caller);
-        Self { caller, proof }
+        Self { caller, credential }
     }
 
     /// Takes note of a newer token of the same caller.
-    pub(super) fn renew(&self, newer: &Proof) {
-        if let (Proof::Grant(grant), Proof::Grant(newer)) = (&self.proof, newer) {
+    pub(super) fn renew(&self, newer: &Credential) {
+        if let (Credential::Grant(grant), Credential::Grant(newer)) = (&self.credential, newer) {
             grant.extend(newer);
         }
     }
 
     pub fn token(&self) -> Option<&Token> {
-        match &self.proof {
-            Proof::Local => None,
-            Proof::Key(.., token) => Some(token),
-            Proof::Account(account) => Some(&account.token),
-            Proof::Grant(grant) => Some(&grant.token),
+        match &self.credential {
+            Credential::Local => None,
+            Credential::Key(.., token) => Some(token),
+            Credential::Account(account) => Some(&account.token),
+            Credential::Grant(grant) => Some(&grant.token),
         }
     }
 
     /// The newest token that has come in this login's session.
     pub(super) fn latest_token(&self) -> Option<Token> {
-        match &self.proof {
-            Proof::Grant(grant) => Some(grant.latest_token()),
+        match &self.credential {
+            Credential::Grant(grant) => Some(grant.latest_token()),
             _ => self.token().cloned(),
         }
     }
 
     /// Checks that what the caller has begun may go on.
     pub async fn confirm(&self) -> Result<(), AuthError> {
-        match &self.proof {
-            Proof::Local => Ok(()),
-            Proof::Key(keyring, key, _) => keyring.confirm(key),
-            Proof::Account(account) => account.confirm().await,
-            Proof::Grant(grant) => grant.confirm().map(drop),
+        match &self.credential {
+            Credential::Local => Ok(()),
+            Credential::Key(keyring, key, _) => keyring.confirm(key),
+            Credential::Account(account) => account.confirm().await,
+            Credential::Grant(grant) => grant.confirm().map(drop),
         }
     }
 
     /// Resolves once it may not.
     pub async fn revoked(&self) -> AuthError {
-        match &self.proof {
-            Proof::Local => pending().await,
-            Proof::Key(keyring, key, _) => keyring.revocation_of(key).await,
-            Proof::Account(account) => account.revoked().await,
-            Proof::Grant(grant) => grant.ended().await,
+        match &self.credential {
+            Credential::Local => pending().await,
+            Credential::Key(keyring, key, _) => keyring.revocation_of(key).await,
+            Credential::Account(account) => account.revoked().await,
+            Credential::Grant(grant) => grant.ended().await,
         }
     }
 
     /// Resolves once the person has been shut out, so that all their work should end. A key that
     /// is rotated, a token that runs out and an outage do not count.
     pub async fn barred(&self) {
-        match &self.proof {
-            Proof::Local | Proof::Grant(_) => pending().await,
-            Proof::Key(keyring, key, _) => keyring.end_of_holder(key).await,
-            Proof::Account(account) => while let AuthError::Outage(_) = account.revoked().await {},
+        match &self.credential {
+            Credential::Local | Credential::Grant(_) => pending().await,
+            Credential::Key(keyring, key, _) => keyring.end_of_holder(key).await,
+            Credential::Account(account) => {
+                while let AuthError::Outage(_) = account.revoked().await {}
+            }
         }
     }
 }

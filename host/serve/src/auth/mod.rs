@@ -24,8 +24,8 @@ pub use config::{
 pub use expiry::Expiry;
 use forgejo::Forgejo;
 use keyring::Keyring;
+use login::Credential;
 pub use login::Login;
-use login::Proof;
 pub use oauth::METADATA_PATH;
 use oauth::OAuth;
 pub use token::Token;
@@ -105,18 +105,19 @@ impl Authenticator {
         token: Option<&Token>,
         is_local: bool,
     ) -> Result<Login, AuthError> {
-        let (mut caller, proof) = self.identify(token, is_local).await?;
+        let (mut caller, credential) = self.identify(token, is_local).await?;
         if let (Some(work_dirs), Some(identity), None) =
             (&self.work_dirs, &caller.identity, &caller.work_dir)
         {
             caller.work_dir = Some(work_dirs.of(identity)?);
         }
-        Ok(Login::new(caller, proof))
+        Ok(Login::new(caller, credential))
     }
 
     /// Authenticates a caller again who was let in under earlier settings.
     pub async fn readmit(&self, login: &Login) -> Result<Login, AuthError> {
-        if let (Method::OAuth(oauth), Proof::Grant(grant)) = (&self.method, &login.proof) {
+        if let (Method::OAuth(oauth), Credential::Grant(grant)) = (&self.method, &login.credential)
+        {
             oauth.ensure_still_allowed(grant)?;
         }
         let token = login.latest_token();
@@ -132,18 +133,20 @@ impl Authenticator {
     ) -> Result<(), AuthError> {
         // The settings may have changed since the session opened. And an OAuth session outlives its
         // first token, so that token is checked like any other.
-        let can_confirm = match (&self.method, &owner.proof) {
-            (Method::Keys(..), Proof::Key(..)) => true,
-            (Method::Forgejo(forgejo), Proof::Account(account)) => forgejo.vouches_for(account),
+        let can_confirm = match (&self.method, &owner.credential) {
+            (Method::Keys(..), Credential::Key(..)) => true,
+            (Method::Forgejo(forgejo), Credential::Account(account)) => {
+                forgejo.vouches_for(account)
+            }
             _ => false,
         };
         if !can_confirm || token != owner.token() {
-            let (caller, proof) = self.identify(token, is_local).await?;
+            let (caller, credential) = self.identify(token, is_local).await?;
             if caller.id() != owner.caller.id() {
                 let cause = "This session belongs to another caller";
                 return Err(AuthError::Forbidden(cause.into()));
             }
-            owner.renew(&proof);
+            owner.renew(&credential);
         }
         owner.confirm().await
     }
@@ -152,7 +155,7 @@ impl Authenticator {
         &self,
         token: Option<&Token>,
         is_local: bool,
-    ) -> Result<(Caller, Proof), AuthError> {
+    ) -> Result<(Caller, Credential), AuthError> {
         let required = |what| {
             let cause =
                 || format!("Authentication required: send {what} as `Authorization: Bearer`");
@@ -166,12 +169,12 @@ impl Authenticator {
             Method::Keys(keyring, rule) => {
                 let needs_none = is_local && *rule == KeyRule::UnlessLocal;
                 if needs_none && token.is_none() {
-                    return Ok((Caller::LOCAL, Proof::Local));
+                    return Ok((Caller::LOCAL, Credential::Local));
                 }
                 let token = required("a key from `bx-mcp key add`")?;
                 let key = match keyring.find(token) {
                     // A wrong key, such as a placeholder in an editor's config, is no worse than none.
-                    Err(_) if needs_none => return Ok((Caller::LOCAL, Proof::Local)),
+                    Err(_) if needs_none => return Ok((Caller::LOCAL, Credential::Local)),
                     key => key?,
                 };
                 keyring::ensure_in_force(&key)?;
@@ -179,16 +182,19 @@ impl Authenticator {
                 if *rule != KeyRule::AlwaysAndBySet {
                     caller.sets = Sets::Every;
                 }
-                Ok((caller, Proof::Key(keyring.clone(), key, token.clone())))
+                Ok((caller, Credential::Key(keyring.clone(), key, token.clone())))
             }
             Method::Forgejo(forgejo) => {
                 let account = forgejo.account(required("a Forgejo access token")?)?;
-                Ok((person(account.identify().await?), Proof::Account(account)))
+                Ok((
+                    person(account.identify().await?),
+                    Credential::Account(account),
+                ))
             }
             Method::OAuth(oauth) => {
                 // Boxed, so that the other methods' futures stay small.
                 let (identity, grant) = Box::pin(oauth.identify(token)).await?;
-                Ok((person(identity), Proof::Grant(grant.into())))
+                Ok((person(identity), Credential::Grant(grant.into())))
             }
         }
     }

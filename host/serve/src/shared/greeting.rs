@@ -21,12 +21,12 @@ const MAX_LINE: u64 = 1 << 20;
 pub struct Hello {
     pub version: u32,
     /// `None` asks only for the server's status.
-    pub workplace: Option<Workplace>,
+    pub workplace: Option<ClientWorkDir>,
 }
 
 /// Where a relay's client works.
 #[derive(Clone, Deserialize, Serialize)]
-pub struct Workplace {
+pub struct ClientWorkDir {
     pub work_dir: PathBuf,
     /// Whether the client's first root takes the place of `work_dir`.
     pub follows_roots: bool,

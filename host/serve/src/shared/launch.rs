@@ -22,7 +22,7 @@ use sha2::{Digest, Sha256};
 use tokio::net::UnixStream;
 use tokio::time::{sleep, timeout};
 
-use super::greeting::{Hello, Peer, Status, VERSION, Welcome, Workplace};
+use super::greeting::{ClientWorkDir, Hello, Peer, Status, VERSION, Welcome};
 
 /// How long a server may take to welcome a relay. It first loads the plugins of the relay's work dir.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
@@ -44,7 +44,7 @@ pub struct Launcher {
     pub arguments: Vec<String>,
     /// It is asked at each connection, since a new server reads its files anew too.
     pub settings: Box<dyn Fn() -> ServerSettings>,
-    pub workplace: Workplace,
+    pub workplace: ClientWorkDir,
 }
 
 pub struct ServerSettings {
@@ -178,7 +178,7 @@ async fn find(folder: &SocketFolder, name: &str) -> io::Result<Option<Peer>> {
     }
 }
 
-async fn greet(peer: &mut Peer, workplace: Option<Workplace>) -> io::Result<Welcome> {
+async fn greet(peer: &mut Peer, workplace: Option<ClientWorkDir>) -> io::Result<Welcome> {
     let version = VERSION;
     peer.send(&Hello { version, workplace }).await?;
     peer.receive().await

@@ -8,7 +8,7 @@ mod launch;
 mod relay;
 mod server;
 
-pub use greeting::{Status, Workplace};
+pub use greeting::{ClientWorkDir, Status};
 pub use launch::{Launcher, ServerSettings, running_servers};
 pub use relay::relay;
 pub use server::serve;

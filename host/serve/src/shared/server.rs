@@ -19,7 +19,7 @@ use tokio::net::{UnixListener, UnixStream};
 use tokio::task::JoinSet;
 use tokio::time::{interval, sleep, timeout};
 
-use super::greeting::{Hello, Peer, Status, VERSION, Welcome, Workplace};
+use super::greeting::{ClientWorkDir, Hello, Peer, Status, VERSION, Welcome};
 use super::launch::{log_name, old_log_name, socket_name};
 use crate::stdio;
 use crate::stdio::streams::{Input, Output};
@@ -40,7 +40,7 @@ type Opening = BoxFuture<'static, Result<(Session, Options), String>>;
 pub async fn serve(
     socket: &Path,
     idle_timeout: Duration,
-    open: impl Fn(Workplace) -> Opening,
+    open: impl Fn(ClientWorkDir) -> Opening,
     stop: impl Future<Output = ()>,
 ) -> Result<()> {
     let listener = take_listener().context("stdin is not a socket from a relay")?;
@@ -69,7 +69,7 @@ pub async fn serve(
             }
             Some(Ok(greeted)) = greetings.join_next() => match greeted {
                 Ok(Some((peer, Some(workplace)))) => {
-                    let Workplace { work_dir, .. } = &workplace;
+                    let ClientWorkDir { work_dir, .. } = &workplace;
                     tracing::info!("a relay in {} has connected", work_dir.display());
                     let status = files.status(work_dirs.values().chain([work_dir]));
                     let work_dir = work_dir.clone();
@@ -111,7 +111,7 @@ fn take_listener() -> io::Result<UnixListener> {
 }
 
 /// A peer, and its workplace if it is a relay. `None` if there is nothing more to do for it.
-type Greeted = io::Result<Option<(Peer, Option<Workplace>)>>;
+type Greeted = io::Result<Option<(Peer, Option<ClientWorkDir>)>>;
 
 async fn read_hello(stream: UnixStream) -> Greeted {
     let mut peer = Peer::check(stream)?;

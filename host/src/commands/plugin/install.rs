@@ -39,7 +39,7 @@ pub struct Args {
     yes: bool,
 
     #[command(flatten)]
-    place: Place,
+    place: PluginDirFlags,
 }
 
 #[derive(clap::Args)]
@@ -48,11 +48,11 @@ pub struct NameArgs {
     name: String,
 
     #[command(flatten)]
-    place: Place,
+    place: PluginDirFlags,
 }
 
 #[derive(clap::Args)]
-struct Place {
+struct PluginDirFlags {
     /// The plugin dir [env: MCP_PLUGIN_DIR] [default: $XDG_DATA_HOME/bx-mcp/plugins]
     #[arg(long, value_name = "DIR")]
     plugin_dir: Option<PathBuf>,
@@ -62,7 +62,7 @@ struct Place {
     config: Option<PathBuf>,
 }
 
-impl Place {
+impl PluginDirFlags {
     fn load_config(self) -> Result<Config> {
         Config::load(&Flags {
             plugin_dirs: Vec::from_iter(self.plugin_dir),

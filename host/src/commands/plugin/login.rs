@@ -107,7 +107,7 @@ async fn sign_in(args: &Args, config: &Config) -> Result<bool> {
     Ok(sign_in.finish(&answer).await?)
 }
 
-/// The link has been printed, so a machine with no browser is no error.
+/// The link has been printed, so a machine with no browser is not an error.
 fn open_in_browser(url: &Url) {
     let mut command = Command::new(bx_os::URL_OPENER);
     command.arg(url.as_str()).stdin(Stdio::null());

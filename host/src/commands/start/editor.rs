@@ -12,7 +12,7 @@ use tokio::sync::watch;
 use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::place::Place;
+use super::place::ProjectKey;
 use super::projects::Projects;
 
 /// One session's use of a project.
@@ -61,7 +61,7 @@ pub async fn session(
 }
 
 async fn open(projects: &Projects, work_dir: &Path) -> Result<Arc<Dispatcher>> {
-    (projects.open(&Place::local(work_dir.to_owned()), 0, None)).await
+    (projects.open(&ProjectKey::local(work_dir.to_owned()), 0, None)).await
 }
 
 /// A client that moves to its root is about to call a tool that it knows, which may be slow to load.

@@ -14,7 +14,7 @@ use std::time::Duration;
 use anyhow::Result;
 use bx_core::{Caller, Kind, Session, Sets};
 use bx_serve::http::{self, Listener};
-use bx_serve::shared::{self, Workplace};
+use bx_serve::shared::{self, ClientWorkDir};
 use futures::FutureExt;
 use sd_notify::NotifyState;
 use tokio::runtime::Builder;
@@ -22,7 +22,7 @@ use tracing::Level;
 
 use super::{with_workers, with_workers_on};
 use crate::config::{Changes, Config, Flags, HttpConfig, HttpFlags};
-use place::Place;
+use place::ProjectKey;
 use projects::Projects;
 use reload::HttpPart;
 use signals::Termination;
@@ -114,7 +114,7 @@ async fn serve_stdio(config: &Config, flags: &Flags) -> Result<()> {
 async fn serve_relays(config: &Config, flags: &Flags, socket: &Path) -> Result<()> {
     let (projects, changes) = begin(config, flags, vec![config.sets.clone()])?;
     let catch_up = changes.catch_up();
-    let open = |place: Workplace| {
+    let open = |place: ClientWorkDir| {
         let (projects, catch_up) = (projects.clone(), catch_up.clone());
         async move {
             // An editor that starts after a save must not be served under the settings before it.
@@ -151,7 +151,7 @@ async fn serve_http(config: &Config, args: &Args, http: HttpConfig) -> Result<()
     if follows_type {
         changes.add_restart_key("type");
     }
-    let (place, mut ports) = (Place::local(work_dir.clone()), Vec::new());
+    let (place, mut ports) = (ProjectKey::local(work_dir.clone()), Vec::new());
     for (index, listener) in listeners.into_iter().enumerate() {
         ports.push((listener, projects.open(&place, index, None).await?));
     }

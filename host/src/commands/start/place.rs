@@ -10,7 +10,7 @@ use crate::config::Config;
 /// What tells projects apart. Links are not resolved: if one came to point elsewhere, it would take
 /// other sessions along.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub struct Place {
+pub struct ProjectKey {
     pub work_dir: PathBuf,
     /// Whether it is a caller's own work dir, with stored data of its own.
     pub is_callers: bool,
@@ -18,7 +18,7 @@ pub struct Place {
     pub read_only: bool,
 }
 
-impl Place {
+impl ProjectKey {
     /// A work dir of the server's own user.
     pub fn local(work_dir: PathBuf) -> Self {
         Self {

@@ -19,7 +19,7 @@ use tokio::sync::{OnceCell, watch};
 use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::place::Place;
+use super::place::ProjectKey;
 use crate::bundled;
 use crate::commands::report_start;
 use crate::config::Config;
@@ -34,7 +34,7 @@ const IDLE_CHECKS: u32 = 4;
 pub struct Projects {
     current: watch::Sender<Current>,
     calls: watch::Sender<bx_core::Settings>,
-    open: Mutex<HashMap<Place, Arc<Project>>>,
+    open: Mutex<HashMap<ProjectKey, Arc<Project>>>,
     listings: OnceLock<Listings>,
     /// The server's work dir with its links resolved, as a key may name it.
     real_work_dir: OnceLock<Option<PathBuf>>,
@@ -85,10 +85,11 @@ impl Projects {
     /// Fails if a plugin that the change touches refuses its settings.
     pub async fn try_settings(&self, new: &Current) -> Result<()> {
         let old = self.current();
-        // A shared server's own work dir is no project, so the trial is in one that is open.
+        // A shared server's own work dir is not a project, so the trial is in one that is open.
         let places = Vec::from_iter(self.open.lock().keys().cloned());
         let place = (places.into_iter()).find(|it| !it.is_for_callers() && it.work_dir.is_dir());
-        let place = place.unwrap_or_else(|| Place::local(old.config.supervisor.work_dir.clone()));
+        let place =
+            place.unwrap_or_else(|| ProjectKey::local(old.config.supervisor.work_dir.clone()));
         let (before, after) = (place.settings(&old.config), place.settings(&new.config));
         let trial = bx_supervisor::try_settings((&before, &old.views), (&after, &new.views));
         trial.await.map_err(|cause| anyhow!(cause))
@@ -103,7 +104,7 @@ impl Projects {
     /// The plugins of one view in a project, which stays open as long as the result is held.
     pub async fn open(
         &self,
-        place: &Place,
+        place: &ProjectKey,
         view: usize,
         caller: Option<&str>,
     ) -> Result<Arc<Dispatcher>> {
@@ -114,7 +115,7 @@ impl Projects {
         dispatcher.ok_or_else(|| anyhow!("there is no such port"))
     }
 
-    fn find_or_add(&self, place: &Place, caller: Option<&str>) -> Result<Arc<Project>> {
+    fn find_or_add(&self, place: &ProjectKey, caller: Option<&str>) -> Result<Arc<Project>> {
         let mut open = self.open.lock();
         let project = match open.get(place) {
             Some(project) => project.clone(),
@@ -142,7 +143,7 @@ impl Projects {
         Ok(project)
     }
 
-    async fn start(&self, place: &Place) -> Result<Running> {
+    async fn start(&self, place: &ProjectKey) -> Result<Running> {
         let mut changes = self.current.subscribe();
         let Current { config, views } = changes.borrow_and_update().clone();
         let settings = place.settings(&config);
@@ -180,7 +181,7 @@ impl Projects {
         })
     }
 
-    fn close_if_unused(&self, place: &Place, limit: Duration) {
+    fn close_if_unused(&self, place: &ProjectKey, limit: Duration) {
         let mut open = self.open.lock();
         let Some(project) = open.get(place) else {
             return;
@@ -197,14 +198,14 @@ impl Projects {
         }
     }
 
-    fn place_of(&self, caller: &Caller) -> Place {
+    fn place_of(&self, caller: &Caller) -> ProjectKey {
         let current = self.current.borrow();
         let servers = &current.config.supervisor.work_dir;
         let real = self
             .real_work_dir
             .get_or_init(|| servers.canonicalize().ok());
         let own = caller.work_dir.as_deref();
-        Place {
+        ProjectKey {
             work_dir: own.unwrap_or(servers).to_owned(),
             is_callers: own.is_some_and(|it| it != servers && Some(it) != real.as_deref()),
             read_only: caller.read_only,
@@ -215,7 +216,7 @@ impl Projects {
 /// A project's task. Closing the project ends it.
 async fn run(
     projects: Weak<Projects>,
-    place: Place,
+    place: ProjectKey,
     mut supervisor: Supervisor,
     mut listings: Listings,
     mut changes: watch::Receiver<Current>,
@@ -266,7 +267,7 @@ impl http::Projects for Projects {
     }
 
     fn runs_anything_for(&self, caller: &str) -> bool {
-        let is_own = |(place, project): (&Place, &Arc<Project>)| {
+        let is_own = |(place, project): (&ProjectKey, &Arc<Project>)| {
             place.is_for_callers() && project.is_only_for(caller)
         };
         bx_supervisor::has_workers_for(caller)

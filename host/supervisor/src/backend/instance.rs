@@ -104,7 +104,7 @@ impl Instance {
         let launched = launched.map_err(|PluginError { cause, kind }| {
             kind.because(format!("its worker did not start: {cause}"))
         })?;
-        if self.listed.manifest.lock().json != launched.manifest {
+        if !self.listed.manifest.lock().is_same_as(&launched.manifest) {
             self.listed.outdated.notify_one();
         }
         Ok(launched.connection)

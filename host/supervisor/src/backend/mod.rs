@@ -54,7 +54,7 @@ impl WorkerBackend {
         manifest: Arc<Manifest>,
         connection: Option<Connection>,
     ) -> Arc<Self> {
-        let per_caller = (manifest.json["per_caller"] == true).then(CallerInstances::new);
+        let per_caller = manifest.per_caller.then(CallerInstances::new);
         let listed = Arc::new(ListedManifest {
             manifest: Mutex::new(manifest),
             outdated: Notify::new(),

@@ -20,7 +20,7 @@ pub use record::{RECORD_SUFFIX, Record, Version};
 
 use crate::Limits;
 
-/// The name is hidden, so the folder is no tool set.
+/// The name is hidden, so the folder is not a tool set.
 pub const VERSIONS_FOLDER: &str = ".versions";
 
 /// Where a plugin of some name is, or would be, installed.

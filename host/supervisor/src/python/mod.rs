@@ -39,7 +39,7 @@ pub fn snapshot(tool: &PluginFile) -> Result<Option<Snapshot>, PluginError> {
     let beside = folder.map_or_else(Vec::new, |it| discover::plugin_files(it, None));
     let listed = beside.iter().find(|it| it.path == tool.path);
     let Some(bundle) = bundle(listed.unwrap_or(tool))? else {
-        return Err(ErrorKind::NotAPlugin.because("it has no TOOL_DEFINITION, so it is no tool"));
+        return Err(ErrorKind::NotAPlugin.because("it has no TOOL_DEFINITION, so it is not a tool"));
     };
     let copy = sealed_copy(&tool.name, &mut &*bundle).map_err(PluginError::unreadable)?;
     Ok(tool.is_unchanged().then_some(Snapshot::Sealed(copy)))

@@ -68,7 +68,7 @@ impl ScriptMetadata {
             .find(|it| !is_requirement(it))
         {
             return Err(format!(
-                "{bad:?} in its `dependencies` is no requirement, such as \"httpx>=0.28\""
+                "{bad:?} in its `dependencies` is not a requirement, such as \"httpx>=0.28\""
             ));
         }
         let is_range = |text: &&String| {
@@ -77,7 +77,7 @@ impl ScriptMetadata {
         };
         if let Some(bad) = self.requires_python.iter().find(|it| !is_range(it)) {
             return Err(format!(
-                "its `requires-python` {bad:?} is no range of versions, such as \">=3.11\""
+                "its `requires-python` {bad:?} is not a range of versions, such as \">=3.11\""
             ));
         }
         Limits::from_needs(&self.own().needs).map(drop)
@@ -154,8 +154,11 @@ mod tests {
                 "line 3: [tool.bx-mcp] is outside",
             ),
             ("# ///\n\n#/// script\n# [tool.bx-mcp]", "is outside"),
-            ("# dependencies = [\"--editable=.\"]", "is no requirement"),
-            ("# requires-python = \"./python\"", "is no range"),
+            (
+                "# dependencies = [\"--editable=.\"]",
+                "is not a requirement",
+            ),
+            ("# requires-python = \"./python\"", "is not a range"),
             ("# ///\n\n# /// script", "a second"),
         ] {
             let error = parse(block).err().unwrap();

@@ -59,7 +59,7 @@ impl Sandbox {
         }
     }
 
-    /// Does the same for a result. One that is no error gets the notes as a block of their own.
+    /// Does the same for a result. One that is not an error gets the notes as a block of their own.
     /// `request` is that of the call, or empty.
     pub fn explain_result(&self, json: Vec<u8>, request: &[u8], start: Instant) -> Vec<u8> {
         if !self.explains_denials() || json.len() > MAX_SEARCHED {

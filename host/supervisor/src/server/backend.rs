@@ -243,7 +243,7 @@ impl Server {
 
     async fn publish(self: &Arc<Self>, mut json: Value) -> Result<(), PluginError> {
         self.definition.selection.apply(&mut json)?;
-        if (self.manifest.borrow().as_ref()).is_some_and(|it| it.json == json) {
+        if (self.manifest.borrow().as_ref()).is_some_and(|it| it.is_same_as(&json)) {
             return Ok(());
         }
         let this = self.clone();
@@ -265,7 +265,10 @@ impl Server {
             origin, secrets, ..
         } = &self.definition;
         // After a change of its files, the list may belong to either version.
-        if !self.watched.is_outdated() && !self.cache.write(&manifest.json, &self.watched, secrets)
+        if !self.watched.is_outdated()
+            && !self
+                .cache
+                .write(&manifest.to_json(), &self.watched, secrets)
         {
             tracing::warn!(
                 "{origin} lists what looks like one of its secrets, so its list is not cached, and it starts whenever bx-mcp does"

@@ -128,7 +128,7 @@ impl Expander<'_> {
             let mut word = expand(text, |part| {
                 (self.substitutions).expand_argument(part, |it| self.placeholder(it))
             })?;
-            // A program's name with no slash is looked up in PATH, and is no file here.
+            // A program's name with no slash is looked up in PATH, and is not a file here.
             if words.is_empty() && !word.contains('/') {
                 if word.contains(' ') && entry.args.is_empty() {
                     let cause = "`command` names only the program; put what follows it in `args`";
@@ -196,7 +196,7 @@ impl Expander<'_> {
         })
     }
 
-    /// `None` for a body that is no placeholder, such as that of a shell's `${1}`.
+    /// `None` for a body that is not a placeholder, such as that of a shell's `${1}`.
     fn placeholder(&self, body: &str) -> Option<Result<String, PluginError>> {
         let shown = |path: &Path| Ok(path.to_string_lossy().into_owned());
         Some(match body {

@@ -61,10 +61,10 @@ struct State {
 }
 
 /// While it lives, a change to a file that is not code is put down to the server.
-pub struct Starting<'a>(&'a Watched);
+pub struct StartGuard<'a>(&'a Watched);
 
 /// While it lives, a change to a possible output is put down to the server.
-pub struct Calling<'a> {
+pub struct CallGuard<'a> {
     watched: &'a Watched,
     written_before: usize,
 }
@@ -190,14 +190,14 @@ impl Watched {
         state.is_outdated
     }
 
-    pub(super) fn starting(&self) -> Starting<'_> {
+    pub(super) fn starting(&self) -> StartGuard<'_> {
         // What changed before the start is the user's doing.
         self.is_outdated();
         self.state.lock().starts_under_way += 1;
-        Starting(self)
+        StartGuard(self)
     }
 
-    pub(super) fn calling(&self) -> Option<Calling<'_>> {
+    pub(super) fn calling(&self) -> Option<CallGuard<'_>> {
         if self.possible_outputs.is_empty() {
             return None;
         }
@@ -205,7 +205,7 @@ impl Watched {
         self.check_possible_outputs();
         let mut state = self.state.lock();
         state.calls_under_way += 1;
-        Some(Calling {
+        Some(CallGuard {
             watched: self,
             written_before: state.written.len(),
         })
@@ -238,7 +238,7 @@ impl Watched {
     }
 }
 
-impl Calling<'_> {
+impl CallGuard<'_> {
     /// Ends the call, and returns whether it showed that the server writes one more file.
     pub fn has_found_output(self) -> bool {
         let (watched, written_before) = (self.watched, self.written_before);
@@ -247,14 +247,14 @@ impl Calling<'_> {
     }
 }
 
-impl Drop for Calling<'_> {
+impl Drop for CallGuard<'_> {
     fn drop(&mut self) {
         self.watched.check_possible_outputs();
         self.watched.state.lock().calls_under_way -= 1;
     }
 }
 
-impl Drop for Starting<'_> {
+impl Drop for StartGuard<'_> {
     fn drop(&mut self) {
         self.0.is_outdated();
         let mut state = self.0.state.lock();

@@ -54,7 +54,7 @@ pub fn share_manifest(loaded: &mut LoadedPlugin) {
     };
     let (own, mut all) = (&loaded.plugin.manifest, MANIFESTS.lock());
     all.retain(|it| it.strong_count() > 0);
-    let equal = (all.iter().filter_map(Weak::upgrade)).find(|it| it.json == own.json);
+    let equal = (all.iter().filter_map(Weak::upgrade)).find(|it| it.text == own.text);
     let Some(equal) = equal else {
         return all.push(Arc::downgrade(own));
     };

@@ -322,7 +322,7 @@ fn the_listed_sites_can_be_passed_back() {
         ("a.py:3", "is at 3:25, 3:35; pass the line and column"),
         ("a.py:1", "is not on that line"),
         ("a.py", "has no line"),
-        ("b.py:1", "no source file"),
+        ("b.py:1", "not a source file"),
     ] {
         project.refuses("refactor_code", choose(json!([unsure[0], site])), problem);
     }

@@ -134,7 +134,7 @@ pub fn plan(
     }
     if let Some((.., site)) = positions.values().flatten().next() {
         bail!(
-            "site `{}`: that is no source file that holds `{name}`. No file was changed",
+            "site `{}`: that is not a source file that holds `{name}`. No file was changed",
             clip(site, 200)
         );
     }

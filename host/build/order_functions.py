@@ -120,8 +120,14 @@ def trace(server: int, program: Traced, library: Traced) -> set[str]:
 
 
 def without_hashes(symbol: str) -> str:
-    """Takes out what changes with every build: crates' hashes, and offsets within the name."""
-    return re.sub(r"(Cs(?=\w{9})|B)[0-9A-Za-z]{1,11}_", r"\1*_", symbol.partition(".llvm.")[0])
+    """Takes out what changes with every build: crates' hashes, offsets, and a number at the end."""
+    return re.sub(r"(Cs(?=\w{9})|B)[0-9A-Za-z]{1,11}_", r"\1*_", symbol.partition(".")[0])
+
+
+def without_instantiating_crate(name: str) -> str:
+    """Each crate that uses a generic function has a copy of it, whose name ends in that crate's."""
+    parts = re.fullmatch(r"(.+)Cs\*_(\d+)(\w+)", name)
+    return parts[1] if parts and int(parts[2]) == len(parts[3]) else name
 
 
 def shortest_pattern(name: str, unused: list[str]) -> str:
@@ -169,11 +175,14 @@ def main() -> None:
         run_session(home, program, library)
         usual = run_session(home, program, library)
     every = names_in(program) | names_in(library)
+    # Which copy of a generic function runs differs from build to build, so the others stay close.
+    generic = {without_instantiating_crate(name) for name in usual} - usual
+    copies = {name for name in every if without_instantiating_crate(name) in generic}
     print("/* Written by order_functions.py, which says what it is for. */")
     print("SECTIONS { .text.hot : {")
-    # What only a plugin in a file needs comes second, so that a usual start maps none of it.
-    for group, taken in [(usual, usual), (from_file - usual, from_file | usual)]:
-        others = sorted(every - taken)
+    # What only a plugin in a file needs comes last, so that a usual start maps none of it.
+    for group, taken in [(usual, set()), (generic, copies), (from_file - usual, copies)]:
+        others = sorted(every - usual - taken - group)
         patterns = sorted({shortest_pattern(name, others) for name in group})
         # The section of a function that is marked as cold starts with `.text.unlikely`.
         print("*(", *(f".text*.{pattern}" for pattern in patterns), ")", sep="\n")

@@ -18,6 +18,7 @@ use super::{Language, SUPPORTED, Source, Symbol};
 /// A tree can take over a hundred times the memory of its text.
 pub const MAX_SOURCE_BYTES: usize = 4 << 20;
 const MAX_THREADS: usize = 8;
+const CACHE_LINE: usize = 64;
 
 /// What every step of one call needs.
 pub struct Search<'a> {
@@ -142,21 +143,18 @@ impl<'a> Search<'a> {
         let Some(language) = self.language(file.path(), || file.open())? else {
             return Ok(None);
         };
-        buffer.clear();
-        if file.open()?.take(MAX_FILE_BYTES + 1).read_to_end(buffer)? as u64 > MAX_FILE_BYTES {
-            return Err(ErrorKind::TooLarge.into());
-        }
+        let bytes = read_aligned(file.open()?, buffer)?;
         let decoded;
         let text = if !is_ascii {
             // In a file that does not decode, such a name would be missed without a word.
-            decoded = Text::decode(std::mem::take(buffer), self.encoding)?
+            decoded = Text::decode(bytes.to_vec(), self.encoding)?
                 .as_str()
                 .to_owned();
             decoded.as_bytes()
-        } else if self.encoding.or_bom(buffer) == Encoding::default() {
-            buffer.strip_prefix("\u{feff}".as_bytes()).unwrap_or(buffer)
+        } else if self.encoding.or_bom(bytes) == Encoding::default() {
+            bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes)
         } else {
-            decoded = self.encoding.decode_lossy(buffer).0.into_owned();
+            decoded = self.encoding.decode_lossy(bytes).0.into_owned();
             decoded.as_bytes()
         };
         let hits = find(text);
@@ -270,4 +268,15 @@ impl<'a> Search<'a> {
             })
             .collect())
     }
+}
+
+/// Reads a whole file into `buffer`, from the start of a cache line. glibc begins a large allocation 16
+/// bytes into a page, and on AMD's Zen 3 the kernel copies to such an address ten times more slowly.
+fn read_aligned(file: File, buffer: &mut Vec<u8>) -> bx_plugin_kit::Result<&[u8]> {
+    let start = buffer.as_ptr().align_offset(CACHE_LINE);
+    buffer.resize(start, 0);
+    if file.take(MAX_FILE_BYTES + 1).read_to_end(buffer)? as u64 > MAX_FILE_BYTES {
+        return Err(ErrorKind::TooLarge.into());
+    }
+    Ok(&buffer[start..])
 }

@@ -12,6 +12,7 @@
 mod error;
 mod handshake;
 mod http;
+mod http_client;
 pub mod oauth;
 mod relay;
 mod stdio;
@@ -28,7 +29,8 @@ pub use url::Url;
 pub use crate::error::ClientError;
 use crate::handshake::{CLOSE_TIMEOUT, Server, Session};
 use crate::http::HttpServer;
-pub use crate::http::{HttpTransport, http_client_builder, is_loopback};
+pub use crate::http::HttpTransport;
+pub use crate::http_client::{http_client_builder, is_loopback};
 pub use crate::relay::{Redact, Relay, RelayError, Target};
 use crate::stdio::ServerProcess;
 pub use crate::stdio::{EXIT_GRACE, ServerExit, read_tail};

@@ -227,4 +227,23 @@ fn a_queue_of_new_tokens_does_not_put_off_a_recheck() {
     eventually("the revocation is known", || {
         status.bearer("secret-of-ann").status() == 401
     });
+    // The refusal grows old too, and the token keeps its place among the rechecks.
+    forgejo.add_user("secret-of-ann", 1, "Ann", &[]);
+    eventually("the token is good again", || {
+        status.bearer("secret-of-ann").status() == 200
+    });
+}
+
+#[test]
+fn an_outage_does_not_hide_a_revocation_from_a_session() {
+    let (_sandbox, forgejo, server) = with_ann("forgejo_recheck = 0.001");
+    let session = server.open_session(server.post().bearer("secret-of-ann"));
+    forgejo.state().users.clear();
+    eventually("the revocation is known", || session.ping().status() == 401);
+    forgejo.state().mood = Mood::Answering(502);
+    let asked = forgejo.state().questions;
+    eventually("Forgejo has been asked again", || {
+        session.ping().send().assert_refusal(401, "revoked");
+        forgejo.state().questions > asked
+    });
 }

@@ -46,6 +46,9 @@ struct State {
     /// The request to Forgejo that is under way. Concurrent callers share it.
     question: Option<Shared<BoxFuture<'static, Verdict>>>,
     is_unreachable: bool,
+    /// Whether the token has ever been let in. Its streams and calls may still be running after a
+    /// refusal, so its checks must not wait behind those of strangers.
+    was_accepted: bool,
 }
 
 impl Forgejo {
@@ -105,7 +108,12 @@ impl Account {
     /// Checks a caller who is already in. An outage must neither stall them nor end their session.
     pub async fn confirm(self: &Arc<Self>) -> Result<(), AuthError> {
         if self.fresh_verdict().is_some() || !self.is_in_grace() {
-            return self.identify().await.map(drop);
+            let verdict = self.identify().await;
+            return match (verdict, &self.state.lock().verdict) {
+                // Work goes on through an outage, so an outage must not replace a known refusal.
+                (Err(AuthError::Outage(_)), Some((_, Err(refusal)))) => Err(refusal.clone()),
+                (verdict, _) => verdict.map(drop),
+            };
         }
         let is_unreachable = self.state.lock().is_unreachable;
         let answer = self.ask();
@@ -151,10 +159,11 @@ impl Account {
     fn ask(self: &Arc<Self>) -> Shared<BoxFuture<'static, Verdict>> {
         let account = self.clone();
         let question = async move {
-            let is_recheck = matches!(account.state.lock().verdict, Some((_, Ok(_))));
+            let is_recheck = account.state.lock().was_accepted;
             let verdict = account.api.identify(&account.token, is_recheck).await;
             let mut state = account.state.lock();
             state.question = None;
+            state.was_accepted |= verdict.is_ok();
             state.is_unreachable = matches!(verdict, Err(AuthError::Outage(_)));
             if !state.is_unreachable {
                 state.verdict = Some((Instant::now(), verdict.clone()));

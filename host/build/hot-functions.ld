@@ -1097,7 +1097,7 @@ SECTIONS { .text.hot : {
 .text*._RNvMNtNtNtCs*_5tokio7runtime9scheduler5deferNtB*_5Defer4wak*
 .text*._RNvMNtNtNtCs*_5tokio7runtime9scheduler5deferNtB*_5Defer5def*
 .text*._RNvMNtNtNtCs*_5tokio7runtime9scheduler6injectINtB*_6InjectI*
-.text*._RNvMNtNtNtCs*_6bx_mcp8commands5start5placeNtB*_10ProjectKey*
+.text*._RNvMNtNtNtCs*_6bx_mcp8commands5start11project_keyNtB*_10ProjectKey*
 .text*._RNvMNtNtNtCs*_6bx_mcp8commands5start7signalsNtB*_11Terminat*
 .text*._RNvMNtNtNtNtCs*_3std3sys3pal4unix4timeNtB*_8Timespec12sub_t*
 .text*._RNvMNtNtNtNtCs*_3std3sys3pal4unix4timeNtB*_8Timespec3now*

@@ -19,17 +19,17 @@ const MAX_RUNNING_IN_BATCH: usize = 16;
 /// A batch that gets no reply for this long lets another batch run.
 const STALL: Duration = Duration::from_secs(1);
 
-/// The turns of one client's batches.
+/// Limits how many of one client's batches run at once.
 pub struct BatchQueue {
     free: Arc<Semaphore>,
     /// When any of the batches last got a reply or was sent.
     last_progress: Mutex<Instant>,
 }
 
-/// The turn of a complete list, which ends when the list has been sent.
+/// Holds a complete list's permit until the list has been sent.
 struct Unsent {
-    turns: Arc<BatchQueue>,
-    _turn: Option<OwnedSemaphorePermit>,
+    queue: Arc<BatchQueue>,
+    _permit: Option<OwnedSemaphorePermit>,
 }
 
 impl Default for BatchQueue {
@@ -42,7 +42,7 @@ impl Default for BatchQueue {
 }
 
 impl BatchQueue {
-    async fn take(&self) -> Option<OwnedSemaphorePermit> {
+    async fn acquire(&self) -> Option<OwnedSemaphorePermit> {
         self.free.clone().acquire_owned().await.ok()
     }
 
@@ -53,37 +53,37 @@ impl BatchQueue {
 
 impl Drop for Unsent {
     fn drop(&mut self) {
-        self.turns.note_progress();
+        self.queue.note_progress();
     }
 }
 
-/// Keeps the order of the requests. The batch holds one of `turns` until its list has been sent,
-/// except that it gives the turn up if it stalls, and takes one again when its list is complete.
+/// Keeps the order of the requests. The batch holds a permit from `queue` until its list has been
+/// sent. If it stalls, it gives the permit back, and takes another when its list is complete.
 pub async fn join(
     replies: Vec<Reply>,
-    turns: Option<Arc<BatchQueue>>,
+    queue: Option<Arc<BatchQueue>>,
 ) -> io::Result<Option<Outgoing>> {
     let arrival = Instant::now();
-    let mut turn = OptionFuture::from(turns.as_deref().map(BatchQueue::take))
+    let mut permit = OptionFuture::from(queue.as_deref().map(BatchQueue::acquire))
         .await
         .flatten();
     let mut replies = stream::iter(replies).buffered(MAX_RUNNING_IN_BATCH);
     let mut list = Outgoing::reply(Vec::new())?;
     loop {
-        let next = match turns.as_ref().filter(|_| turn.is_some()) {
+        let next = match queue.as_ref().filter(|_| permit.is_some()) {
             // Waiting behind stalled batches counts, so that many of them cost no longer than one.
-            Some(turns) => {
-                let quiet_since = arrival.max(*turns.last_progress.lock());
+            Some(queue) => {
+                let quiet_since = arrival.max(*queue.last_progress.lock());
                 timeout_at(quiet_since + STALL, replies.next()).await
             }
             None => Ok(replies.next().await),
         };
         let Ok(reply) = next else {
-            turn = None;
+            permit = None;
             continue;
         };
         let Some(reply) = reply else { break };
-        turns.iter().for_each(|turns| turns.note_progress());
+        queue.iter().for_each(|queue| queue.note_progress());
         let Some(reply) = reply else { continue };
         let separator = if list.size() == 0 { "[" } else { "," };
         for chunk in reply.into_chunks(separator, "") {
@@ -94,11 +94,14 @@ pub async fn join(
         return Ok(None);
     }
     list.append(b"]".into())?;
-    if let Some(turns) = turns {
-        if turn.is_none() {
-            turn = turns.take().await;
+    if let Some(queue) = queue {
+        if permit.is_none() {
+            permit = queue.acquire().await;
         }
-        list.hold(Unsent { turns, _turn: turn });
+        list.hold(Unsent {
+            queue,
+            _permit: permit,
+        });
     }
     Ok(Some(list))
 }

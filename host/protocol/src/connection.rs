@@ -54,7 +54,7 @@ pub(crate) struct Shared {
     pub options: Options,
     pub client: Mutex<Client>,
     pub subscriptions: Subscriptions,
-    batch_turns: Arc<BatchQueue>,
+    batch_queue: Arc<BatchQueue>,
     /// The `roots_version` that the work dir was taken from. It is locked while the client is asked
     /// for its roots, so that concurrent calls ask only once.
     pub followed_roots: tokio::sync::Mutex<Option<u64>>,
@@ -89,7 +89,7 @@ impl Connection {
             options,
             client: Mutex::default(),
             subscriptions: Subscriptions::default(),
-            batch_turns: Arc::default(),
+            batch_queue: Arc::default(),
             followed_roots: tokio::sync::Mutex::default(),
         }))
     }
@@ -118,12 +118,12 @@ impl Connection {
         if let Some(named) = payload.revision_without_batches() {
             return ready(Some(RpcError::batch_not_allowed().encode(Some(&named)))).boxed();
         }
-        let turns = payload.may_take_long().then(|| self.0.batch_turns.clone());
+        let queue = payload.may_take_long().then(|| self.0.batch_queue.clone());
         let accept = |message| self.accept(message, outbox, Reservation::default());
         let replies = payload.messages.into_iter().map(accept).collect();
         Box::pin(async move {
             let _memory = payload.memory;
-            let list = batch::join(replies, turns).await;
+            let list = batch::join(replies, queue).await;
             list.unwrap_or_else(|error| Some(result_lost(error).encode(None)))
         })
     }

@@ -199,8 +199,8 @@ impl Outbox {
 
     /// Drops the message if the client is behind.
     pub fn try_send(&self, mut message: Outgoing) {
-        if let Ok(place) = self.room.clone().try_acquire_owned() {
-            message.hold(place);
+        if let Ok(permit) = self.room.clone().try_acquire_owned() {
+            message.hold(permit);
             self.push(message);
         }
     }

@@ -173,8 +173,8 @@ fn rights(key: &Key) -> String {
 fn rotate(name: &str, expires: Option<Expiry>) -> Result<()> {
     let token = key_file::new_token()?;
     key_file::update(&path()?, |keys| {
-        let place = position(keys, name)?;
-        let key = &mut keys[place];
+        let index = position(keys, name)?;
+        let key = &mut keys[index];
         (key.sha256, key.expires) = (token.sha256(), expires.or(key.expires));
         if key.has_expired() {
             bail!("the key `{name}` has expired; give the new one a life, as with --expires 30d");
@@ -201,9 +201,9 @@ fn revoke(name: &str) -> Result<()> {
 }
 
 fn position(keys: &[Key], name: &str) -> Result<usize> {
-    let place = keys.iter().position(|key| is_same(&key.name, name));
+    let index = keys.iter().position(|key| is_same(&key.name, name));
     // A key that is given here by mistake must not be shown.
     let is_key = name.starts_with(key_file::PREFIX);
     let shown = if is_key { "that" } else { name };
-    place.with_context(|| format!("no key is named {shown}; see `bx-mcp key list`"))
+    index.with_context(|| format!("no key is named {shown}; see `bx-mcp key list`"))
 }

@@ -78,7 +78,7 @@ impl Config {
             program: bx_os::installed_program()?,
             arguments,
             settings: Box::new(move || config.server_settings(&file)),
-            workplace: ClientWorkDir {
+            client_dir: ClientWorkDir {
                 work_dir: self.supervisor.work_dir.clone(),
                 follows_roots: self.work_dir_from_roots,
             },

@@ -114,11 +114,11 @@ impl Observer for Queue {
         let Some(span) = ended.call.span.as_ref().filter(|it| it.is_sampled()) else {
             return;
         };
-        let Ok(place) = self.spans.try_reserve() else {
+        let Ok(permit) = self.spans.try_reserve() else {
             self.dropped.fetch_add(1, Relaxed);
             return;
         };
-        place.send(span::encode(ended, span).to_string());
+        permit.send(span::encode(ended, span).to_string());
     }
 
     fn needs_spans(&self) -> bool {

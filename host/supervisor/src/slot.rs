@@ -247,7 +247,7 @@ impl Slot {
             refused: self.refused.clone(),
         };
         let running = match self.settings.stops_when_idle && source.server().is_none() {
-            true => projects::load_in_turn(load).boxed(),
+            true => projects::load_throttled(load).boxed(),
             false => load.run().boxed(),
         };
         self.loading = Some((source, running));

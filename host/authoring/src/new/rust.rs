@@ -55,8 +55,8 @@ fn plugin_manifest(name: &PluginName, sdk: Option<&str>) -> Result<String> {
         "# A workspace of its own, so that it also builds inside another.\n[workspace]\n",
     );
     match sdk {
-        Some(place) => {
-            let source = sdk_dependency(place)?;
+        Some(location) => {
+            let source = sdk_dependency(location)?;
             let uses = manifest
                 .iter_mut()
                 .filter_map(|(_, it)| it.get_mut(SDK_PACKAGE));
@@ -143,14 +143,14 @@ fn sorted_with_first<'a>(first: [&str; 2], table: &'a Table) -> Vec<(&'a String,
     entries
 }
 
-fn sdk_dependency(place: &str) -> Result<Table> {
-    if place.contains("://") {
-        return Ok(Table::from_iter([("git".into(), place.into())]));
+fn sdk_dependency(location: &str) -> Result<Table> {
+    if location.contains("://") {
+        return Ok(Table::from_iter([("git".into(), location.into())]));
     }
-    let given = Path::new(place);
+    let given = Path::new(location);
     ensure!(
         given.exists(),
-        "there is no SDK at {place}; give a folder, or a whole git URL such as ssh://git@HOST/PATH"
+        "there is no SDK at {location}; give a folder, or a whole git URL such as ssh://git@HOST/PATH"
     );
     let folders = [
         given.into(),
@@ -159,7 +159,7 @@ fn sdk_dependency(place: &str) -> Result<Table> {
     ];
     let holds_sdk = |folder: &PathBuf| package_in(folder).is_some_and(|it| it == SDK_PACKAGE);
     let folder = folders.into_iter().find(holds_sdk).with_context(|| {
-        format!("{place} does not hold the package {SDK_PACKAGE}; name a checkout of bx-mcp, or a plugin's sdk folder")
+        format!("{location} does not hold the package {SDK_PACKAGE}; name a checkout of bx-mcp, or a plugin's sdk folder")
     })?;
     // The new crate is one level down. An absolute path stays as it is.
     let path = Path::new("..").join(folder).display().to_string();

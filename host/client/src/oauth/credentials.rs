@@ -161,17 +161,17 @@ impl Credentials {
             {
                 return Err(error.clone());
             }
-            let outcome = this.renew_in_turn(&stale).await;
+            let outcome = this.renew_under_lock(&stale).await;
             *last_failure = (outcome.as_ref().err()).map(|it| (Instant::now(), it.clone()));
             outcome
         });
         renewal.await.map_err(failed)?
     }
 
-    async fn renew_in_turn(&self, stale: &Login) -> Found {
+    async fn renew_under_lock(&self, stale: &Login) -> Found {
         let (store, plugin) = (self.store.clone(), self.plugin.clone());
-        let turn = spawn_blocking(move || store.lock_for_renewal(&plugin)).await;
-        let _turn = turn.map_err(failed)?.map_err(failed)?;
+        let lock = spawn_blocking(move || store.lock_for_renewal(&plugin)).await;
+        let _lock = lock.map_err(failed)?.map_err(failed)?;
         let login = match self.read()? {
             Some(login) if login.tokens == stale.tokens => login,
             newer => return Ok(newer),

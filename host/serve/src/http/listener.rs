@@ -68,7 +68,7 @@ impl Listener {
             .header_read_timeout(HEAD_TIMEOUT)
             .max_header_size(MAX_HEAD)
             .max_buf_size(MAX_HEAD);
-        while let Ok(place) = room.clone().acquire_owned().await {
+        while let Ok(permit) = room.clone().acquire_owned().await {
             let Ok((stream, peer)) = self.socket.accept().await else {
                 tokio::time::sleep(ACCEPT_BACKOFF).await;
                 continue;
@@ -85,7 +85,7 @@ impl Listener {
             let connection = connections.watch(connection);
             tokio::spawn(async move {
                 let _ = connection.await;
-                drop(place);
+                drop(permit);
             });
         }
     }

@@ -136,8 +136,8 @@ impl Sessions {
     ) -> Result<Option<InUse>, HttpError> {
         let view = port.view(&login).await?;
         let mut state = self.state.lock();
-        let place = state.pending.iter().position(|(it, _)| it.id == stream.id);
-        let Some((stream, sender)) = place.and_then(|place| state.pending.remove(place)) else {
+        let index = state.pending.iter().position(|(it, _)| it.id == stream.id);
+        let Some((stream, sender)) = index.and_then(|index| state.pending.remove(index)) else {
             return Ok(None);
         };
         let session = Session::new(port, stream.id, (login, view), Some(stream.outbox));

@@ -21,7 +21,8 @@ const MAX_LINE: u64 = 1 << 20;
 pub struct Hello {
     pub version: u32,
     /// `None` asks only for the server's status.
-    pub workplace: Option<ClientWorkDir>,
+    #[serde(rename = "workplace")]
+    pub client_dir: Option<ClientWorkDir>,
 }
 
 /// Where a relay's client works.

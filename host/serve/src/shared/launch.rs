@@ -44,7 +44,7 @@ pub struct Launcher {
     pub arguments: Vec<String>,
     /// It is asked at each connection, since a new server reads its files anew too.
     pub settings: Box<dyn Fn() -> ServerSettings>,
-    pub workplace: ClientWorkDir,
+    pub client_dir: ClientWorkDir,
 }
 
 pub struct ServerSettings {
@@ -94,7 +94,7 @@ impl Launcher {
                 let mut peer = self
                     .find_or_start(&folder, &name, program, &environment)
                     .await?;
-                match greet(&mut peer, Some(self.workplace.clone())).await {
+                match greet(&mut peer, Some(self.client_dir.clone())).await {
                     Ok(welcome) => return Ok((peer, welcome)),
                     Err(error) => tracing::debug!("the shared server gave no welcome: {error}"),
                 }
@@ -178,9 +178,13 @@ async fn find(folder: &SocketFolder, name: &str) -> io::Result<Option<Peer>> {
     }
 }
 
-async fn greet(peer: &mut Peer, workplace: Option<ClientWorkDir>) -> io::Result<Welcome> {
+async fn greet(peer: &mut Peer, client_dir: Option<ClientWorkDir>) -> io::Result<Welcome> {
     let version = VERSION;
-    peer.send(&Hello { version, workplace }).await?;
+    peer.send(&Hello {
+        version,
+        client_dir,
+    })
+    .await?;
     peer.receive().await
 }
 

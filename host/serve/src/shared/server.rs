@@ -68,12 +68,12 @@ pub async fn serve(
                 idle.set(sleep(if is_installed { idle_timeout } else { Duration::ZERO }));
             }
             Some(Ok(greeted)) = greetings.join_next() => match greeted {
-                Ok(Some((peer, Some(workplace)))) => {
-                    let ClientWorkDir { work_dir, .. } = &workplace;
+                Ok(Some((peer, Some(client_dir)))) => {
+                    let ClientWorkDir { work_dir, .. } = &client_dir;
                     tracing::info!("a relay in {} has connected", work_dir.display());
                     let status = files.status(work_dirs.values().chain([work_dir]));
                     let work_dir = work_dir.clone();
-                    let task = relays.spawn(serve_relay(peer, status, open(workplace)));
+                    let task = relays.spawn(serve_relay(peer, status, open(client_dir)));
                     work_dirs.insert(task.id(), work_dir);
                 }
                 Ok(Some((peer, None))) => {
@@ -110,13 +110,13 @@ fn take_listener() -> io::Result<UnixListener> {
     UnixListener::from_std(listener)
 }
 
-/// A peer, and its workplace if it is a relay. `None` if there is nothing more to do for it.
+/// A peer, and where its client works if it is a relay. `None` if there is nothing more to do for it.
 type Greeted = io::Result<Option<(Peer, Option<ClientWorkDir>)>>;
 
 async fn read_hello(stream: UnixStream) -> Greeted {
     let mut peer = Peer::check(stream)?;
     match timeout(HELLO_TIMEOUT, peer.receive::<Hello>()).await? {
-        Ok(hello) if hello.version == VERSION => Ok(Some((peer, hello.workplace))),
+        Ok(hello) if hello.version == VERSION => Ok(Some((peer, hello.client_dir))),
         Ok(Hello { version, .. }) => {
             let cause =
                 format!("the shared server speaks version {VERSION}, and this relay {version}");

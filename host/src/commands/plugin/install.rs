@@ -39,7 +39,7 @@ pub struct Args {
     yes: bool,
 
     #[command(flatten)]
-    place: PluginDirFlags,
+    plugin_dir: PluginDirFlags,
 }
 
 #[derive(clap::Args)]
@@ -48,7 +48,7 @@ pub struct NameArgs {
     name: String,
 
     #[command(flatten)]
-    place: PluginDirFlags,
+    plugin_dir: PluginDirFlags,
 }
 
 #[derive(clap::Args)]
@@ -73,7 +73,7 @@ impl PluginDirFlags {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let config = args.place.load_config()?;
+    let config = args.plugin_dir.load_config()?;
     let (settings, dirs) = (&config.supervisor, &config.supervisor.plugin_dirs);
     let request = Request {
         source: args.source,
@@ -93,12 +93,12 @@ pub fn run(args: Args) -> Result<()> {
 }
 
 pub fn rollback(args: NameArgs) -> Result<()> {
-    let config = args.place.load_config()?;
+    let config = args.plugin_dir.load_config()?;
     with_workers(&config, Level::WARN, async || {
         install::rollback(&args.name, &config.supervisor).await
     })
 }
 
 pub fn remove(args: NameArgs) -> Result<()> {
-    install::remove(&args.name, &args.place.load_config()?.supervisor)
+    install::remove(&args.name, &args.plugin_dir.load_config()?.supervisor)
 }

@@ -12,7 +12,7 @@ use tokio::sync::watch;
 use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::place::ProjectKey;
+use super::project_key::ProjectKey;
 use super::projects::Projects;
 
 /// One session's use of a project.

@@ -1,7 +1,7 @@
 //! `start`: serves on stdio or over HTTP, or relays stdio to a shared server.
 
 mod editor;
-mod place;
+mod project_key;
 mod projects;
 mod reload;
 mod signals;
@@ -22,7 +22,7 @@ use tracing::Level;
 
 use super::{with_workers, with_workers_on};
 use crate::config::{Changes, Config, Flags, HttpConfig, HttpFlags};
-use place::ProjectKey;
+use project_key::ProjectKey;
 use projects::Projects;
 use reload::HttpPart;
 use signals::Termination;
@@ -114,12 +114,12 @@ async fn serve_stdio(config: &Config, flags: &Flags) -> Result<()> {
 async fn serve_relays(config: &Config, flags: &Flags, socket: &Path) -> Result<()> {
     let (projects, changes) = begin(config, flags, vec![config.sets.clone()])?;
     let catch_up = changes.catch_up();
-    let open = |place: ClientWorkDir| {
+    let open = |client: ClientWorkDir| {
         let (projects, catch_up) = (projects.clone(), catch_up.clone());
         async move {
             // An editor that starts after a save must not be served under the settings before it.
             catch_up.wait().await;
-            let opened = editor::session(projects, &place.work_dir, place.follows_roots).await;
+            let opened = editor::session(projects, &client.work_dir, client.follows_roots).await;
             opened.map_err(|error| format!("{error:#}"))
         }
         .boxed()
@@ -151,9 +151,9 @@ async fn serve_http(config: &Config, args: &Args, http: HttpConfig) -> Result<()
     if follows_type {
         changes.add_restart_key("type");
     }
-    let (place, mut ports) = (ProjectKey::local(work_dir.clone()), Vec::new());
+    let (key, mut ports) = (ProjectKey::local(work_dir.clone()), Vec::new());
     for (index, listener) in listeners.into_iter().enumerate() {
-        ports.push((listener, projects.open(&place, index, None).await?));
+        ports.push((listener, projects.open(&key, index, None).await?));
     }
 
     let mut termination = Termination::catch()?;

@@ -19,7 +19,7 @@ use tokio::sync::{OnceCell, watch};
 use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::place::ProjectKey;
+use super::project_key::ProjectKey;
 use crate::bundled;
 use crate::commands::report_start;
 use crate::config::Config;
@@ -86,11 +86,10 @@ impl Projects {
     pub async fn try_settings(&self, new: &Current) -> Result<()> {
         let old = self.current();
         // A shared server's own work dir is not a project, so the trial is in one that is open.
-        let places = Vec::from_iter(self.open.lock().keys().cloned());
-        let place = (places.into_iter()).find(|it| !it.is_for_callers() && it.work_dir.is_dir());
-        let place =
-            place.unwrap_or_else(|| ProjectKey::local(old.config.supervisor.work_dir.clone()));
-        let (before, after) = (place.settings(&old.config), place.settings(&new.config));
+        let keys = Vec::from_iter(self.open.lock().keys().cloned());
+        let key = (keys.into_iter()).find(|it| !it.is_for_callers() && it.work_dir.is_dir());
+        let key = key.unwrap_or_else(|| ProjectKey::local(old.config.supervisor.work_dir.clone()));
+        let (before, after) = (key.settings(&old.config), key.settings(&new.config));
         let trial = bx_supervisor::try_settings((&before, &old.views), (&after, &new.views));
         trial.await.map_err(|cause| anyhow!(cause))
     }
@@ -104,20 +103,20 @@ impl Projects {
     /// The plugins of one view in a project, which stays open as long as the result is held.
     pub async fn open(
         &self,
-        place: &ProjectKey,
+        key: &ProjectKey,
         view: usize,
         caller: Option<&str>,
     ) -> Result<Arc<Dispatcher>> {
-        let project = self.find_or_add(place, caller)?;
-        let start = || Box::pin(self.start(place));
+        let project = self.find_or_add(key, caller)?;
+        let start = || Box::pin(self.start(key));
         let running = project.running.get_or_try_init(start).await?;
         let dispatcher = running.dispatchers.get(view).cloned();
         dispatcher.ok_or_else(|| anyhow!("there is no such port"))
     }
 
-    fn find_or_add(&self, place: &ProjectKey, caller: Option<&str>) -> Result<Arc<Project>> {
+    fn find_or_add(&self, key: &ProjectKey, caller: Option<&str>) -> Result<Arc<Project>> {
         let mut open = self.open.lock();
-        let project = match open.get(place) {
+        let project = match open.get(key) {
             Some(project) => project.clone(),
             None => {
                 // These did not start, and nobody is trying any more.
@@ -132,7 +131,7 @@ impl Projects {
                     last_used: Mutex::new(Instant::now()),
                     callers: Mutex::default(),
                 });
-                open.insert(place.clone(), project.clone());
+                open.insert(key.clone(), project.clone());
                 project
             }
         };
@@ -143,19 +142,16 @@ impl Projects {
         Ok(project)
     }
 
-    async fn start(&self, place: &ProjectKey) -> Result<Running> {
+    async fn start(&self, key: &ProjectKey) -> Result<Running> {
         let mut changes = self.current.subscribe();
         let Current { config, views } = changes.borrow_and_update().clone();
-        let settings = place.settings(&config);
-        let patience = match place.is_for_callers() {
+        let settings = key.settings(&config);
+        let patience = match key.is_for_callers() {
             true => CALLERS_PATIENCE,
             false => START_PATIENCE,
         };
-        let (is_there, shown) = (place.work_dir.is_dir(), place.work_dir.display());
-        ensure!(
-            is_there || !place.is_callers,
-            "the work dir {shown} is gone"
-        );
+        let (is_there, shown) = (key.work_dir.is_dir(), key.work_dir.display());
+        ensure!(is_there || !key.is_callers, "the work dir {shown} is gone");
         let supervisor = Supervisor::load(settings, views.iter().cloned(), patience).await;
         report_start(&supervisor)?;
         let dispatcher = |sets| {
@@ -170,7 +166,7 @@ impl Projects {
         let listings = self.listings.get_or_init(watch).clone();
         let run = run(
             self.this.clone(),
-            place.clone(),
+            key.clone(),
             supervisor,
             listings,
             changes,
@@ -181,9 +177,9 @@ impl Projects {
         })
     }
 
-    fn close_if_unused(&self, place: &ProjectKey, limit: Duration) {
+    fn close_if_unused(&self, key: &ProjectKey, limit: Duration) {
         let mut open = self.open.lock();
-        let Some(project) = open.get(place) else {
+        let Some(project) = open.get(key) else {
             return;
         };
         let mut dispatchers = project
@@ -194,11 +190,11 @@ impl Projects {
         if Arc::strong_count(project) > 1 || dispatchers.any(|it| Arc::strong_count(it) > 1) {
             *project.last_used.lock() = Instant::now();
         } else if project.last_used.lock().elapsed() > limit {
-            open.remove(place);
+            open.remove(key);
         }
     }
 
-    fn place_of(&self, caller: &Caller) -> ProjectKey {
+    fn key_of(&self, caller: &Caller) -> ProjectKey {
         let current = self.current.borrow();
         let servers = &current.config.supervisor.work_dir;
         let real = self
@@ -216,13 +212,13 @@ impl Projects {
 /// A project's task. Closing the project ends it.
 async fn run(
     projects: Weak<Projects>,
-    place: ProjectKey,
+    key: ProjectKey,
     mut supervisor: Supervisor,
     mut listings: Listings,
     mut changes: watch::Receiver<Current>,
 ) {
     loop {
-        let limit = match (place.is_for_callers(), &changes.borrow().config) {
+        let limit = match (key.is_for_callers(), &changes.borrow().config) {
             (true, config) => config.supervisor.idle_timeout,
             (false, config) => config.sharing.idle_timeout,
         };
@@ -231,14 +227,14 @@ async fn run(
             () = supervisor.follow(&mut listings) => {}
             Ok(()) = changes.changed() => {
                 let Current { config, views } = changes.borrow_and_update().clone();
-                supervisor.reconfigure(place.settings(&config), &views);
+                supervisor.reconfigure(key.settings(&config), &views);
             }
             () = sleep(interval) => {
                 // A caller's workers stop by themselves, unless one has a command running.
-                let is_busy = place.is_for_callers() && supervisor.has_workers();
+                let is_busy = key.is_for_callers() && supervisor.has_workers();
                 if let (Some(projects), false) = (projects.upgrade(), is_busy) {
                     // The last session may have left just before this check.
-                    projects.close_if_unused(&place, limit.saturating_add(interval));
+                    projects.close_if_unused(&key, limit.saturating_add(interval));
                 }
             }
         }
@@ -259,16 +255,16 @@ impl http::Projects for Projects {
         port: usize,
     ) -> BoxFuture<'a, Result<Arc<Dispatcher>, String>> {
         async move {
-            let place = self.place_of(caller);
-            let opened = Self::open(self, &place, port, caller.id()).await;
+            let key = self.key_of(caller);
+            let opened = Self::open(self, &key, port, caller.id()).await;
             opened.map_err(|error| format!("Your project cannot be opened: {error:#}"))
         }
         .boxed()
     }
 
     fn runs_anything_for(&self, caller: &str) -> bool {
-        let is_own = |(place, project): (&ProjectKey, &Arc<Project>)| {
-            place.is_for_callers() && project.is_only_for(caller)
+        let is_own = |(key, project): (&ProjectKey, &Arc<Project>)| {
+            key.is_for_callers() && project.is_only_for(caller)
         };
         bx_supervisor::has_workers_for(caller)
             || self.open.lock().iter().any(is_own)
@@ -277,8 +273,8 @@ impl http::Projects for Projects {
 
     fn dismiss(&self, caller: &str) {
         bx_supervisor::end_workers_for(caller);
-        self.open.lock().retain(|place, project| {
-            let is_own = place.is_for_callers() && project.is_only_for(caller);
+        self.open.lock().retain(|key, project| {
+            let is_own = key.is_for_callers() && project.is_only_for(caller);
             project.callers.lock().remove(caller);
             !is_own
         });

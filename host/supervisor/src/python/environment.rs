@@ -59,9 +59,9 @@ impl Request {
         let Some(uv) = uv else { return Ok(None) };
         let unwritable = |error| format!("cannot write in {}: {error}", all.display());
         // Several servers may load the plugin at once, and take turns.
-        let turn = fs::create_dir_all(&all).and_then(|()| File::open(&all));
-        let turn = turn.map_err(unwritable)?;
-        let _ = turn.lock();
+        let lock_file = fs::create_dir_all(&all).and_then(|()| File::open(&all));
+        let lock_file = lock_file.map_err(unwritable)?;
+        let _ = lock_file.lock();
         if open(&folder).is_none() {
             tracing::info!("installing the dependencies of the plugin {plugin} with uv");
             let limit = settings.load_timeout.saturating_mul(TIMEOUT_FACTOR);
@@ -72,7 +72,7 @@ impl Request {
         }
         let environment = open(&folder);
         remove_all_but_newest(&all, KEPT);
-        let _ = turn.unlock();
+        let _ = lock_file.unlock();
         Ok(environment)
     }
 

@@ -16,33 +16,33 @@ use crate::LoadedPlugin;
 use crate::load::{Load, Outcome, Runner};
 
 /// A load that takes longer is most likely waiting, and lets the next one begin.
-const LONGEST_TURN: Duration = Duration::from_secs(1);
+const MAX_PERMIT_TIME: Duration = Duration::from_secs(1);
 
 /// By plugin name, so that one that hangs holds up no other.
-static TURNS: Mutex<BTreeMap<String, Weak<Semaphore>>> = Mutex::new(BTreeMap::new());
+static SEMAPHORES: Mutex<BTreeMap<String, Weak<Semaphore>>> = Mutex::new(BTreeMap::new());
 static MANIFESTS: Mutex<Vec<Weak<Manifest>>> = Mutex::new(Vec::new());
 
 /// One change reloads a plugin in every project. All at once, the loads would each hold a copy of the
 /// file and a thread, and could all time out.
-pub async fn load_in_turn(load: Load) -> Outcome {
-    let turns = turns_of(load.source.name());
-    let turn = turns.acquire().await;
+pub async fn load_throttled(load: Load) -> Outcome {
+    let semaphore = semaphore_of(load.source.name());
+    let permit = semaphore.acquire().await;
     let mut running = pin!(load.run());
-    if let Ok(outcome) = timeout(LONGEST_TURN, &mut running).await {
+    if let Ok(outcome) = timeout(MAX_PERMIT_TIME, &mut running).await {
         return outcome;
     }
-    drop(turn);
+    drop(permit);
     running.await
 }
 
-fn turns_of(plugin: &str) -> Arc<Semaphore> {
-    let mut all = TURNS.lock();
+fn semaphore_of(plugin: &str) -> Arc<Semaphore> {
+    let mut all = SEMAPHORES.lock();
     all.retain(|_, it| it.strong_count() > 0);
     all.get(plugin).and_then(Weak::upgrade).unwrap_or_else(|| {
         let cores = available_parallelism().map_or(1, NonZero::get);
-        let turns = Arc::new(Semaphore::new(cores));
-        all.insert(plugin.to_owned(), Arc::downgrade(&turns));
-        turns
+        let semaphore = Arc::new(Semaphore::new(cores));
+        all.insert(plugin.to_owned(), Arc::downgrade(&semaphore));
+        semaphore
     })
 }
 

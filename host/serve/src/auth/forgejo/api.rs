@@ -77,7 +77,7 @@ impl Api {
             true => &self.rechecks,
             false => &self.newcomers,
         };
-        let _turn = queue.acquire().await;
+        let _permit = queue.acquire().await;
         let User { id, login } = self.get("user", token).await?;
         if !self.allows(&login, token).await? {
             return Err(AuthError::Forbidden(format!(

@@ -1,4 +1,8 @@
-//! A remote server, on Streamable HTTP or on the legacy transport of HTTP with SSE.
+//! Requests to a remote server, and the bounded reading of its answers. Both HTTP transports are
+//! built on these.
+
+mod legacy_sse;
+mod streamable;
 
 use std::collections::HashMap;
 use std::net::SocketAddr;
@@ -6,18 +10,13 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
-use futures::stream::{self, BoxStream};
+use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
-use parking_lot::Mutex;
-use reqwest::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, WWW_AUTHENTICATE};
+use reqwest::header::{ACCEPT, AUTHORIZATION, WWW_AUTHENTICATE};
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use reqwest::redirect::Policy;
 use reqwest::{Method, RequestBuilder, Response, StatusCode};
-use rmcp::model::{ClientJsonRpcMessage, RequestId};
-use rmcp::transport::streamable_http_client::{
-    StreamableHttpClient, StreamableHttpClientTransport, StreamableHttpClientTransportConfig,
-    StreamableHttpError, StreamableHttpPostResponse,
-};
+use rmcp::model::ClientJsonRpcMessage;
 use serde_json::json;
 use sse_stream::{Sse, SseStream};
 use url::Url;
@@ -26,16 +25,13 @@ use crate::ClientError;
 use crate::http_client::{http_client_builder, is_loopback};
 use crate::oauth::Credentials;
 use crate::relay::{Delivered, RelayError};
-use crate::transport::{Monitor, Transport, decode};
+use crate::transport::{Monitor, decode};
 
 const EVENT_STREAM: &str = "text/event-stream";
 const SESSION_ID: &str = "mcp-session-id";
-/// The core admits no more calls of one plugin. rmcp's default would let 16 slow ones stall the rest.
-const MAX_REQUESTS: usize = 2048;
 
 type Events = BoxStream<'static, Result<Sse, sse_stream::Error>>;
 type Headers = HashMap<HeaderName, HeaderValue>;
-type HttpResult<T> = Result<T, StreamableHttpError<ClientError>>;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum HttpTransport {
@@ -111,49 +107,6 @@ impl HttpServer {
             credentials,
             ..self
         }
-    }
-
-    pub fn streamable_http(&self) -> Transport {
-        // rmcp is not given the URL, which may hold a secret and could reach its log.
-        let config = StreamableHttpClientTransportConfig::with_uri("")
-            .max_concurrent_requests(MAX_REQUESTS)
-            // A relay's owner reconnects, since a new session needs its subscriptions and lists anew.
-            .reinit_on_expired_session(self.monitor.router.is_none());
-        let transport = StreamableHttpClientTransport::with_client(self.clone(), config);
-        Transport::StreamableHttp(Arc::new(Mutex::new(Some(transport))), self.monitor.clone())
-    }
-
-    /// Opens the event stream, whose first event names the URL to post messages to.
-    pub async fn open_legacy_sse(&self) -> Result<Transport, ClientError> {
-        let request = self.request(Method::GET, None, Headers::new());
-        let response = self.fetch(request.header(ACCEPT, EVENT_STREAM)).await?;
-        let base = response.url().clone();
-        let mut events = self.events(response, Origin::default());
-        let endpoint = next_data("endpoint", &mut events).await;
-        let endpoint = endpoint.ok_or_else(|| self.monitor.take_error())?;
-        let mut server = self.clone();
-        server.url = match base.join(&endpoint) {
-            Ok(url) if url.origin() == base.origin() => url,
-            _ => return Err(ClientError::ForeignEndpoint),
-        };
-        let messages = stream::unfold(events, |mut events| async {
-            let data = next_data("message", &mut events).await?;
-            Some((stream::iter(decode(data.as_bytes())), events))
-        });
-        let incoming = Arc::new(messages.fuse().flatten().boxed().into());
-        Ok(Transport::LegacySse(server.into(), incoming))
-    }
-
-    /// Sends a message of legacy SSE. Its answer comes on the event stream.
-    pub async fn post_to_endpoint(
-        &self,
-        message: &ClientJsonRpcMessage,
-    ) -> Result<(), ClientError> {
-        let response = self.post(message, None, Headers::new()).await?;
-        if response.status() == StatusCode::NOT_FOUND {
-            self.lose_session();
-        }
-        self.check_post(response).map(drop)
     }
 
     fn request(&self, method: Method, session: Option<&str>, headers: Headers) -> RequestBuilder {
@@ -282,144 +235,6 @@ impl HttpServer {
                     .or_else(|| Some(json!({"jsonrpc": "2.0", "id": id, "result": {}}).to_string()))
             }
             Some(Delivered::Other) => None,
-        }
-    }
-
-    /// From 2026-07-28 on, some JSON-RPC errors come with one of these statuses.
-    async fn refusal(&self, response: Response, origin: Origin) -> ClientError {
-        let error = ClientError::HttpStatus(response.status());
-        self.monitor.record(&error);
-        if let Ok(body) = self.body(response, Arc::default()).try_concat().await {
-            self.monitor.divert(&body, origin.id);
-        }
-        error
-    }
-}
-
-impl StreamableHttpClient for HttpServer {
-    type Error = ClientError;
-
-    async fn post_message(
-        &self,
-        _url: Arc<str>,
-        message: ClientJsonRpcMessage,
-        session: Option<Arc<str>>,
-        _token: Option<String>,
-        headers: Headers,
-    ) -> HttpResult<StreamableHttpPostResponse> {
-        let response = self.post(&message, session.as_deref(), headers).await;
-        let response = response.map_err(StreamableHttpError::Client)?;
-        let origin = match &message {
-            ClientJsonRpcMessage::Request(request) => Some(Origin {
-                id: match request.id {
-                    RequestId::Number(id) => Some(id),
-                    RequestId::String(_) => None,
-                },
-                is_tool_list: request.request.method() == "tools/list",
-            }),
-            _ => None,
-        };
-        match (&session, origin) {
-            (Some(_), Some(_)) if means_no_session(response.status()) => {
-                self.monitor
-                    .record(&ClientError::HttpStatus(response.status()));
-                self.lose_session();
-                return Err(StreamableHttpError::SessionExpired);
-            }
-            (None, Some(origin))
-                if self.monitor.router.is_some()
-                    && matches!(response.status().as_u16(), 400 | 404) =>
-            {
-                return Err(StreamableHttpError::Client(
-                    self.refusal(response, origin).await,
-                ));
-            }
-            _ => {}
-        }
-        let response = self
-            .check_post(response)
-            .map_err(StreamableHttpError::Client)?;
-        let Some(origin) = origin else {
-            return Ok(StreamableHttpPostResponse::Accepted);
-        };
-        let session = header(&response, SESSION_ID).map(str::to_owned);
-        let media_type = header(&response, CONTENT_TYPE.as_str()).unwrap_or_default();
-        if media_type.to_lowercase().starts_with(EVENT_STREAM) {
-            let events = self.events(response, origin);
-            return Ok(StreamableHttpPostResponse::Sse(events, session));
-        }
-        let body = self.body(response, Arc::default()).try_concat().await;
-        let answer = body.and_then(|body| {
-            if body.is_empty() {
-                return Err(ClientError::EmptyResponse);
-            }
-            let message = self.for_rmcp(String::from_utf8_lossy(&body).into_owned(), origin);
-            decode(message.unwrap_or_default().as_bytes())
-        });
-        let answer = answer.inspect_err(|error| self.monitor.record(error));
-        let answer = answer.map_err(StreamableHttpError::Client)?;
-        Ok(StreamableHttpPostResponse::Json(answer, session))
-    }
-
-    async fn delete_session(
-        &self,
-        _url: Arc<str>,
-        session: Arc<str>,
-        _token: Option<String>,
-        headers: Headers,
-    ) -> HttpResult<()> {
-        // A server need not let clients end their sessions, so a refusal is not an error.
-        let request = self.request(Method::DELETE, Some(&session), headers);
-        let _ = self.send_signed_in(request).await;
-        Ok(())
-    }
-
-    async fn get_stream(
-        &self,
-        _url: Arc<str>,
-        session: Option<Arc<str>>,
-        last_event_id: Option<String>,
-        _token: Option<String>,
-        headers: Headers,
-    ) -> HttpResult<Events> {
-        let mut request = self.request(Method::GET, session.as_deref(), headers);
-        if let Some(id) = last_event_id {
-            request = request.header("last-event-id", id);
-        }
-        match self.fetch(request.header(ACCEPT, EVENT_STREAM)).await {
-            Ok(response) => {
-                self.had_stream.store(true, Relaxed);
-                Ok(self.events(response, Origin::default()))
-            }
-            Err(ClientError::HttpStatus(status)) if status.is_client_error() => {
-                if means_no_session(status) && self.had_stream.load(Relaxed) {
-                    self.lose_session();
-                }
-                Err(StreamableHttpError::ServerDoesNotSupportSse)
-            }
-            // rmcp would try for ever, while a call waited for the rest of its stream.
-            Err(
-                ClientError::Connect {
-                    is_unsent: true, ..
-                }
-                | ClientError::Login(_),
-            ) => Err(StreamableHttpError::ServerDoesNotSupportSse),
-            Err(error) => Err(StreamableHttpError::Client(error)),
-        }
-    }
-}
-
-/// The specification says 404. Servers that follow the TypeScript SDK's examples say 400.
-fn means_no_session(status: StatusCode) -> bool {
-    matches!(status, StatusCode::NOT_FOUND | StatusCode::BAD_REQUEST)
-}
-
-/// Returns the data of the next event of this kind, or `None` at the end or an error.
-async fn next_data(kind: &str, events: &mut Events) -> Option<String> {
-    loop {
-        let event = events.next().await?.ok()?;
-        if event.event.as_deref().unwrap_or("message") == kind && event.data.is_some() {
-            return event.data;
         }
     }
 }

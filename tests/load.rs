@@ -152,7 +152,8 @@ fn a_backlog_full_of_hung_calls_lets_those_of_other_plugins_through() {
     for batch in batches {
         assert_eq!(endpoint.body(batch).status(), 202);
     }
-    eventually("they run", || health(&server)["frozen"]["running"] == 64);
+    // Stalled batches make way for others, so the count rises until it meets the session's limit.
+    eventually("they run", || health(&server)["frozen"]["running"] == 256);
     let status = |tool| endpoint.call(tool, json!({})).status();
     assert_eq!(["frozen", "healthy"].map(status), [503, 202]);
     assert_contains(&stream.message().to_string(), "fine");

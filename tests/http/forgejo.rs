@@ -214,9 +214,9 @@ fn callers_who_wait_for_forgejo_share_one_question_and_stall_nobody() {
 #[test]
 fn a_queue_of_new_tokens_does_not_put_off_a_recheck() {
     let (_sandbox, forgejo, server) = with_ann("forgejo_recheck = 0.001");
-    let status = server.get("/status");
-    assert_eq!(status.bearer("secret-of-ann").status(), 200);
+    let session = server.open_session(server.post().bearer("secret-of-ann"));
     forgejo.state().mood = Mood::Selective;
+    let status = server.get("/status");
     let _waiting: Vec<_> = (0..40)
         .map(|number| status.bearer(&format!("new{number}")).start())
         .collect();
@@ -224,26 +224,30 @@ fn a_queue_of_new_tokens_does_not_put_off_a_recheck() {
         forgejo.state().unanswered.len() >= 32
     });
     forgejo.state().users.clear();
-    eventually("the revocation is known", || {
-        status.bearer("secret-of-ann").status() == 401
-    });
-    // The refusal grows old too, and the token keeps its place among the rechecks.
-    forgejo.add_user("secret-of-ann", 1, "Ann", &[]);
-    eventually("the token is good again", || {
-        status.bearer("secret-of-ann").status() == 200
-    });
+    eventually("the revocation is known", || session.ping().status() == 401);
+    // A refused token waits with the new ones, and its refusal stands meanwhile.
+    let asked = forgejo.state().questions;
+    for _ in 0..20 {
+        session.ping().send().assert_refusal(401, "revoked");
+    }
+    assert_eq!(forgejo.state().questions, asked);
 }
 
 #[test]
 fn an_outage_does_not_hide_a_revocation_from_a_session() {
-    let (_sandbox, forgejo, server) = with_ann("forgejo_recheck = 0.001");
-    let session = server.open_session(server.post().bearer("secret-of-ann"));
-    forgejo.state().users.clear();
-    eventually("the revocation is known", || session.ping().status() == 401);
-    forgejo.state().mood = Mood::Answering(502);
-    let asked = forgejo.state().questions;
-    eventually("Forgejo has been asked again", || {
-        session.ping().send().assert_refusal(401, "revoked");
-        forgejo.state().questions > asked
-    });
+    for mood in [Mood::Answering(502), Mood::Silent] {
+        let (_sandbox, forgejo, server) = with_ann("forgejo_recheck = 0.001");
+        let session = server.open_session(server.post().bearer("secret-of-ann"));
+        forgejo.state().users.clear();
+        eventually("the revocation is known", || session.ping().status() == 401);
+        let asked = {
+            let mut state = forgejo.state();
+            state.mood = mood;
+            state.questions
+        };
+        eventually("Forgejo has been asked again", || {
+            session.ping().send().assert_refusal(401, "revoked");
+            forgejo.state().questions > asked
+        });
+    }
 }

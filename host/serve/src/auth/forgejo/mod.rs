@@ -46,9 +46,6 @@ struct State {
     /// The request to Forgejo that is under way. Concurrent callers share it.
     question: Option<Shared<BoxFuture<'static, Verdict>>>,
     is_unreachable: bool,
-    /// Whether the token has ever been let in. Its streams and calls may still be running after a
-    /// refusal, so its checks must not wait behind those of strangers.
-    was_accepted: bool,
 }
 
 impl Forgejo {
@@ -105,28 +102,24 @@ impl Account {
         }
     }
 
-    /// Checks a caller who is already in. An outage must neither stall them nor end their session.
+    /// Checks a caller who is already in. An outage must not stall them, end their session, or hide
+    /// a refusal that is already known.
     pub async fn confirm(self: &Arc<Self>) -> Result<(), AuthError> {
-        if self.fresh_verdict().is_some() || !self.is_in_grace() {
-            let verdict = self.identify().await;
-            return match (verdict, &self.state.lock().verdict) {
-                // Work goes on through an outage, so an outage must not replace a known refusal.
-                (Err(AuthError::Outage(_)), Some((_, Err(refusal)))) => Err(refusal.clone()),
-                (verdict, _) => verdict.map(drop),
-            };
-        }
+        let (None, Some(last)) = (self.fresh_verdict(), self.verdict_for_outage()) else {
+            return self.identify().await.map(drop);
+        };
         let is_unreachable = self.state.lock().is_unreachable;
         let answer = self.ask();
         if is_unreachable {
-            return Ok(());
+            return last;
         }
         match timeout(SESSION_TIMEOUT, answer).await {
-            Ok(Err(AuthError::Outage(_))) => Ok(()),
+            Ok(Err(AuthError::Outage(_))) => last,
             Ok(verdict) => verdict.map(drop),
             Err(_) => {
                 let mut state = self.state.lock();
                 state.is_unreachable |= state.question.is_some();
-                Ok(())
+                last
             }
         }
     }
@@ -150,20 +143,24 @@ impl Account {
         (given.elapsed() < lifetime).then(|| verdict.clone())
     }
 
-    fn is_in_grace(&self) -> bool {
+    /// What holds for a caller who is already in, while Forgejo gives no answer.
+    fn verdict_for_outage(&self) -> Option<Result<(), AuthError>> {
         let grace = self.api.config.recheck.saturating_add(OUTAGE_GRACE);
-        matches!(&self.state.lock().verdict, Some((given, Ok(_))) if given.elapsed() < grace)
+        match self.state.lock().verdict.as_ref()? {
+            (given, Ok(_)) => (given.elapsed() < grace).then_some(Ok(())),
+            (_, Err(refusal)) => Some(Err(refusal.clone())),
+        }
     }
 
     /// The question is a task, so its answer is recorded even if nobody waits for it.
     fn ask(self: &Arc<Self>) -> Shared<BoxFuture<'static, Verdict>> {
         let account = self.clone();
         let question = async move {
-            let is_recheck = account.state.lock().was_accepted;
+            // A refused token waits with the new ones, so that it cannot hold up others' rechecks.
+            let is_recheck = matches!(account.state.lock().verdict, Some((_, Ok(_))));
             let verdict = account.api.identify(&account.token, is_recheck).await;
             let mut state = account.state.lock();
             state.question = None;
-            state.was_accepted |= verdict.is_ok();
             state.is_unreachable = matches!(verdict, Err(AuthError::Outage(_)));
             if !state.is_unreachable {
                 state.verdict = Some((Instant::now(), verdict.clone()));

@@ -4,7 +4,8 @@
 //! (`document`), finds the entries (`entries`), reads each as a server (`server`), and may then
 //! connect to each (`probe`). `import` rewrites a server as a plugin, and `edit` changes the file.
 //!
-//! This crate must not know how bx-mcp serves a call, or which system it runs on.
+//! This crate must not know how bx-mcp serves a call. Of the system, it knows only where each editor
+//! keeps its files there.
 
 mod check;
 mod document;

@@ -3,7 +3,7 @@
 //! Each job has a portable way, on POSIX alone, and many have a better one on Linux. The portable way
 //! is taken on macOS, under `BX_PORTABLE=1`, and where Linux lacks or forbids a call.
 //!
-//! No other part of the host uses `/proc`, `.so`, `epoll` or `prctl`. This crate must not know
+//! No other part of the host depends on `/proc`, `.so`, `epoll` or `prctl`. This crate must not know
 //! about MCP, manifests or any async runtime. Process trees are in `bx-process`, which plugins share.
 
 pub mod background;

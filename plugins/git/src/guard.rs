@@ -6,6 +6,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::ffi::{OsStr, OsString};
+use std::fs::Metadata;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::process::Command;
@@ -26,8 +27,11 @@ pub struct Guard {
 }
 
 impl Guard {
-    /// Asks git which filter settings come from the repository or from files that it includes.
-    pub fn for_repository(git: &Git<'_>) -> Result<Self> {
+    /// Finds the filter settings that come from the repository or from files that it includes.
+    pub fn for_repository(git: &Git<'_>, git_dir: &Path) -> Result<Self> {
+        if has_plain_config(git_dir) {
+            return Ok(Self::default());
+        }
         // Git LFS is the user's filter, but runs the extensions that the repository names.
         let keys = r"^(filter|lfs\.extension)\.";
         let listing = git
@@ -90,17 +94,23 @@ pub fn plain_root(dir: &Path) -> Option<&Path> {
         .ancestors()
         .filter(|folder| has(folder, ".git") || has(folder, "HEAD"));
     let root = candidates.next()?;
-    if candidates.next().is_some() || has(root, "HEAD") || has(root, ".git/commondir") {
-        return None;
-    }
-    let path = root.join(".git/config");
-    path.metadata()
-        .ok()
-        .filter(|file| file.is_file() && file.len() <= PLAIN_CONFIG_LIMIT)?;
+    let is_certain = candidates.next().is_none() && !has(root, "HEAD");
+    (is_certain && has_plain_config(&root.join(".git"))).then_some(root)
+}
+
+/// Whether it is certain without asking git that all of a repository's config is in one file, and
+/// that it names no filter.
+fn has_plain_config(git_dir: &Path) -> bool {
+    let path = git_dir.join("config");
+    let is_small = |file: Metadata| file.is_file() && file.len() <= PLAIN_CONFIG_LIMIT;
     // The names of sections and keys can be neither escaped nor split across lines.
-    let config = std::fs::read_to_string(path).ok()?.to_ascii_lowercase();
-    let is_plain = !["filter", "lfs", "include", "worktree"]
-        .iter()
-        .any(|word| config.contains(word));
-    is_plain.then_some(root)
+    let is_plain = |config: String| {
+        let config = config.to_ascii_lowercase();
+        !["filter", "lfs", "include", "worktree"]
+            .iter()
+            .any(|word| config.contains(word))
+    };
+    git_dir.join("commondir").symlink_metadata().is_err()
+        && path.metadata().is_ok_and(is_small)
+        && std::fs::read_to_string(path).is_ok_and(is_plain)
 }

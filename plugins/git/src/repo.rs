@@ -56,9 +56,9 @@ impl<'a> Repo<'a> {
             match plain_root(&git.dir).filter(|root| root.starts_with(work_dir.path())) {
                 Some(root) => (root.to_owned(), root.join(".git")),
                 None => {
-                    let places = locate(&git)?;
-                    git.guard = Guard::for_repository(&git)?;
-                    places
+                    let (root, git_dir) = locate(&git)?;
+                    git.guard = Guard::for_repository(&git, &git_dir)?;
+                    (root, git_dir)
                 }
             };
         let scope = work_dir

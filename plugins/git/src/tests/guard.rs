@@ -74,6 +74,9 @@ fn a_filter_is_found_wherever_the_repository_hides_it() {
         r#"printf '[FiLtEr.x] CLEAN = %s/program\nrequired\n' "$HOME" >>.git/config"#,
         r#"echo '*.txt filter=a=b.c' >.git/info/attributes; git config filter.a=b.c.clean "$HOME/program""#,
         r#"git config filter.x.clean "$HOME/program"; mv .git ../real; echo 'gitdir: ../real' >.git"#,
+        r#"git config filter.x.clean "$HOME/program"; git init -q .."#,
+        r#"git config filter.x.clean "$HOME/program"; mv .git ../real; mkdir .git; cp ../real/HEAD ../real/index .git
+           echo ../../real >.git/commondir; touch .git/config"#,
     ] {
         let repo = baited();
         repo.sh(&format!("mkdir -p .git/info; {setup}"));

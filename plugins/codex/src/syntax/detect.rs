@@ -8,9 +8,12 @@ use super::Language;
 pub const SHEBANG_BYTES: u64 = 512;
 
 /// Extensions that no script has. Such files are common, and opening each would slow a search.
-const NOT_SCRIPTS: &str = "a adoc asm bz2 css csv dts dtsi gif golden gz htm html ico ipynb jar \
-    jpeg jpg json lock log map md mod o out patch pdf pem png pyc rst s scss so sql sum svg tar \
-    toml ttf txt woff woff2 xml yaml yml zip";
+const NOT_SCRIPTS: &[&str] = &[
+    "a", "adoc", "asm", "bz2", "css", "csv", "dts", "dtsi", "gif", "golden", "gz", "htm", "html",
+    "ico", "ipynb", "jar", "jpeg", "jpg", "json", "lock", "log", "map", "md", "mod", "o", "out",
+    "patch", "pdf", "pem", "png", "pyc", "rst", "s", "scss", "so", "sql", "sum", "svg", "tar",
+    "toml", "ttf", "txt", "woff", "woff2", "xml", "yaml", "yml", "zip",
+];
 
 impl Language {
     /// The language that the file's name alone implies.
@@ -63,7 +66,7 @@ impl Language {
     /// Whether a file that [`Language::of`] does not know may be a script with a `#!` line.
     pub fn may_be_script(path: &Path) -> bool {
         let extension = path.extension().unwrap_or_default();
-        !(NOT_SCRIPTS.split(' ')).any(|known| extension.eq_ignore_ascii_case(known))
+        !(NOT_SCRIPTS.iter()).any(|known| extension.eq_ignore_ascii_case(known))
     }
 
     /// The language of a file that holds `text`, which may be only its start.

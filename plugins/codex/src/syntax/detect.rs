@@ -8,11 +8,25 @@ use super::Language;
 pub const SHEBANG_BYTES: u64 = 512;
 
 /// Extensions that no script has. Such files are common, and opening each would slow a search.
-const NOT_SCRIPTS: &[&str] = &[
+const NON_SCRIPT_EXTENSIONS: &[&str] = &[
     "a", "adoc", "asm", "bz2", "css", "csv", "dts", "dtsi", "gif", "golden", "gz", "htm", "html",
     "ico", "ipynb", "jar", "jpeg", "jpg", "json", "lock", "log", "map", "md", "mod", "o", "out",
     "patch", "pdf", "pem", "png", "pyc", "rst", "s", "scss", "so", "sql", "sum", "svg", "tar",
     "toml", "ttf", "txt", "woff", "woff2", "xml", "yaml", "yml", "zip",
+];
+
+/// Common names that no script has. Letter case counts, since a script may be named `changelog`.
+const NON_SCRIPT_NAMES: &[&str] = &[
+    ".gitattributes",
+    ".gitignore",
+    "CHANGELOG",
+    "COPYING",
+    "Dockerfile",
+    "Kbuild",
+    "Kconfig",
+    "LICENSE",
+    "Makefile",
+    "README",
 ];
 
 impl Language {
@@ -65,8 +79,10 @@ impl Language {
 
     /// Whether a file that [`Language::of`] does not know may be a script with a `#!` line.
     pub fn may_be_script(path: &Path) -> bool {
+        let name = path.file_name().unwrap_or_default();
         let extension = path.extension().unwrap_or_default();
-        !(NOT_SCRIPTS.iter()).any(|known| extension.eq_ignore_ascii_case(known))
+        !NON_SCRIPT_NAMES.iter().any(|known| name == *known)
+            && !(NON_SCRIPT_EXTENSIONS.iter()).any(|known| extension.eq_ignore_ascii_case(known))
     }
 
     /// The language of a file that holds `text`, which may be only its start.

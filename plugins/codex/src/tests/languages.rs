@@ -137,6 +137,7 @@ fn a_script_is_known_by_its_shebang() {
         ("index.cgi", "#!/usr/bin/ruby -w", "def go; end"),
         ("artisan", "#!/usr/bin/env php\n<?php", "function go() {}"),
         ("install", "#!/bin/sh -e", "go() { :; }"),
+        ("changelog", "#!/bin/sh", "go() { :; }"),
     ] {
         let project = Project::new().with(path, format!("{shebang}\n{code}\n"));
         for arguments in [
@@ -161,6 +162,14 @@ fn a_script_is_known_by_its_shebang() {
     }
     let project = Project::new().with("report", "#!/usr/bin/perl\nsub go {}\n");
     project.refuses("find_symbol", json!({"path": "report"}), "only Rust");
+}
+
+#[test]
+fn a_document_or_build_file_is_not_taken_for_a_script() {
+    for path in ["notes.TXT", "CHANGELOG", "Makefile"] {
+        let project = Project::new().with(path, "#!/bin/sh\ngo() { :; }\n");
+        project.refuses("find_symbol", json!({"path": path}), "only Rust");
+    }
 }
 
 #[test]

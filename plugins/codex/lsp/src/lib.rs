@@ -8,6 +8,7 @@
 #![warn(missing_docs)]
 
 mod connection;
+mod diagnostics;
 mod disk;
 mod documents;
 mod pool;

@@ -5,9 +5,13 @@ use std::ffi::OsString;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
+use bx_plugin_kit::clip;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, percent_encode};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+
+use crate::{Error, Result};
 
 pub const METHOD_NOT_FOUND: i64 = -32601;
 pub const CONTENT_MODIFIED: i64 = -32801;
@@ -74,6 +78,17 @@ pub struct PublishedDiagnostics {
     pub uri: String,
     pub version: Option<i64>,
     pub diagnostics: Vec<Diagnostic>,
+}
+
+/// Reads a server's answer as the type that the protocol gives it.
+pub fn parse<T: DeserializeOwned>(value: Value) -> Result<T> {
+    let failed = |error| {
+        Error::Failed(format!(
+            "gave an answer that breaks the protocol: {}",
+            clip(&format!("{error}"), 200)
+        ))
+    };
+    serde_json::from_value(value).map_err(failed)
 }
 
 /// The first block of a hover's `contents`, which is the type or signature, on one line.

@@ -6,16 +6,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use bx_plugin_kit::{Encoding, Root, clip};
-use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::pool::Checkout;
 use crate::position::{LineIndex, PositionEncoding};
-use crate::protocol::{self, Position, TextEdit, WorkspaceEdit, uri};
-use crate::server::Server;
-use crate::{Config, Deadline, Error, Result};
-
-const TSSERVER_REQUEST: &str = "typescript.tsserverRequest";
+use crate::protocol::{self, Position, TextEdit, WorkspaceEdit, parse, uri};
+use crate::{Config, Deadline, Error, Result, diagnostics};
 
 /// A place that a server named.
 pub struct Location {
@@ -102,9 +98,9 @@ impl<'a> Session<'a> {
     pub fn wait_for_analysis(&mut self, path: &Path) -> Result<()> {
         let (path, deadline) = (self.root.path().join(path), self.deadline);
         self.checkout
-            .with(|server| match diagnostic_source(server) {
-                DiagnosticSource::Push => published(server, &path, deadline).map(drop),
-                _ => Ok(()),
+            .with(|server| match diagnostics::are_pushed(server) {
+                true => diagnostics::published(server, &path, deadline).map(drop),
+                false => Ok(()),
             })
     }
 
@@ -175,15 +171,7 @@ impl<'a> Session<'a> {
         let (path, deadline) = (self.root.path().join(path), self.deadline);
         let found = self
             .checkout
-            .with(|server| match diagnostic_source(server) {
-                DiagnosticSource::Push => published(server, &path, deadline),
-                DiagnosticSource::Tsserver => from_tsserver(server, &path, deadline),
-                DiagnosticSource::Pull => {
-                    let params = json!({"textDocument": {"uri": uri(&path)}});
-                    let report = server.request("textDocument/diagnostic", &params, deadline)?;
-                    Ok(parse::<Option<_>>(report["items"].clone())?.unwrap_or_default())
-                }
-            })?;
+            .with(|server| diagnostics::request(server, &path, deadline))?;
         let convert = |found: protocol::Diagnostic| Diagnostic {
             offset: index.offset(found.range.start, positions),
             is_error: found.severity != Some(2),
@@ -202,7 +190,7 @@ impl<'a> Session<'a> {
     fn update_index(&mut self) -> Result<()> {
         let (root, encoding, deadline) = (self.root, self.encoding, self.deadline);
         self.checkout.with(|server| {
-            while let DiagnosticSource::Push = diagnostic_source(server)
+            while diagnostics::are_pushed(server)
                 && let Some((path, language_id)) = server.documents.outdated()
             {
                 let bytes = root
@@ -215,7 +203,7 @@ impl<'a> Session<'a> {
                     &language_id,
                     &encoding.decode_lossy(&bytes).0,
                 );
-                published(server, &path, deadline)?;
+                diagnostics::published(server, &path, deadline)?;
                 server.documents.close(&server.connection, &path);
             }
             Ok(())
@@ -334,87 +322,4 @@ impl<'a> Session<'a> {
         let text = index.text.clone();
         Ok(FileEdit { path, text, edits })
     }
-}
-
-fn parse<T: DeserializeOwned>(value: Value) -> Result<T> {
-    let failed = |error| {
-        Error::Failed(format!(
-            "gave an answer that breaks the protocol: {}",
-            clip(&format!("{error}"), 200)
-        ))
-    };
-    serde_json::from_value(value).map_err(failed)
-}
-
-enum DiagnosticSource {
-    Pull,
-    Push,
-    /// typescript-language-server pushes with no version, and not at all when nothing has changed,
-    /// so a client cannot tell when it is done. But it passes requests on to tsserver.
-    Tsserver,
-}
-
-fn diagnostic_source(server: &Server) -> DiagnosticSource {
-    let commands = server.capabilities["executeCommandProvider"]["commands"].as_array();
-    if server.capabilities["diagnosticProvider"].is_object() {
-        DiagnosticSource::Pull
-    } else if commands.is_some_and(|commands| commands.iter().any(|it| it == TSSERVER_REQUEST)) {
-        DiagnosticSource::Tsserver
-    } else {
-        DiagnosticSource::Push
-    }
-}
-
-/// Waits for the diagnostics of the document's present version.
-fn published(
-    server: &mut Server,
-    path: &Path,
-    deadline: Deadline<'_>,
-) -> Result<Vec<protocol::Diagnostic>> {
-    server.documents.refresh(&server.connection, path);
-    let version = server
-        .documents
-        .get(path)
-        .ok_or(Error::Unsupported)?
-        .version;
-    server.connection.wait(deadline, |inbox| {
-        let published = inbox.diagnostics.get(path)?.as_ref()?;
-        let is_current = published
-            .version
-            .is_none_or(|published| published == version);
-        is_current.then(|| published.diagnostics.clone())
-    })
-}
-
-fn from_tsserver(
-    server: &mut Server,
-    path: &Path,
-    deadline: Deadline<'_>,
-) -> Result<Vec<protocol::Diagnostic>> {
-    let mut found = Vec::new();
-    for command in ["syntacticDiagnosticsSync", "semanticDiagnosticsSync"] {
-        let params =
-            json!({"command": TSSERVER_REQUEST, "arguments": [command, {"file": uri(path)}]});
-        let response = server.request("workspace/executeCommand", &params, deadline)?;
-        let items = response["body"].as_array().ok_or(Error::Unsupported)?;
-        for item in items {
-            // tsserver counts lines and characters from 1.
-            let number =
-                |name: &str| item["start"][name].as_u64().unwrap_or(1).saturating_sub(1) as usize;
-            let start = Position {
-                line: number("line"),
-                character: number("offset"),
-            };
-            found.push(protocol::Diagnostic {
-                range: protocol::Range { start, end: start },
-                severity: Some(match item["category"].as_str() {
-                    Some("error") => 1,
-                    Some("warning") => 2,
-                    _ => 4,
-                }),
-                message: item["text"].as_str().unwrap_or_default().to_owned(),
-            });
-        }
-    }
-    Ok(found)
 }
